@@ -1,0 +1,45 @@
+local selkie = require("selkie")
+
+local tools = {}
+
+---@param time number?
+---@return string
+local function when(time)
+  return time and os.date("%Y-%m-%d %H:%M:%S %Z", math.floor(time)) --[[@as string]] or "never"
+end
+
+---@param args table
+---@param call selkie.Call
+function tools.schedule_add(args, call)
+  local job = { name = args.name, at = args.at, every = args.every, cron = args.cron, prompt = args.prompt, tool = args.tool, args = args.args }
+  if args.script and (args.tool or args.prompt) then
+    error("a job needs exactly one of prompt, script, tool", 0)
+  elseif args.script then
+    -- The model's script is not trusted, so it runs confined.
+    job.tool, job.args = "lua_run_script", { path = selkie.fs.resolve(args.script), args = args.args }
+  end
+  if args.at and selkie.time.parse(args.at) < selkie.time.now() then
+    error(("%s is in the past; it is now %s"):format(args.at, when(selkie.time.now())), 0)
+  end
+  job.model = args.prompt and call.session and call.session:model() or nil
+  return ("%s is due at %s, if `selkie daemon` is running."):format(args.name, when(selkie.schedule.add(job).due))
+end
+
+function tools.schedule_list()
+  local lines = { "It is " .. when(selkie.time.now()) .. "." }
+  for _, job in ipairs(selkie.schedule.list()) do
+    lines[#lines + 1] = ("%s, next %s: %s"):format(job.name, when(job.due), job.prompt or job.script or job.tool or job.event)
+    -- What a job found in another folder is not this conversation's to read.
+    for _, result in ipairs(job.workspace == selkie.folders.workspace and job.results or {}) do
+      lines[#lines + 1] = ("  %s %s: %s"):format(when(result.time), result.success and "ran" or "failed", selkie.text.clip(result.output, 500))
+    end
+  end
+  return table.concat(lines, "\n")
+end
+
+---@param args { name: string }
+function tools.schedule_remove(args)
+  return selkie.schedule.remove(args.name) and "Removed." or nil, ("there is no job %q"):format(args.name)
+end
+
+return require("selkie.plugin")(tools)

@@ -1,0 +1,129 @@
+-- The skill catalog: a line for each skill, within a budget. Past it descriptions shrink, then go, then names do.
+
+local selkie = require("selkie")
+
+local BUDGET = 24000
+local HEADING = "Skills. When one fits the task, call activate_skill first to get its instructions and tools."
+---A description cut shorter than this tells too little to be worth its bytes.
+local SHORTEST = 40
+
+local M = {}
+
+---@param text string
+---@return string
+local function escape(text)
+  return text:find("<", 1, true) and (text:gsub("<", "&lt;")) or text
+end
+
+---@param skill selkie.Skill
+---@param length integer? The most bytes of its description.
+---@return string
+function M.line(skill, length)
+  local description = skill.description
+  if length and #description > length then
+    description = length == 0 and "" or description:sub(1, utf8.offset(description, 0, length - 2) - 1) .. "…"
+  end
+  return escape("- " .. skill.name .. (description == "" and "" or ": " .. description))
+end
+
+---The length to which descriptions must be cut to fit `room`. Short ones leave their share to the others.
+---@param skills selkie.Skill[]
+---@param room integer
+---@return integer?
+local function fair_length(skills, room)
+  local lengths = {}
+  for index, skill in ipairs(skills) do
+    lengths[index] = #skill.description
+    room = room - #skill.name - #"- : \n"
+    if room < 0 then
+      return 0
+    end
+  end
+  table.sort(lengths)
+  for index, length in ipairs(lengths) do
+    local share = room // (#lengths - index + 1)
+    if length > share then
+      return share >= SHORTEST and share or 0
+    end
+    room = room - length
+  end
+  return nil
+end
+
+---@param budget integer
+---@return string
+local function render(budget)
+  local lines, others, room = { HEADING }, {}, budget - #HEADING - 80
+  -- The built-in skills keep their descriptions, unless the budget is tiny.
+  for _, skill in ipairs(selkie.skills.list()) do
+    if skill.builtin and budget > 4000 then
+      lines[#lines + 1] = M.line(skill)
+      room = room - #lines[#lines] - 1
+    else
+      others[#others + 1] = skill
+    end
+  end
+  local length = fair_length(others, room)
+  for index, skill in ipairs(others) do
+    local line = M.line(skill, length)
+    room = room - #line - 1
+    if room < 0 then
+      lines[#lines + 1] = ("%d more skills are not listed; search_skills finds them."):format(#others - index + 1)
+      return table.concat(lines, "\n")
+    end
+    lines[#lines + 1] = line
+  end
+  lines[#lines + 1] = length and "search_skills gives whole descriptions." or nil
+  return table.concat(lines, "\n")
+end
+
+local cache = {}
+
+---@param window integer? The model's context window in tokens. The catalog takes at most an eighth of it.
+---@return string
+function M.render(window)
+  local budget, generation = math.min(BUDGET, (window or BUDGET * 2) // 2), selkie.skills.generation()
+  if cache.budget ~= budget or cache.generation ~= generation then
+    cache = { budget = budget, generation = generation, text = render(budget) }
+  end
+  return cache.text
+end
+
+---@param catalog string
+---@return table<string, string> descriptions By name, less any mark of shortening.
+local function entries(catalog)
+  local found = {}
+  for line in catalog:gmatch("\n%- ([^\n]*)") do
+    local name, description = line:match("^(.-): (.*)$")
+    found[name or line] = (description or ""):gsub("…$", "")
+  end
+  return found
+end
+
+---What to tell a model that was given the `old` catalog.
+---@param old string
+---@param new string
+---@return string
+function M.news(old, new)
+  local before, now, lines, gone = entries(old), entries(new), {}, {}
+  for _, skill in ipairs(selkie.skills.list()) do
+    local name = escape(skill.name)
+    local was = before[name]
+    if now[name] and (not was or escape(skill.description):sub(1, #was) ~= was or #now[name] > #was + SHORTEST) then
+      lines[#lines + 1] = M.line(skill, #now[name] + 3 < #skill.description and math.max(#now[name], SHORTEST) or nil)
+    end
+    before[name] = nil
+  end
+  for name in pairs(before) do
+    gone[#gone + 1] = name
+  end
+  table.sort(gone)
+  if #lines > 0 then
+    table.insert(lines, 1, "New or changed skills:")
+  end
+  lines[#lines + 1] = #gone > 0 and "Skills that are gone: " .. table.concat(gone, ", ") or nil
+  lines[#lines + 1] = new:match("\n(%d+ more skills[^\n]*)$")
+  return table.concat(lines, "\n")
+end
+
+return M

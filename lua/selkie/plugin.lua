@@ -1,0 +1,24 @@
+-- Makes a plugin of a table of functions, one for each tool. What one raises is the tool's failure, and is not
+-- tried again.
+
+---@param handlers table<string, fun(args: table, call: selkie.Call): any, any>
+---@return selkie.Plugin
+return function(handlers)
+  local M = { tools = {} }
+  for name in pairs(handlers) do
+    M.tools[#M.tools + 1] = name
+  end
+
+  function M.execute(tool, args, call)
+    local ok, result, reason = pcall(handlers[tool], args, call)
+    if ok then
+      return result, reason
+    end
+    -- The place helps with a mistake in the code, and only distracts from a missing file.
+    local message = tostring(result)
+    local is_mistake = message:find("attempt to") or message:find("bad argument")
+    return nil, is_mistake and message or (message:gsub("^[^\n]-%.lua:%d+: ", ""))
+  end
+
+  return M
+end

@@ -1,0 +1,50 @@
+-- Gives a line of the REPL to its command, and completes one.
+
+local selkie = require("selkie")
+
+require("selkie.commands")
+
+local M = {}
+
+---@param line string It begins with / or =.
+---@param session selkie.Session
+---@return selkie.CommandResult
+function M.run(line, session)
+  local name, rest = line:gsub("^=", "/lua "):match("^/(%S*)%s*(.*)$")
+  local command = selkie.commands()[name]
+  if command then
+    local ok, result = pcall(command.run, rest, session)
+    if not ok then
+      error((tostring(result):gsub("^selkie/[%w/]+%.lua:%d+: ", "")), 0)
+    end
+    return type(result) == "table" and result or { text = result }
+  elseif name:find("/") then
+    -- A message that begins with a path.
+    return { ask = line }
+  end
+  local ok, reason = pcall(session.activate, session, name)
+  if not ok then
+    error((reason:gsub("^unknown skill", "unknown command or skill")), 0)
+  end
+  return rest == "" and { text = reason:match('^Skill ".-" is [%a ]+%.') } or { ask = rest }
+end
+
+---@param before string The line up to the word that is being completed.
+---@param session selkie.Session
+---@return string[]
+function M.complete(before, session)
+  local commands, names = selkie.commands(), {}
+  if before ~= "" then
+    local name, rest = before:match("^/(%S*)%s*(.*)$")
+    return commands[name] and commands[name].complete and commands[name].complete(rest, session) or {}
+  end
+  for name in pairs(commands) do
+    names[#names + 1] = "/" .. name
+  end
+  for _, skill in ipairs(selkie.skills.list()) do
+    names[#names + 1] = "/" .. skill.name
+  end
+  return names
+end
+
+return M

@@ -1,0 +1,36 @@
+-- The built-in rules for destructive commands, in the form that `selkie.rule` takes.
+-- A pattern is matched against the command's words, without their quotes and joined by spaces.
+
+---@type selkie.Rule[]
+local rules = {}
+
+---@param action "ask"|"block"
+---@param reason string
+---@param commands string[]
+---@param pattern string?
+local function add(action, reason, commands, pattern)
+  for _, command in ipairs(commands) do
+    rules[#rules + 1] = { action = action, command = command, pattern = pattern, reason = reason }
+  end
+end
+
+local RECURSIVE = [[\s(-[a-z]*r[a-z]*|--recursive)(\s|$)]]
+local EVERYTHING = [[\s(/|~|\$HOME|\$\{HOME\}|/(bin|boot|etc|home|lib|root|usr|var))/*\*?(\s|$)]]
+
+add("block", "it would erase a disk", { "mkfs", "mke2fs", "mkswap", "wipefs", "blkdiscard" })
+add("block", "it would overwrite a disk", { "dd" }, [[\sof=/dev/(sd|hd|vd|xvd|nvme|mmcblk|r?disk|mapper)]])
+add("block", "it would wreck the system or the home folder", { "rm", "chmod", "chown" }, ("^(?=.*%s).*%s"):format(RECURSIVE, EVERYTHING))
+
+add("ask", "it runs as another user", { "sudo", "doas", "su" })
+add("ask", "it stops the machine", { "shutdown", "reboot", "halt", "poweroff" })
+add("ask", "it deletes folders with all that is in them", { "rm" }, RECURSIVE)
+add("ask", "it destroys files", { "shred", "find -delete" })
+add("ask", "it throws away work that is not committed", { "git reset --hard", "git checkout --", "git checkout ." })
+add("ask", "it throws away work that is not committed", { "git stash drop", "git stash clear" })
+add("ask", "it throws away work that is not committed", { "git restore" }, [[^(?!.*\s--staged\b)|\s--worktree\b]])
+add("ask", "it deletes files that git does not track", { "git clean" }, [[\s(-[a-z]*f|--force)]])
+add("ask", "it rewrites or deletes a remote branch", { "git push" }, [[\s(-[a-z]*[fd][a-z]*(\s|$)|--force|--delete|--mirror|[+:])]])
+add("ask", "it deletes a branch that may not be merged", { "git branch -D" })
+add("ask", "it publishes a package", { "npm publish", "cargo publish", "twine upload" })
+
+return rules

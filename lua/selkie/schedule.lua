@@ -1,0 +1,175 @@
+-- `selkie.schedule`: jobs kept in the store, and the loop that runs them when they are due.
+
+local selkie = require("selkie")
+
+local VERSION = 1
+local KEPT_RESULTS = 5
+local RESULT_BYTES = 4000
+local TIMEOUT = 3600
+local POLL = 0.25
+
+local store = selkie.store:open("schedule")
+---Written at each change, so that a waiting daemon need not open the store to notice one.
+local stamp = selkie.folders.data .. "/schedule.stamp"
+
+local M = {}
+
+---@param job table
+---@param fields string[]
+---@return string?
+local function only_one(job, fields)
+  local found = {}
+  for _, field in ipairs(fields) do
+    found[#found + 1] = job[field] ~= nil and field or nil
+  end
+  return #found == 1 and found[1] or error("a job needs exactly one of " .. table.concat(fields, ", "), 0)
+end
+
+---When a job is next due after `now`. However many times were missed, none of them is made up for twice.
+---@param job selkie.ScheduledJob
+---@param now number
+---@return number?
+local function next_time(job, now)
+  if job.every then
+    local last = job.due or now
+    return last + job.every * (math.floor((now - last) / job.every) + 1)
+  end
+  return job.cron and selkie.time.next(job.cron, now, job.zone)
+end
+
+---@param job selkie.ScheduledJob
+---@return table
+local function settings(job)
+  local copy = selkie.json.decode(selkie.json.encode(job))
+  copy.due, copy.results = nil, nil
+  return copy
+end
+
+local function touch()
+  selkie.fs.write(stamp, tostring(selkie.time.now()))
+end
+
+---@param given selkie.ScheduledJob
+---@return selkie.ScheduledJob
+function M.add(given)
+  if type(given) ~= "table" or type(given.name) ~= "string" then
+    error("bad argument 'name' to selkie.schedule.add: expected a string", 2)
+  end
+  local job, now = settings(given), selkie.time.now()
+  only_one(job, { "prompt", "script", "tool", "event" })
+  if only_one(job, { "at", "every", "cron" }) == "every" and not (type(job.every) == "number" and job.every >= 1) then
+    error("bad argument 'every' to selkie.schedule.add: expected seconds, 1 or more", 2)
+  end
+  job.version, job.workspace = VERSION, job.workspace or selkie.folders.workspace
+  job.script = job.script and selkie.fs.resolve(job.script)
+  local at = type(job.at) == "string" and selkie.time.parse(job.at, job.zone) or job.at
+  local due = at or next_time(job, now)
+  local kept = store:update(job.name, function(old)
+    -- Adding the same job again, as init.lua does at each start, must not put it off or run it anew.
+    if old and selkie.json.encode(settings(old)) == selkie.json.encode(settings(job)) then
+      return old
+    end
+    job.due, job.results = due, selkie.json.array()
+    return job
+  end)
+  touch()
+  return kept
+end
+
+---@return selkie.ScheduledJob[]
+function M.list()
+  local jobs = selkie.json.array()
+  for _, job in pairs(store:list()) do
+    jobs[#jobs + 1] = job
+  end
+  table.sort(jobs, function(a, b)
+    return a.name < b.name
+  end)
+  return jobs
+end
+
+---@param name string
+---@return boolean existed
+function M.remove(name)
+  local existed = store:get(name) ~= nil
+  store:delete(name)
+  touch()
+  return existed
+end
+
+---Runs a job in a Selkie of its own, in the job's folder, with nobody to ask.
+---@param job selkie.ScheduledJob
+---@param command string[]
+---@return boolean, string
+local function perform(job, command)
+  if job.event then
+    return true, selkie.emit(job.event, job.args) .. " handlers"
+  end
+  local argv = { table.unpack(command) }
+  local task = job.prompt and { "-p" } or job.script and { "run", job.script, table.unpack(job.args or {}) } or { "call", job.tool, "-" }
+  table.move(task, 1, #task, #argv + 1, argv)
+  local ended = selkie.process.run(argv, {
+    cwd = job.workspace,
+    stdin = job.prompt or job.tool and selkie.json.encode(job.args or {}),
+    env = { SELKIE_MODEL = job.model },
+    timeout = job.timeout or TIMEOUT,
+    limit = RESULT_BYTES,
+  })
+  return ended.success, ended.stdout .. (ended.success and "" or ended.stderr) .. (ended.timed_out and "timed out" or "")
+end
+
+---@param job selkie.ScheduledJob
+---@param command string[]
+local function run_one(job, command)
+  local began = selkie.time.now()
+  -- It is marked before it runs, so that a crash cannot make it run twice.
+  local claimed = false
+  store:update(job.name, function(now)
+    claimed = now ~= nil and now.due == job.due
+    if claimed then
+      now.due = next_time(now, began)
+    end
+    return now
+  end)
+  if not claimed then
+    return
+  end
+  local ok, success, output = pcall(perform, job, command)
+  local result = { time = began, success = ok and success, output = selkie.text.clip(ok and output or tostring(success), RESULT_BYTES) }
+  selkie.log.info(("%s %s %s"):format(os.date("%F %T"), job.name, result.success and "ran" or "failed: " .. result.output))
+  store:update(job.name, function(now)
+    if now then
+      table.insert(now.results, 1, result)
+      now.results[KEPT_RESULTS + 1] = nil
+    end
+    return now
+  end)
+end
+
+---@param command string[] How to start Selkie.
+function M.run(command)
+  local jobs, running, seen = nil, {}, nil
+  while true do
+    local changed = selkie.fs.stat(stamp) and selkie.fs.read(stamp)
+    for name, task in pairs(running) do
+      if task:done() then
+        running[name], jobs = nil, nil
+      end
+    end
+    if not jobs or changed ~= seen then
+      local ok, listed = pcall(M.list)
+      jobs, seen = ok and listed or {}, changed
+      if not ok then
+        selkie.log.warn(listed)
+      end
+    end
+    for _, job in ipairs(jobs) do
+      if job.due and job.due <= selkie.time.now() and not running[job.name] then
+        running[job.name] = selkie.spawn(run_one, job, command)
+      end
+    end
+    selkie.sleep(POLL)
+  end
+end
+
+return M

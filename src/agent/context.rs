@@ -1,0 +1,108 @@
+//! Asks the context providers what the model should be told.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use futures_util::future::LocalBoxFuture;
+
+use super::Agent;
+use crate::error::{Context, Result};
+use crate::model::ToolSpec;
+use crate::session::{Record, Scope, Session};
+
+/// The provider whose text a session's `system` option stands in for.
+const OPENING: &str = "system";
+
+type Text = LocalBoxFuture<'static, Result<String>>;
+
+#[allow(clippy::type_complexity, reason = "each is named by its field")]
+pub struct ContextProvider {
+    pub scope: Scope,
+    /// Takes the session and the user's message.
+    pub provide: Box<dyn Fn(&Rc<Session>, &str) -> Text>,
+    /// Words the change from an old text to a new one. A session provider that has this is asked every turn.
+    pub news: Option<Box<dyn Fn(&str, &str) -> Text>>,
+}
+
+/// What the providers have to say before a user message.
+#[derive(Default)]
+pub struct Gathered {
+    /// Goes in front of the message.
+    pub notes: Vec<String>,
+    pub records: Vec<Record>,
+}
+
+impl Agent {
+    pub async fn gather_context(&self, session: &Rc<Session>, input: &str) -> Result<Gathered> {
+        let (is_new, opening) = (session.state().prefix.is_none(), session.state().header.system.clone());
+        let providers = self.context.borrow().clone();
+        let mut gathered = Gathered::default();
+        for (name, provider) in providers {
+            let (scope, told) =
+                (provider.scope, session.state().context.get(&name).map(|(_, text)| text.clone()));
+            if scope == Scope::Session && !is_new && told.is_some() && provider.news.is_none() {
+                continue;
+            }
+            let provided = match opening.clone().filter(|_| name == OPENING) {
+                Some(text) => Ok(text),
+                None => (provider.provide)(session, input).await,
+            };
+            let failed = format!("context provider {name:?}");
+            let text = match provided.context(&failed) {
+                Ok(text) if told.as_ref() == Some(&text) => continue,
+                Ok(text) => text,
+                Err(error) => {
+                    self.warn_once(error);
+                    continue;
+                }
+            };
+            let note = match (scope, &provider.news, &told) {
+                (Scope::Session, ..) if is_new => String::new(),
+                (_, Some(news), Some(told)) => news(told, &text).await.context(&failed)?,
+                _ => text.clone(),
+            };
+            gathered.notes.extend(Some(note).filter(|note| !note.is_empty()));
+            gathered.records.push(Record::Context { name, scope, text });
+        }
+        Ok(gathered)
+    }
+
+    /// The system prompt, each provider's text and the tool list: as stored, or as a first turn would have them.
+    pub async fn preview_context(
+        &self,
+        session: &Rc<Session>,
+    ) -> Result<(String, Vec<Said>, Vec<Arc<ToolSpec>>)> {
+        let prefix = session.state().prefix.clone();
+        let newer =
+            if prefix.is_none() { self.gather_context(session, "").await?.records } else { Vec::new() };
+        let tools = || self.visible_tools(session).iter().map(|tool| tool.declared.spec.clone()).collect();
+        let (system, tools) = prefix.map_or_else(
+            || (system_prompt(session, &newer), tools()),
+            |p| (p.system.clone(), p.tools.clone()),
+        );
+        Ok((system, said(session, &newer), tools))
+    }
+}
+
+/// A provider's name, its scope and its latest text.
+type Said = (String, Scope, String);
+
+fn said(session: &Session, newer: &[Record]) -> Vec<Said> {
+    let mut texts = session.state().context.clone();
+    for record in newer {
+        if let Record::Context { name, scope, text } = record {
+            texts.insert(name.clone(), (*scope, text.clone()));
+        }
+    }
+    texts
+        .into_iter()
+        .map(|(name, (scope, text))| (name, scope, text))
+        .filter(|(.., text)| !text.is_empty())
+        .collect()
+}
+
+/// What the session providers have said, with `newer` records taken into account.
+pub fn system_prompt(session: &Session, newer: &[Record]) -> String {
+    let parts = said(session, newer).into_iter().filter(|(_, scope, _)| *scope == Scope::Session);
+    parts.map(|(.., text)| text).collect::<Vec<_>>().join("\n\n")
+}

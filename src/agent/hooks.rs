@@ -1,0 +1,92 @@
+//! Functions that run at set moments. They get copies, and the history only ever grows by what they return.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use futures_util::future::LocalBoxFuture;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Agent;
+use crate::error::{Context, Result, fail};
+use crate::session::Session;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Moment {
+    SessionStart,
+    SessionEnd,
+    UserInput,
+    TurnStart,
+    TurnEnd,
+    Request,
+    Reply,
+    ToolCall,
+    ToolResult,
+    Activation,
+    Compaction,
+}
+
+pub type Hook = Rc<dyn Fn(&Value, Option<&Rc<Session>>) -> LocalBoxFuture<'static, Result<Value>>>;
+
+#[derive(Default)]
+pub struct Hooks(RefCell<Vec<(Moment, Hook)>>);
+
+impl Hooks {
+    pub fn add(&self, moment: Moment, hook: Hook) {
+        self.0.borrow_mut().push((moment, hook));
+    }
+
+    pub fn remove(&self, hook: &Hook) {
+        self.0.borrow_mut().retain(|(_, other)| !Rc::ptr_eq(other, hook));
+    }
+
+    pub fn at(&self, moment: Moment) -> Vec<Hook> {
+        self.0.borrow().iter().filter(|(when, _)| *when == moment).map(|(_, hook)| hook.clone()).collect()
+    }
+}
+
+impl Agent {
+    /// Runs hooks that may guard or rewrite. The fields that each returns replace the event's for the next.
+    /// One that throws or returns `block` is an error. With no hooks there is no event.
+    pub(super) async fn consult(
+        &self,
+        moment: Moment,
+        session: Option<&Rc<Session>>,
+        event: impl FnOnce() -> Value,
+    ) -> Result<Option<Value>> {
+        let hooks = self.hooks.at(moment);
+        if hooks.is_empty() {
+            return Ok(None);
+        }
+        let mut event = event();
+        for hook in hooks {
+            let answer =
+                hook(&event, session).await.context(format_args!("a {} hook failed", name(moment)))?;
+            match &answer["block"] {
+                Value::Null | Value::Bool(false) => {}
+                Value::String(reason) => fail!("blocked: {reason}"),
+                _ => fail!("blocked by a {} hook", name(moment)),
+            }
+            if let (Value::Object(event), Value::Object(changes)) = (&mut event, answer) {
+                event.extend(changes);
+            }
+        }
+        Ok(Some(event))
+    }
+
+    /// Runs hooks that only watch. One that throws is reported, and all else goes on.
+    pub(super) async fn notify(&self, moment: Moment, session: &Rc<Session>, event: impl FnOnce() -> Value) {
+        let hooks = self.hooks.at(moment);
+        let event = if hooks.is_empty() { Value::Null } else { event() };
+        for hook in hooks {
+            if let Err(error) = hook(&event, Some(session)).await {
+                self.events.warn(format!("a {} hook failed: {error}", name(moment)));
+            }
+        }
+    }
+}
+
+fn name(moment: Moment) -> String {
+    serde_json::json!(moment).as_str().unwrap_or_default().into()
+}

@@ -1,0 +1,42 @@
+//! The lua/, caps/ and skills/ folders, which are compiled into the binary.
+
+use std::path::{Path, PathBuf};
+
+use include_dir::{Dir, File, include_dir};
+
+use crate::error::Result;
+use crate::{files, text};
+
+pub static LUA: Dir = include_dir!("$CARGO_MANIFEST_DIR/lua");
+pub static CAPS: Dir = include_dir!("$CARGO_MANIFEST_DIR/caps");
+pub static SKILLS: Dir = include_dir!("$CARGO_MANIFEST_DIR/skills");
+
+pub fn read(folder: &'static Dir, path: impl AsRef<Path>) -> Option<&'static str> {
+    folder.get_file(folder.path().join(path))?.contents_utf8()
+}
+
+/// Every file below `folder`, with its path from there.
+pub fn files(folder: &'static Dir) -> Vec<(&'static Path, &'static [u8])> {
+    fn below(folder: &'static Dir) -> Vec<&'static File<'static>> {
+        folder.files().chain(folder.dirs().flat_map(below)).collect()
+    }
+    let inside = |file: &'static File| file.path().strip_prefix(folder.path()).unwrap_or(file.path());
+    below(folder).into_iter().map(|file| (inside(file), file.contents())).collect()
+}
+
+pub fn unpack(folder: &'static Dir, into: &Path) -> Result<()> {
+    let stale =
+        |(path, bytes): &(&Path, &[u8])| !std::fs::read(into.join(path)).is_ok_and(|old| old == *bytes);
+    files(folder)
+        .into_iter()
+        .filter(stale)
+        .try_for_each(|(path, bytes)| files::write(&into.join(path), bytes))
+}
+
+/// Gives `folder` a real path under `cache`, named after its content so that releases do not collide.
+pub fn cached(folder: &'static Dir, cache: &Path) -> Result<PathBuf> {
+    let content: Vec<_> = files(folder).into_iter().map(|(_, bytes)| bytes).collect();
+    let path = cache.join(&text::digest(&content.concat())[..12]).join(folder.path());
+    unpack(folder, &path)?;
+    Ok(path)
+}

@@ -1,0 +1,170 @@
+//! The command line's grammar. Its comments are the help text and the man page.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+/// An agent shell scripted in Lua. Without arguments it starts the REPL.
+#[derive(Parser)]
+#[command(name = "selkie", version)]
+pub struct Cli {
+    /// Do one task. Piped input is added to the prompt
+    #[arg(short, long, value_name = "PROMPT", num_args = 0..=1, default_missing_value = "")]
+    pub prompt: Option<String>,
+    /// Create this session, or go on with it
+    #[arg(short, long, value_name = "NAME")]
+    pub session: Option<String>,
+    /// Go on with the latest session in this folder
+    #[arg(short = 'c', long = "continue", conflicts_with = "session")]
+    pub latest: bool,
+    /// Print events as JSON lines
+    #[arg(long, requires = "prompt")]
+    pub json: bool,
+    /// Answer with JSON that matches this JSON Schema
+    #[arg(long, value_name = "FILE", requires = "prompt")]
+    pub schema: Option<PathBuf>,
+    /// Attach a picture
+    #[arg(long, value_name = "FILE", requires = "prompt")]
+    pub image: Vec<PathBuf>,
+    /// Activate a skill first
+    #[arg(long, value_name = "NAME")]
+    pub skill: Vec<String>,
+    #[command(flatten)]
+    pub common: Common,
+    #[command(subcommand)]
+    pub command: Option<Command>,
+}
+
+#[derive(Args, Clone, Default)]
+pub struct Common {
+    /// The model
+    #[arg(short, long, value_name = "PROVIDER/NAME", env = "SELKIE_MODEL", global = true)]
+    pub model: Option<String>,
+    /// Answer every question of the gate with yes. What is blocked stays blocked
+    #[arg(long, global = true)]
+    pub yes: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a Lua script
+    Run {
+        /// Show tool calls
+        #[arg(short, long)]
+        verbose: bool,
+        /// The script, then what it finds in `arg`
+        #[arg(required = true, trailing_var_arg = true, value_names = ["FILE", "ARGS"], num_args = 1..)]
+        script: Vec<String>,
+    },
+    /// Call one tool, without a model
+    Call {
+        tool: String,
+        /// The arguments as a JSON object, or - to read them from standard input
+        #[arg(default_value = "{}")]
+        json: String,
+    },
+    /// List, write and install skills
+    #[command(subcommand)]
+    Skill(SkillCommand),
+    /// Look after stored sessions
+    #[command(subcommand)]
+    Session(SessionCommand),
+    /// Let this project's Lua, MCP servers and rules take effect, until they change
+    Trust {
+        /// Take the trust back
+        #[arg(long)]
+        revoke: bool,
+    },
+    /// List the answers that are kept for this project
+    Approvals {
+        /// Forget the answer of this number, or "all"
+        #[arg(long, value_name = "NUMBER")]
+        revoke: Option<String>,
+    },
+    /// Run *_test.lua files against scripted model replies
+    Test { paths: Vec<PathBuf> },
+    /// Speak the Model Context Protocol
+    #[command(subcommand)]
+    Mcp(McpCommand),
+    /// Serve an editor over the Agent Client Protocol
+    Acp,
+    /// Run scheduled jobs
+    Daemon {
+        /// Turn POST /EVENT on this loopback port into events. Needs SELKIE_WEBHOOK_TOKEN
+        #[arg(long, value_name = "PORT")]
+        webhook: Option<u16>,
+    },
+    /// Show the model, folders, sandbox and broken skills
+    Doctor,
+    /// Write the Lua API's type definitions for your editor
+    Types {
+        /// Where to; the default is in Selkie's config folder
+        folder: Option<PathBuf>,
+    },
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    Man,
+}
+
+#[derive(Subcommand)]
+pub enum SkillCommand {
+    /// List all skills, or the best matches for a query
+    List {
+        query: Option<String>,
+        #[arg(long)]
+        json: bool,
+    },
+    /// Find mistakes in a SKILL.md, a skill's folder or a folder of skills
+    Check {
+        #[arg(default_value = ".")]
+        paths: Vec<PathBuf>,
+    },
+    /// Start a skill among your own
+    New {
+        name: String,
+        /// With a Lua plugin and its test
+        #[arg(long)]
+        plugin: bool,
+    },
+    /// Install every skill in a folder or a git repository
+    Add { source: String },
+    /// Install skills again from where they came
+    Update { names: Vec<String> },
+    /// Remove one of your skills
+    Remove { name: String },
+    /// Switch a skill back on
+    Enable { name: String },
+    /// Switch a skill off
+    Disable { name: String },
+}
+
+#[derive(Subcommand)]
+pub enum SessionCommand {
+    /// List sessions, the latest first
+    List {
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print all of a session's messages, compacted ones too
+    Show {
+        name: String,
+        #[arg(long)]
+        json: bool,
+    },
+    /// Copy a session, and print the copy's name
+    Fork { name: String, new_name: Option<String> },
+    /// Delete a session
+    Delete { name: String },
+    /// Put back the files that a session's last turn changed; the default is the latest session here
+    Undo { name: Option<String> },
+}
+
+#[derive(Subcommand)]
+pub enum McpCommand {
+    /// Offer capabilities as tools and skills as prompts, on standard input and output
+    Serve {
+        /// The default is all of them
+        capabilities: Vec<String>,
+    },
+}

@@ -1,0 +1,47 @@
+//! `selkie doctor`: what Selkie would use, and what is broken.
+
+use super::arguments::Common;
+use super::{Outcome, builder, done};
+use crate::error::Result;
+use crate::process::sandbox::Access;
+use crate::runtime::new_state;
+
+pub fn run(common: &Common) -> Outcome {
+    let selkie = builder(common).start(&new_state())?;
+    let (host, agent) = (&selkie.host, &selkie.host.agent);
+    let configured = host.configure();
+    let (folders, library) = (&agent.folders, agent.library());
+    let verdict = |outcome: Result<String>| outcome.unwrap_or_else(|error| format!("no: {error}"));
+    let model = selkie.block_on(host.resolve_model(None)).map(|model| {
+        let window = model.provider.context_window.map_or("unknown".into(), |tokens| tokens.to_string());
+        format!(
+            "{} ({:?} API, {:?} reveal, window {window})",
+            model.id, model.provider.api, model.provider.reveal
+        )
+    });
+    let sandbox =
+        |access| verdict(agent.sandbox.confine(access, folders, &library, &[]).map(|_| "yes".into()));
+    let trusted = if library.trusted.contains(&folders.workspace) { "trusted" } else { "not trusted" };
+    let rows = [
+        ("model", model.unwrap_or_else(|error| error.to_string())),
+        ("config", folders.config.display().to_string()),
+        ("data", folders.data.display().to_string()),
+        ("workspace", format!("{} ({trusted})", folders.workspace.display())),
+        ("read sandbox", sandbox(Access::Read)),
+        ("write sandbox", sandbox(Access::Write)),
+        ("skills", format!("{}, and {} switched off", library.skills.len(), library.disabled.len())),
+    ];
+    let mut problems: Vec<_> =
+        configured.err().into_iter().chain(library.problems.iter().map(|p| p.error.clone())).collect();
+    problems.extend(selkie.block_on(agent.activations()).err());
+    let capabilities = agent.capabilities();
+    problems.extend(capabilities.0.values().filter_map(|capability| capability.known().err()));
+    problems.extend(capabilities.known().filter_map(|tool| capabilities.check_clash(&tool).err()));
+    problems.extend(library.plugins.values().filter_map(|skill| host.load_plugin(skill).err()));
+    let lines = rows.iter().map(|(name, value)| format!("{name:<14}{value}\n"));
+    done(
+        lines
+            .chain(problems.iter().map(|problem| format!("{:<14}{problem}\n", "problem")))
+            .collect::<String>(),
+    )
+}

@@ -1,0 +1,217 @@
+//! `selkie skill`.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::rc::Rc;
+
+use serde_json::{Value, json};
+
+use super::arguments::SkillCommand;
+use super::{App, Outcome, done, usage};
+use crate::agent::DISABLED;
+use crate::error::{Context, Error, Result, fail};
+use crate::event::Level;
+use crate::lua::Prompt;
+use crate::skill::install::{self, Source};
+use crate::skill::{Origin, Skill, trust};
+use crate::terminal::{self, questions};
+use crate::{builtin, files, text};
+
+pub fn run(app: &App, command: &SkillCommand, yes: bool) -> Outcome {
+    match command {
+        SkillCommand::List { query, json } => list(app, query.as_deref(), *json),
+        SkillCommand::Check { paths } => check(app, paths),
+        SkillCommand::New { name, plugin } => new(app, name, *plugin),
+        SkillCommand::Add { source } => add(app, source, None, yes),
+        SkillCommand::Update { names } => update(app, names, yes),
+        SkillCommand::Remove { name } => remove(app, name),
+        SkillCommand::Enable { name } => switch(app, name, true),
+        SkillCommand::Disable { name } => switch(app, name, false),
+    }
+}
+
+fn list(app: &App, query: Option<&str>, json: bool) -> Outcome {
+    let library = app.selkie.host.agent.library();
+    let skills = query.map_or_else(|| library.skills.values().collect(), |query| library.search(query, 10));
+    if json {
+        let entry = |s: &&Rc<Skill>| json!({ "name": s.name, "description": s.description, "path": s.path.to_string_lossy(), "origin": s.origin });
+        return done(skills.iter().map(entry).collect::<Value>().to_string());
+    }
+    let width = console::Term::stdout().size_checked().map_or(usize::MAX, |(_, columns)| columns.into());
+    let line = |skill: &Rc<Skill>, about: &str| {
+        console::truncate_str(&text::printable(&format!("{:<24} {about}", skill.name)), width, "…")
+            .into_owned()
+            + "\n"
+    };
+    let off = library.disabled.iter().filter(|_| query.is_none()).map(|skill| line(skill, "(switched off)"));
+    done(skills.iter().map(|skill| line(skill, &skill.description)).chain(off).collect::<String>())
+}
+
+fn check(app: &App, paths: &[PathBuf]) -> Outcome {
+    let mut findings = Vec::new();
+    for path in paths {
+        findings.extend(app.block_on(app.selkie.host.check(path))?);
+    }
+    let errors = findings.iter().filter(|finding| finding.level == Level::Error).count();
+    let lines = findings
+        .iter()
+        .map(|f| format!("{}: {}\n", if f.level == Level::Error { "error" } else { "warning" }, f.message));
+    done(if findings.is_empty() { "ok".into() } else { lines.collect::<String>() })?;
+    Ok(u8::from(errors > 0))
+}
+
+fn new(app: &App, name: &str, plugin: bool) -> Outcome {
+    if install::folder_name(name).ok().is_none_or(|legal| legal != name.to_lowercase() || legal != name) {
+        return Ok(usage("a skill's name is lower-case letters and digits, joined by hyphens"));
+    }
+    let folder = app.selkie.host.agent.folders.config.join("skills").join(name);
+    if folder.exists() {
+        fail!("{} exists already", folder.display());
+    }
+    let kind = if plugin { "plugin" } else { "knowledge" };
+    let template = builtin::CAPS
+        .get_dir(format!("skill-author/templates/{kind}"))
+        .expect("the templates are compiled in");
+    let tool = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_") + "_count";
+    for (path, bytes) in builtin::files(template) {
+        let text = String::from_utf8_lossy(bytes).replace("my-skill", name).replace("my_tool", &tool);
+        files::write(&folder.join(path), text.as_bytes())?;
+    }
+    done(folder.to_string_lossy())
+}
+
+/// Installs the skills in `source`, or only one of them. Those that bring code are shown and asked about.
+fn add(app: &App, source: &str, only: Option<&str>, yes: bool) -> Outcome {
+    let folders = &app.selkie.host.agent.folders;
+    let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
+    let is_url = source.contains("://") || source.starts_with("git@") || source.ends_with(".git");
+    let source =
+        if is_url { clone(app, source, scratch.path())? } else { Source::folder(&folders.resolve(source)) };
+    let mut failed = false;
+    for skill in source
+        .skills()?
+        .into_iter()
+        .filter(|skill| only.is_none_or(|only| skill.as_ref().is_ok_and(|s| s.name == only)))
+    {
+        let installed = skill.and_then(|skill| {
+            let target = folders.config.join("skills").join(install::folder_name(&skill.name)?);
+            if install::receipt(&target)
+                .is_some_and(|old| install::digest(skill.folder()).is_ok_and(|new| new == old.digest))
+            {
+                return Ok(format!("{} is up to date", skill.name));
+            }
+            consent(app, &skill, yes)?;
+            source
+                .install(&skill, folders)
+                .map(|folder| format!("installed {} in {}", skill.name, folder.display()))
+        });
+        failed |= installed.and_then(done).inspect_err(terminal::report).is_err();
+    }
+    Ok(failed.into())
+}
+
+fn consent(app: &App, skill: &Skill, yes: bool) -> Result<()> {
+    let code = trust::skill_code(skill);
+    if code.is_empty() {
+        return Ok(());
+    }
+    for path in &code {
+        let shown = text::decode(&files::read(path, 64 << 20)?);
+        terminal::say(text::printable(&format!(
+            "==> {}\n{shown}",
+            path.strip_prefix(skill.folder()).unwrap_or(path).display()
+        )));
+    }
+    let question = format!(
+        "The skill {} brings the code above, which would run with all your rights. Install it?",
+        skill.name
+    );
+    let ask = async {
+        Ok(questions::choose(&app.screen, Prompt { question, choices: vec!["yes".into(), "no".into()] })
+            .await)
+    };
+    if !yes && app.block_on(ask)?.as_deref() != Some("yes") {
+        fail!("{} was not installed: it brings code, which needs your yes or --yes", skill.name);
+    }
+    Ok(())
+}
+
+fn clone(app: &App, url: &str, scratch: &std::path::Path) -> Result<Source> {
+    // A repository that is one skill may leave its name to its folder's.
+    let root = scratch.join(install::folder_name(
+        url.trim_end_matches('/').trim_end_matches(".git").rsplit('/').next().unwrap_or(url),
+    )?);
+    let git = |command: &mut Command| {
+        let output = app.signals.lend(|| command.output()).context("cannot run git")?;
+        let said = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
+        if output.status.success() {
+            Ok(said(&output.stdout))
+        } else {
+            Err(Error::new(format!("git: {}", said(&output.stderr))))
+        }
+    };
+    git(Command::new("git").args(["clone", "--quiet", "--depth", "1", "--", url]).arg(&root))?;
+    let commit = git(Command::new("git").args(["rev-parse", "HEAD"]).current_dir(&root))?;
+    Ok(Source { name: url.into(), root, commit: Some(commit) })
+}
+
+fn update(app: &App, names: &[String], yes: bool) -> Outcome {
+    let library = app.selkie.host.agent.library();
+    let installed = library.all().filter(|skill| skill.origin == Origin::User);
+    let sources: indexmap::IndexMap<_, _> =
+        installed.filter_map(|s| Some((&s.name, install::receipt(s.folder())?.source))).collect();
+    if let Some(name) = names.iter().find(|name| !sources.contains_key(name)) {
+        fail!("{name} was not installed with `selkie skill add`");
+    }
+    let wanted = sources.iter().filter(|(name, _)| names.is_empty() || names.contains(name));
+    let statuses = wanted
+        .map(|(name, source)| add(app, source, Some(name), yes).inspect_err(terminal::report).unwrap_or(1));
+    Ok(statuses.fold(0, u8::max))
+}
+
+/// What the user wrote or edited is moved aside, not deleted.
+fn remove(app: &App, name: &str) -> Outcome {
+    let (folders, library) = (&app.selkie.host.agent.folders, app.selkie.host.agent.library());
+    let in_config =
+        |kind: &str| install::folder_name(name).map(|folder| folders.config.join(kind).join(folder));
+    let known = library
+        .all()
+        .chain(&library.disabled)
+        .filter(|skill| skill.name == name)
+        .map(|skill| skill.folder().to_owned());
+    let ours = |folder: &PathBuf| {
+        folder.exists()
+            && ["skills", "caps"]
+                .iter()
+                .any(|kind| folder.parent().is_some_and(|p| p.starts_with(folders.config.join(kind))))
+    };
+    let Some(folder) = known.chain([in_config("skills")?, in_config("caps")?]).find(ours) else {
+        fail!(
+            "{} is not in {}; `selkie skill disable` switches it off",
+            library.get(name)?.path.display(),
+            folders.config.display()
+        );
+    };
+    if folder.is_symlink() || install::is_as_installed(&folder) {
+        return std::fs::remove_dir_all(&folder).at(&folder).and_then(|()| done(format!("removed {name}")));
+    }
+    let aside = folders.config.join("removed").join(jiff::Timestamp::now().as_millisecond().to_string());
+    std::fs::create_dir_all(&aside)
+        .and_then(|()| std::fs::rename(&folder, aside.join(folder.file_name().unwrap_or_default())))
+        .at(&folder)?;
+    done(format!("removed {name}; your files are in {}", aside.display()))
+}
+
+fn switch(app: &App, name: &str, on: bool) -> Outcome {
+    let agent = &app.selkie.host.agent;
+    let path = agent.folders.resolve(agent.folders.config.join(DISABLED));
+    let old = text::decode(&files::read_if_present(&path)?.unwrap_or_default());
+    let is_off = old.lines().any(|line| line.trim() == name);
+    let name = if is_off { name.into() } else { agent.library().get(name)?.name.clone() };
+    let others = old.lines().filter(|line| line.trim() != name);
+    files::write(
+        &path,
+        others.chain((!on).then_some(&*name)).flat_map(|line| [line, "\n"]).collect::<String>().as_bytes(),
+    )?;
+    done(format!("{name} is switched {}", if on { "on" } else { "off" }))
+}

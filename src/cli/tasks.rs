@@ -1,0 +1,130 @@
+//! The commands that put the agent to work: the REPL, `-p`, `run`, `call` and `daemon`.
+
+use std::io::IsTerminal;
+use std::os::fd::AsFd;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::arguments::{Cli, Common};
+use super::{App, Outcome, done, usage};
+use crate::agent::{Ask, SessionOptions};
+use crate::error::{Context, Error, Result, fail};
+use crate::executor::unblock;
+use crate::lua::json::Data;
+use crate::model::Image;
+use crate::repl::Repl;
+use crate::runtime::Session;
+use crate::{files, terminal, text};
+
+const MAX_STDIN: u64 = 16 << 20;
+
+pub fn repl(app: &App, cli: &Cli) -> Outcome {
+    let session = open(app, cli)?.inner;
+    Repl { host: &app.selkie.host, screen: &app.screen, signals: &app.signals, session }.run()
+}
+
+pub fn prompt(app: &App, cli: &Cli) -> Outcome {
+    let schema = cli.schema.as_deref().map(read_json).transpose()?;
+    let images = cli.image.iter().map(Image::read).collect::<Result<_>>()?;
+    let parts = [cli.prompt.clone().unwrap_or_default(), piped_input(app)?];
+    let text = parts.into_iter().filter(|part| !part.trim().is_empty()).collect::<Vec<_>>().join("\n\n");
+    if text.is_empty() {
+        return Ok(usage("the prompt is empty"));
+    }
+    let session = open(app, cli)?;
+    if schema.is_none() {
+        app.screen.follow(session.name());
+    }
+    let reply = app.block_on(session.ask(Ask { text, images, schema, ..Ask::default() }))?;
+    app.screen.settle();
+    // A pipe gets the answer only when it is whole, since what has been streamed cannot be taken back for a retry.
+    match &reply.data {
+        _ if cli.json => {}
+        Some(data) => terminal::print_line(&data.to_string())?,
+        None if app.screen.streams() => {}
+        None => terminal::print_line(&reply.text)?,
+    }
+    if reply.cut {
+        fail!("the answer was cut off by the model's token limit");
+    }
+    Ok(0)
+}
+
+pub fn run(app: &App, script: &[String]) -> Outcome {
+    // A thousand sessions at once need more handles than the usual soft limit.
+    let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile);
+    let current = limit.current.max(Some(limit.maximum.unwrap_or(u64::MAX).min(10_240)));
+    let _ = rustix::process::setrlimit(
+        rustix::process::Resource::Nofile,
+        rustix::process::Rlimit { current, ..limit },
+    );
+    Ok(match app.block_on(app.selkie.run(&script[0], &script[1..]))? {
+        mlua::Value::Integer(status) => u8::try_from(status).unwrap_or(1),
+        returned => u8::from(returned == mlua::Value::Boolean(false)),
+    })
+}
+
+pub fn call(app: &App, tool: &str, json: &str) -> Outcome {
+    let json = if json == "-" { piped_input(app)? } else { json.into() };
+    let args = match serde_json::from_str(&json) {
+        Ok(args @ Value::Object(_)) => args,
+        Ok(_) => return Ok(usage("the arguments must be a JSON object")),
+        Err(error) => return Ok(usage(format!("the arguments are not valid JSON: {error}"))),
+    };
+    let result = app.block_on(async { Ok(app.selkie.call(tool, args).await) })?;
+    done(&result.output)?;
+    if result.success {
+        Ok(0)
+    } else {
+        Err(Error::new(result.error.unwrap_or_else(|| "the tool failed".into())))
+    }
+}
+
+pub fn daemon(app: &App, webhook: Option<u16>, common: &Common) -> Outcome {
+    let host = &app.selkie.host;
+    let lock = files::open_private(&host.agent.folders.data.join("daemon.lock"))?;
+    if lock.try_lock().is_err() {
+        fail!("a daemon is already running for {}", host.agent.folders.data.display());
+    }
+    let program = std::env::current_exe().context("cannot find the selkie program")?.display().to_string();
+    let model = common.model.iter().flat_map(|model| ["-m", model]);
+    let command: Vec<_> =
+        [&*program].into_iter().chain(model).chain(common.yes.then_some("--yes")).map(String::from).collect();
+    let options = crate::lua::json::record(app.selkie.lua(), &json!({ "webhook": webhook }))?;
+    host.call_module("selkie.daemon", "run", (Data(command), options)).map(|()| 0)
+}
+
+fn open(app: &App, cli: &Cli) -> Result<Session> {
+    let none_here = || Error::new("there is no earlier session in this folder");
+    let latest = cli.latest.then(|| app.selkie.host.agent.latest().ok_or_else(none_here)).transpose()?;
+    let options = SessionOptions {
+        name: cli.session.clone().or(latest),
+        skills: cli.skill.clone(),
+        ..Default::default()
+    };
+    app.block_on(app.selkie.session(options))
+}
+
+fn read_json(path: &Path) -> Result<Value> {
+    serde_json::from_str(&text::decode(&files::read(path, MAX_STDIN)?))
+        .context(format_args!("{}: not valid JSON", path.display()))
+}
+
+fn piped_input(app: &App) -> Result<String> {
+    let (stdin, null) = (rustix::fs::fstat(std::io::stdin().as_fd()), rustix::fs::stat("/dev/null"));
+    if std::io::stdin().is_terminal()
+        || stdin.is_ok_and(|stdin| null.is_ok_and(|null| stdin.st_rdev == null.st_rdev))
+    {
+        return Ok(String::new());
+    }
+    let read = || {
+        files::read_all(std::io::stdin(), MAX_STDIN)
+            .map_err(|error| Error::new(format!("standard input {error}")))
+    };
+    let text = text::decode(&app.block_on(unblock(read))?);
+    if text.contains('\0') {
+        fail!("standard input is not text; attach a picture with --image");
+    }
+    Ok(text)
+}

@@ -1,0 +1,138 @@
+//! Runs futures on the thread that owns the Lua state, with I/O on a tokio thread of its own.
+//!
+//! Because the I/O driver is elsewhere, the owning thread can block inside a future that it is
+//! polling. Lua needs that wherever it cannot yield.
+
+use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
+
+use async_executor::{LocalExecutor, Task};
+use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::sync::Notify;
+
+use crate::error::{Context, Error, Result};
+
+/// Blocked calls run other tasks on top of their own stack, but only this many deep.
+const MAX_NESTED_BLOCKS: u32 = 8;
+
+pub struct Executor {
+    tasks: LocalExecutor<'static>,
+    handle: Handle,
+    io: Option<Runtime>,
+    blocks: Cell<u32>,
+    /// Ends every wait that is under way.
+    pub interrupt: Arc<Notify>,
+}
+
+impl Executor {
+    pub fn new() -> Result<Self> {
+        let io = Builder::new_multi_thread()
+            .worker_threads(1)
+            .max_blocking_threads(64)
+            .thread_name("selkie-io")
+            .on_thread_start(block_sigpipe)
+            .enable_all()
+            .build()
+            .context("cannot start the I/O thread")?;
+        Ok(Self {
+            tasks: LocalExecutor::new(),
+            handle: io.handle().clone(),
+            io: Some(io),
+            blocks: Cell::new(0),
+            interrupt: Arc::default(),
+        })
+    }
+
+    pub fn io(&self) -> &Handle {
+        &self.handle
+    }
+
+    /// Starts a task that makes progress whenever something is being driven.
+    pub fn spawn<T: 'static>(&self, task: impl Future<Output = T> + 'static) -> Task<T> {
+        self.tasks.spawn(task)
+    }
+
+    /// Makes `work` awaitable from any executor. An interrupt ends it.
+    pub async fn drive<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.enter(self.tasks.run(work)).await
+    }
+
+    pub fn block_on<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let depth = self.blocks.replace(self.blocks.get() + 1);
+        let work = Box::pin(work);
+        let outcome = match depth < MAX_NESTED_BLOCKS {
+            true => futures_lite::future::block_on(self.drive(work)),
+            false => futures_lite::future::block_on(self.enter(work)),
+        };
+        self.blocks.set(depth);
+        outcome
+    }
+
+    /// Lets cancelled tasks drop what they hold.
+    pub fn settle(&self) {
+        let _inside = self.handle.enter();
+        while self.tasks.try_tick() {}
+    }
+
+    async fn enter<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let interrupted = self.interrupt.notified();
+        let interrupted = async {
+            interrupted.await;
+            Err(Error::Interrupted)
+        };
+        // A host's tokio task has a budget that a blocked call could never renew.
+        let mut work = pin!(tokio::task::unconstrained(futures_lite::future::or(interrupted, work)));
+        poll_fn(|context| {
+            let _inside = self.handle.enter();
+            work.as_mut().poll(context)
+        })
+        .await
+    }
+}
+
+impl Drop for Executor {
+    fn drop(&mut self) {
+        if let Some(io) = self.io.take() {
+            io.shutdown_background();
+        }
+    }
+}
+
+/// A write to a closed pipe must be an error on our threads, whatever the host does about SIGPIPE.
+fn block_sigpipe() {
+    // SAFETY: the set is initialised before use, and only this thread's mask changes.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        libc::sigemptyset(&mut set);
+        libc::sigaddset(&mut set, libc::SIGPIPE);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &set, std::ptr::null_mut());
+    }
+}
+
+/// Runs slow synchronous work off the Lua thread.
+pub async fn unblock<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.context("a background thread failed")?
+}
+
+/// Keeps `value` in `slot` while `work` is being polled, like a task-local variable.
+pub async fn scoped<V, T>(slot: &RefCell<V>, mut value: V, work: impl Future<Output = T>) -> T {
+    let mut work = pin!(work);
+    poll_fn(|context| {
+        std::mem::swap(&mut *slot.borrow_mut(), &mut value);
+        let progress = work.as_mut().poll(context);
+        std::mem::swap(&mut *slot.borrow_mut(), &mut value);
+        progress
+    })
+    .await
+}
+
+/// Runs a function when dropped, which is how a cancelled future tidies up.
+pub struct OnDrop<F: FnMut()>(pub F);
+
+impl<F: FnMut()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        (self.0)();
+    }
+}

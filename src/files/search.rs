@@ -1,0 +1,157 @@
+//! Finding files by name and lines by content. Both skip what git ignores, and secrets.
+
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use globset::{GlobBuilder, GlobMatcher};
+use grep_regex::RegexMatcherBuilder;
+use grep_searcher::{BinaryDetection, SearcherBuilder, sinks};
+use ignore::{WalkBuilder, WalkState};
+use serde::{Deserialize, Serialize};
+
+use super::secret::is_secret_name;
+use crate::error::{Context, Result};
+use crate::folders::Folders;
+
+const MAX_LINE: usize = 400;
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Options {
+    path: PathBuf,
+    glob: Option<String>,
+    ignore_case: bool,
+    limit: usize,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { path: ".".into(), glob: None, ignore_case: false, limit: 1000 }
+    }
+}
+
+#[derive(Serialize, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Match {
+    path: String,
+    line: u64,
+    text: String,
+}
+
+/// The first results in order of path, and how many there are in all.
+#[derive(Serialize)]
+pub struct Found<T> {
+    items: Vec<T>,
+    total: usize,
+}
+
+pub fn find(folders: &Folders, pattern: String, options: Options) -> Result<Found<String>> {
+    let options = Options { glob: Some(pattern), ..options };
+    walk(folders, &options, || |_: &Path, name: String| Found { items: vec![name], total: 1 })
+}
+
+pub fn grep(folders: &Folders, pattern: &str, options: &Options) -> Result<Found<Match>> {
+    let mut builder = RegexMatcherBuilder::new();
+    builder.case_insensitive(options.ignore_case).multi_line(true).crlf(true).line_terminator(Some(b'\n'));
+    let matcher = builder.build(pattern).context("the pattern is not a valid regular expression")?;
+    walk(folders, options, || {
+        let mut searcher = SearcherBuilder::new().binary_detection(BinaryDetection::quit(0)).build();
+        let matcher = matcher.clone();
+        move |path: &Path, name: String| {
+            let mut found = Found { items: Vec::new(), total: 0 };
+            let keep = sinks::Bytes(|line, bytes| {
+                found.total += 1;
+                if found.total <= options.limit {
+                    let text = crate::text::clip(String::from_utf8_lossy(bytes).trim_end(), MAX_LINE)
+                        .replace('\n', " ");
+                    found.items.push(Match { path: name.clone(), line, text });
+                }
+                Ok(true)
+            });
+            // A file that cannot be read has no matches, as one that has just been deleted has none.
+            let _ = searcher.search_path(&matcher, path, keep);
+            found
+        }
+    })
+}
+
+/// Visits files on all cores. Each thread gets a visitor of its own.
+fn walk<T: Ord + Send, V: FnMut(&Path, String) -> Found<T> + Send>(
+    folders: &Folders,
+    options: &Options,
+    visitor: impl Fn() -> V,
+) -> Result<Found<T>> {
+    let root = folders.resolve(&options.path);
+    root.metadata().at(&options.path)?;
+    let glob = options.glob.as_deref().map(Glob::new).transpose()?;
+    let all = Mutex::new(Found { items: Vec::new(), total: 0 });
+    let guarded = (folders.data.starts_with(&root)
+        || folders.home.starts_with(&root)
+        || root.starts_with(&folders.data))
+    .then(|| folders.clone());
+    let mut builder = WalkBuilder::new(&root);
+    builder.hidden(false).require_git(false).filter_entry(move |entry| {
+        let private = guarded.as_ref().is_some_and(|folders| folders.is_private(entry.path()));
+        entry.file_name() != ".git" && !is_secret_name(entry.file_name()) && !private
+    });
+    builder.build_parallel().run(|| {
+        let (mut visit, all, glob, root) = (visitor(), &all, &glob, &root);
+        Box::new(move |entry| {
+            let Some(entry) = entry.ok().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()))
+            else {
+                return WalkState::Continue;
+            };
+            let path = entry.path();
+            if glob.as_ref().is_none_or(|glob| glob.matches(path, root)) {
+                let found = visit(path, folders.short(path).to_string_lossy().into_owned());
+                if found.total > 0 {
+                    all.lock().expect("no visitor panics under the lock").add(found, options.limit);
+                }
+            }
+            WalkState::Continue
+        })
+    });
+    let mut all = all.into_inner().expect("no visitor panics under the lock");
+    all.trim(options.limit);
+    Ok(all)
+}
+
+impl<T: Ord> Found<T> {
+    fn add(&mut self, more: Self, limit: usize) {
+        self.total += more.total;
+        self.items.extend(more.items);
+        if self.items.len() > limit.saturating_mul(4) {
+            self.trim(limit);
+        }
+    }
+
+    fn trim(&mut self, limit: usize) {
+        self.items.sort();
+        self.items.truncate(limit);
+    }
+}
+
+/// A glob as in .gitignore: without a slash it matches a name at any depth.
+pub struct Glob {
+    matcher: GlobMatcher,
+    anchored: bool,
+}
+
+impl Glob {
+    pub fn new(pattern: &str) -> Result<Self> {
+        let glob = GlobBuilder::new(pattern.trim_start_matches("./")).literal_separator(true).build();
+        Ok(Self {
+            matcher: glob.context("not a valid glob")?.compile_matcher(),
+            anchored: pattern.contains('/'),
+        })
+    }
+
+    pub fn matches(&self, path: &Path, root: &Path) -> bool {
+        match self.anchored {
+            true => {
+                path.strip_prefix(root).is_ok_and(|rest| self.matcher.is_match(rest))
+                    || self.matcher.is_match(path)
+            }
+            false => path.file_name().is_some_and(|name| self.matcher.is_match(name)),
+        }
+    }
+}

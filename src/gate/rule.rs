@@ -1,0 +1,146 @@
+//! The allow, ask and block rules of `selkie.rule`.
+
+use std::cell::OnceCell;
+use std::path::Path;
+
+use serde::Deserialize;
+
+use super::Grant;
+use super::concern::Subjects;
+use super::shell;
+use crate::capability::Regex;
+use crate::error::{Result, fail};
+use crate::files::search::Glob;
+use crate::folders::Folders;
+use crate::process::sandbox::Access;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Allow,
+    Ask,
+    Block,
+}
+
+/// It applies where all of its fields match.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rule {
+    pub action: Action,
+    pub reason: Option<String>,
+    tool: Option<String>,
+    command: Option<String>,
+    path: Option<String>,
+    host: Option<String>,
+    pattern: Option<String>,
+    /// The most access that an allowed command gets.
+    access: Option<Access>,
+    #[serde(skip)]
+    regex: OnceCell<Option<Regex>>,
+    #[serde(skip)]
+    glob: Option<Glob>,
+}
+
+impl Rule {
+    /// Checks what can be wrong in a rule. One that is not checked compiles its pattern only when it is needed.
+    pub fn checked(mut self, folders: &Folders) -> Result<Self> {
+        let subjects = [&self.command, &self.path, &self.host].into_iter().flatten().count();
+        if subjects > 1 || subjects == 0 && self.tool.is_none() && self.pattern.is_none() {
+            fail!("a rule needs a tool, a pattern, or one of command, path and host");
+        }
+        if self.command.as_ref().is_some_and(|command| command.trim().is_empty()) {
+            fail!("command is empty");
+        }
+        self.regex = self.pattern.as_deref().map(Regex::new).transpose()?.into();
+        let expand = |path: &String| match path.strip_prefix("~/") {
+            Some(rest) => Glob::new(&format!("{}/{rest}", globset::escape(&folders.home.to_string_lossy()))),
+            None => Glob::new(path),
+        };
+        self.glob = self.path.as_ref().map(expand).transpose()?;
+        Ok(self)
+    }
+
+    /// Whether an ask or block rule applies. These look everywhere: `git push` is also `sudo git -C x push`.
+    pub fn catches(&self, call: &Subjects, folders: &Folders) -> bool {
+        self.has_tool(call)
+            && match (&self.command, &self.path, &self.host) {
+                (Some(command), ..) => call.all_commands().any(|words| {
+                    let mut wanted = command.split_whitespace();
+                    let (name, mut rest) = (shell::program(&words[0]), words[1..].iter());
+                    let is_named = |first| {
+                        name.strip_prefix(shell::program(first))
+                            .is_some_and(|end| end.is_empty() || end.starts_with('.'))
+                    };
+                    wanted.next().is_some_and(is_named)
+                        && wanted.all(|word| rest.any(|given| given == word))
+                        && self.has_pattern(&words.join(" "))
+                }),
+                (_, Some(_), _) => {
+                    call.paths.iter().any(|path| self.has_path(path, folders)) && self.has_text(call)
+                }
+                (_, _, Some(_)) => call.hosts.iter().any(|host| self.has_host(host)) && self.has_text(call),
+                _ => self.has_text(call),
+            }
+    }
+
+    /// Whether an allow rule gives what is `needed`. These match only from the start of a command.
+    pub fn allows(&self, call: &Subjects, needed: Option<&Grant>, folders: &Folders) -> bool {
+        self.has_tool(call)
+            && match (needed, &self.command, &self.path, &self.host) {
+                (Some(Grant::Command { words, access }), Some(command), ..) => {
+                    let prefix: Vec<_> = command.split_whitespace().map(String::from).collect();
+                    words.starts_with(&prefix)
+                        && *access <= self.access.unwrap_or(Access::Write)
+                        && self.has_pattern(&words.join(" "))
+                }
+                (
+                    Some(Grant::Read { path } | Grant::Write { path } | Grant::Secret { path, .. }),
+                    _,
+                    Some(_),
+                    _,
+                ) => self.has_path(path, folders) && self.has_text(call),
+                (Some(Grant::Host { host }), _, _, Some(_)) => self.has_host(host) && self.has_text(call),
+                // A name can be pointed anywhere, so a private address needs a rule without a wildcard.
+                (Some(Grant::PrivateAddress { host }), _, _, Some(named)) => {
+                    !named.contains('*') && self.has_host(host)
+                }
+                (Some(Grant::Secret { .. } | Grant::PrivateAddress { .. } | Grant::Pattern { .. }), ..) => {
+                    false
+                }
+                (_, None, None, None) => self.has_text(call),
+                _ => false,
+            }
+    }
+
+    fn has_tool(&self, call: &Subjects) -> bool {
+        self.tool.as_ref().is_none_or(|tool| match tool.strip_suffix('*') {
+            Some(start) => call.tool.name().starts_with(start),
+            None => call.tool.name() == tool,
+        })
+    }
+
+    fn has_path(&self, path: &Path, folders: &Folders) -> bool {
+        self.glob
+            .as_ref()
+            .is_some_and(|glob| path.ancestors().any(|path| glob.matches(path, &folders.workspace)))
+    }
+
+    /// `origin` is `host:port`. A rule without a port is for every port, and `*.` stands for subdomains.
+    fn has_host(&self, origin: &str) -> bool {
+        let (wanted, name) =
+            (self.host.as_deref().unwrap_or_default(), origin.rsplit_once(':').map_or(origin, |o| o.0));
+        [origin, name].iter().any(|given| match wanted.strip_prefix('*') {
+            Some(end) => given.ends_with(&end.to_lowercase()),
+            None => given.eq_ignore_ascii_case(wanted),
+        })
+    }
+
+    fn has_text(&self, call: &Subjects) -> bool {
+        self.pattern.is_none() || call.texts().iter().any(|text| self.has_pattern(text))
+    }
+
+    fn has_pattern(&self, text: &str) -> bool {
+        let regex = self.regex.get_or_init(|| Regex::new(self.pattern.as_ref()?).ok());
+        regex.as_ref().is_none_or(|regex| regex.matches(text))
+    }
+}

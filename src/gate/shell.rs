@@ -1,0 +1,138 @@
+//! Takes a shell command apart, so that every part of it can be judged.
+
+use tree_sitter::{Node, Parser};
+
+const MAX_COMMAND: usize = 128 << 10;
+const MAX_NESTING: usize = 8;
+/// Programs that run their arguments as a command.
+pub const WRAPPERS: &str = "sudo doas env nice ionice nohup time timeout stdbuf setsid command builtin exec xargs find \
+    watch flock chroot busybox strace parallel";
+pub const SHELLS: &str = "sh bash dash zsh ksh fish su eval";
+/// Syntax that does no more than run the commands in it.
+const PLAIN: &str = "program list pipeline subshell negated_command redirected_statement command command_name word number \
+    string string_content raw_string concatenation comment command_substitution simple_expansion variable_name \
+    file_redirect file_descriptor";
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Script {
+    /// The simple commands that it runs, as words without their quotes.
+    pub commands: Vec<Vec<String>>,
+    /// The commands that those may run in turn, such as what follows `sudo` or `sh -c`.
+    pub wrapped: Vec<Vec<String>>,
+    /// The targets of redirections.
+    pub files: Vec<String>,
+    /// Whether it does more than run `commands`: it redirects to a file, sets a variable or defines something.
+    pub does_more: bool,
+    /// Whether what it runs cannot be told.
+    pub unclear: bool,
+}
+
+pub fn is_among(word: &str, list: &str) -> bool {
+    list.split(' ').any(|listed| listed == word)
+}
+
+/// The name that a program goes by, without its folder.
+pub fn program(word: &str) -> &str {
+    word.rsplit('/').next().unwrap_or(word)
+}
+
+pub fn parse(source: &str) -> Script {
+    parse_nested(source, 0)
+}
+
+fn parse_nested(source: &str, depth: usize) -> Script {
+    let mut script = Script::default();
+    let mut parser = Parser::new();
+    let readable = source.len() <= MAX_COMMAND && depth <= MAX_NESTING;
+    let ready = readable && parser.set_language(&tree_sitter_bash::LANGUAGE.into()).is_ok();
+    // Bash joins continued lines before it reads words.
+    let (written, source) = (source, source.replace("\\\n", ""));
+    let Some(tree) = ready.then(|| parser.parse(&source, None)).flatten() else {
+        return Script { unclear: true, ..script };
+    };
+    // But not after a comment or an escaped backslash, where joining would hide the next command.
+    let hides = |line: &str| line.ends_with("\\\\") || line.ends_with('\\') && line.contains('#');
+    script.unclear = tree.root_node().has_error() || written.lines().any(hides);
+    let mut nodes = vec![tree.root_node()];
+    while let Some(node) = nodes.pop() {
+        script.visit(node, &source);
+        let first = nodes.len();
+        nodes.extend(node.named_children(&mut node.walk()));
+        nodes[first..].reverse();
+    }
+    for words in script.commands.clone() {
+        script.unwrap(&words, depth);
+    }
+    script
+}
+
+impl Script {
+    fn visit(&mut self, node: Node, source: &str) {
+        let text = source.get(node.byte_range()).unwrap_or_default();
+        let field = |name| node.children_by_field_name(name, &mut node.walk()).collect::<Vec<_>>();
+        self.does_more |= !is_among(node.kind(), PLAIN);
+        match node.kind() {
+            "command" => {
+                let words = field("name").into_iter().chain(field("argument"));
+                let words: Vec<_> =
+                    words.map(|word| unquote(source.get(word.byte_range()).unwrap_or_default())).collect();
+                let computed = |name: &String| name != "[" && name.contains(['$', '`', '*', '?', '[', '{']);
+                self.unclear |= words.first().is_none_or(computed);
+                self.commands.extend(Some(words).filter(|words| !words.is_empty()));
+            }
+            "file_redirect" => {
+                let targets = field("destination");
+                // The parser takes the words after a target for more targets, though they are arguments.
+                self.unclear |= targets.len() > 1;
+                for target in
+                    targets.into_iter().filter(|target| target.kind() != "number" || !text.contains(">&"))
+                {
+                    let file = unquote(source.get(target.byte_range()).unwrap_or_default());
+                    self.does_more |= file != "/dev/null";
+                    self.files.push(file);
+                }
+            }
+            // The parser does not look for backquotes in a here-document that is open to them.
+            "heredoc_redirect" => {
+                let quoted = text.lines().next().is_some_and(|line| line.contains(['\'', '"', '\\']));
+                self.unclear |= !quoted && text.contains('`');
+            }
+            "word" => self.unclear |= text.replace("\\`", "").contains('`') || text.contains('\r'),
+            _ => {}
+        }
+    }
+
+    fn unwrap(&mut self, words: &[String], depth: usize) {
+        let starts = if is_among(program(&words[0]), WRAPPERS) { words.len().min(64) } else { 1 };
+        for start in 0..starts {
+            let (name, arguments) = (program(&words[start]), &words[start + 1..]);
+            if start > 0 {
+                self.wrapped.push(words[start..].to_vec());
+            }
+            let after_c =
+                arguments.iter().skip_while(|word| !(word.starts_with('-') && word.ends_with('c'))).nth(1);
+            let inner = if name == "eval" { Some(arguments.join(" ")) } else { after_c.cloned() };
+            if let Some(inner) = inner.filter(|_| is_among(name, SHELLS)) {
+                let inner = parse_nested(&inner, depth + 1);
+                self.wrapped.extend(inner.commands.into_iter().chain(inner.wrapped));
+                self.files.extend(inner.files);
+                self.unclear |= inner.unclear;
+                return;
+            }
+        }
+    }
+}
+
+/// A word as the program gets it, but for expansions, which stay as they are written.
+fn unquote(word: &str) -> String {
+    let (mut text, mut quote, mut chars) = (String::new(), None, word.chars());
+    while let Some(c) = chars.next() {
+        match (quote, c) {
+            (None, '\'' | '"') => quote = Some(c),
+            (Some(open), _) if open == c => quote = None,
+            (None | Some('"'), '\\') => text.extend(chars.next()),
+            _ => text.push(c),
+        }
+    }
+    text
+}

@@ -1,0 +1,166 @@
+//! `selkie.mcp`: connections to MCP servers, on rmcp. lua/selkie/mcp.lua makes capabilities of them.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use mlua::{Function, Table};
+use rmcp::service::{NotificationContext, RunningService};
+use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::async_rw::AsyncRwTransport;
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::{ClientHandler, RoleClient, ServiceExt};
+use serde::Deserialize;
+use serde_json::json;
+use tokio::sync::Notify;
+
+use crate::error::{Context, Error, Result};
+use crate::lua::Host;
+use crate::lua::bind::{Args, Module};
+use crate::lua::json::Data;
+use crate::process::output::Output;
+use crate::process::sandbox::Access;
+use crate::process::{self, Group};
+
+const TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_MESSAGE: usize = 64 << 20;
+/// What is kept of a server's standard error, to explain its death.
+const LAST_WORDS: usize = 1000;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Server {
+    url: Option<String>,
+    headers: BTreeMap<String, String>,
+    env: BTreeMap<String, String>,
+    cwd: Option<std::path::PathBuf>,
+}
+
+#[derive(Clone, Default)]
+struct Client {
+    changed: Arc<Notify>,
+    stale: Arc<AtomicBool>,
+}
+
+impl ClientHandler for Client {
+    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
+        self.stale.store(true, Ordering::Relaxed);
+        self.changed.notify_one();
+    }
+
+    fn get_info(&self) -> rmcp::model::ClientConfig {
+        let mut info = rmcp::model::ClientConfig::default();
+        info.client_info = rmcp::model::Implementation::new("selkie", env!("CARGO_PKG_VERSION"));
+        info
+    }
+}
+
+struct Connection {
+    service: RunningService<RoleClient, Client>,
+    timeout: Duration,
+    stderr: Arc<Mutex<Output>>,
+    on_change: Option<Function>,
+    _process: Option<Group>,
+}
+
+pub fn define(selkie: &Module) -> Result<()> {
+    selkie.module("mcp")?.waiting("connect", connect)?.deferred("selkie.mcp", &["add", "load"])?;
+    let class = selkie.class("connection")?;
+    class.waiting("tools", async |_, mut args| {
+        let connection = this(&mut args)?;
+        within(connection.timeout, &connection.stderr, connection.service.list_all_tools()).await.map(Data)
+    })?;
+    class.waiting("call", async |host, mut args| {
+        let (connection, name, arguments) =
+            (this(&mut args)?, args.take::<String>("name")?, args.json("args")?);
+        let params =
+            serde_json::from_value(json!({ "name": name, "arguments": arguments })).context("args")?;
+        host.agent.note_change();
+        let result =
+            within(connection.timeout, &connection.stderr, connection.service.call_tool(params)).await;
+        connection.catch_up(&host).await;
+        result.map(Data)
+    })?;
+    class.function("closed", |_, mut args| {
+        let connection = this(&mut args)?;
+        Ok(connection.service.is_closed() || connection.service.is_transport_closed())
+    })?;
+    Ok(())
+}
+
+fn this(args: &mut Args) -> Result<Rc<Connection>> {
+    args.this()
+}
+
+async fn connect(host: Rc<Host>, mut args: Args) -> Result<Table> {
+    let fields = args.options("server")?;
+    let (argv, on_change) = (fields.list::<String>("argv")?, fields.take("on_change")?);
+    let timeout = fields.seconds("timeout")?.unwrap_or(TIMEOUT);
+    let Server { url, headers, env, cwd } = fields.rest()?;
+    let (agent, client, stderr) =
+        (&host.agent, Client::default(), Arc::new(Mutex::new(Output::new(LAST_WORDS))));
+    let (service, process) = if let Some(url) = url {
+        let headers = crate::http::headers(&headers)?
+            .iter()
+            .map(|(name, value)| (name.clone(), value.clone()))
+            .collect();
+        let config = StreamableHttpClientTransportConfig::with_uri(url).custom_headers(headers);
+        let transport = StreamableHttpClientTransport::with_client(agent.http.client(false)?, config);
+        (within(timeout, &stderr, client.clone().serve(transport)).await?, None)
+    } else {
+        // A server is someone else's program, so it gets only the keys that it is given.
+        let keyless = agent.sandbox.confine(Access::Full, &agent.folders, &agent.library(), &[])?;
+        let options = process::Options { env, cwd: cwd.unwrap_or_default(), ..Default::default() };
+        let mut command = options.command(&argv, &agent.folders, Some(&keyless))?;
+        let (input, output, errors) = (process::outgoing()?, process::incoming()?, process::incoming()?);
+        command.stdin(input.0).stdout(output.1).stderr(errors.1);
+        let (group, kept) = (agent.processes.spawn(command, None)?, stderr.clone());
+        let keep = move |bytes: &[u8]| kept.lock().into_iter().for_each(|mut kept| kept.push(bytes));
+        tokio::spawn(process::pump(Some(errors.0), group.ended(), keep));
+        let transport = AsyncRwTransport::new_client(output.0, input.1).with_max_line_length(MAX_MESSAGE);
+        (within(timeout, &stderr, client.clone().serve(transport)).await?, Some(group))
+    };
+    let connection = Rc::new(Connection { service, timeout, stderr, on_change, _process: process });
+    let (watched, owner) = (Rc::downgrade(&connection), host.clone());
+    host.spawn(async move {
+        loop {
+            client.changed.notified().await;
+            let Some(connection) = watched.upgrade() else { break };
+            connection.catch_up(&owner).await;
+        }
+    });
+    host.object("connection", connection)
+}
+
+impl Connection {
+    /// Tells Lua if the list of tools has changed. A call does so before it returns, so the next request knows.
+    async fn catch_up(&self, host: &Host) {
+        if let Some(on_change) = &self.on_change
+            && self.service.service().stale.swap(false, Ordering::Relaxed)
+            && let Err(error) = host.call::<()>(on_change, ()).await
+        {
+            host.agent.events.warn(error);
+        }
+    }
+}
+
+async fn within<T, E: std::error::Error + 'static>(
+    timeout: Duration,
+    stderr: &Mutex<Output>,
+    request: impl Future<Output = Result<T, E>>,
+) -> Result<T> {
+    let reason = match tokio::time::timeout(timeout, request).await {
+        Ok(Ok(answer)) => return Ok(answer),
+        Ok(Err(error)) => Error::root_cause(&error),
+        Err(_) => return Err(Error::new(format!("timed out after {} s", timeout.as_secs_f64()))),
+    };
+    // A dying server's last words may be a moment behind its closed pipe.
+    tokio::time::sleep(Duration::from_millis(20)).await;
+    let said = stderr.lock().map(|kept| kept.since(0, true).0).unwrap_or_default();
+    Err(Error::new(match String::from_utf8_lossy(&said).trim() {
+        "" => reason,
+        said => format!("{reason}; the server's last words: {said}"),
+    }))
+}

@@ -1,0 +1,73 @@
+//! `selkie.skills`.
+
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use mlua::{Lua, Table};
+
+use crate::error::Result;
+use crate::lua::Host;
+use crate::lua::bind::{Args, Module};
+use crate::lua::json::{self, Data};
+use crate::skill::install::Source;
+use crate::skill::{Origin, Skill, trust};
+
+pub fn define(selkie: &Module) -> Result<()> {
+    let skills = selkie.module("skills")?;
+    skills.function("list", |host, args| list(&args.lua, host.agent.library().skills.values()))?;
+    skills.function("search", |host, mut args| {
+        let (query, limit): (String, Option<usize>) = (args.take("query")?, args.take("limit")?);
+        list(&args.lua, host.agent.library().search(&query, limit.unwrap_or(10)))
+    })?;
+    skills.function("triggered", |host, mut args| {
+        let text: String = args.take("text")?;
+        list(&args.lua, host.agent.library().triggered(&text))
+    })?;
+    skills.function("read", |host, mut args| {
+        host.agent.library().get(&args.take::<String>("name")?)?.activation_text(&host.agent.folders.cache())
+    })?;
+    skills.function("generation", |host, _| Ok(host.agent.generation.get()))?;
+    skills.waiting("check", async |host, mut args| {
+        let path = host.agent.folders.resolve(args.take::<PathBuf>("path")?);
+        host.check(&path).await.map(Data)
+    })?;
+    skills.waiting("install", install)?.function("files", |host, mut args| {
+        let skills = source(host, &mut args)?.skills()?.into_iter().flatten();
+        let mut files: Vec<_> =
+            skills.flat_map(|skill| trust::skill_code(&skill).into_iter().chain([skill.path])).collect();
+        files.sort();
+        files.dedup();
+        Ok(files)
+    })?;
+    Ok(())
+}
+
+fn list<'a>(lua: &Lua, skills: impl IntoIterator<Item = &'a Rc<Skill>>) -> Result<Table> {
+    let entry = |skill: &Rc<Skill>| {
+        let table = lua.create_table_from([
+            ("name", &*skill.name),
+            ("description", &skill.description),
+            ("path", &skill.path.to_string_lossy()),
+        ])?;
+        table.raw_set("builtin", skill.origin == Origin::Builtin).map(|()| table)
+    };
+    let list = lua.create_sequence_from(skills.into_iter().map(entry).collect::<mlua::Result<Vec<_>>>()?)?;
+    list.set_metatable(Some(json::array_mark(lua)?))?;
+    Ok(list)
+}
+
+fn source(host: &Host, args: &mut Args) -> Result<Source> {
+    Ok(Source::folder(&host.agent.folders.resolve(args.take::<PathBuf>("path")?)))
+}
+
+async fn install(host: Rc<Host>, mut args: Args) -> Result<Vec<String>> {
+    let source = source(&host, &mut args)?;
+    host.agent.note_change();
+    let mut names = Vec::new();
+    for skill in source.skills()?.into_iter().collect::<Result<Vec<_>>>()? {
+        source.install(&skill, &host.agent.folders)?;
+        names.push(skill.name);
+    }
+    host.reload().await;
+    Ok(names)
+}

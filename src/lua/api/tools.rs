@@ -1,0 +1,117 @@
+//! `selkie.tool`, `selkie.capability` and `selkie.call`.
+
+use std::rc::Rc;
+
+use mlua::{Function, Table, Value};
+use serde_json::json;
+
+use super::call;
+use crate::agent::Dispatch;
+use crate::capability::{Caller, Capability, Declaration, Handler, Lister, Preview, Tool, ToolResult, Tools};
+use crate::error::{Context, Error, Result};
+use crate::lua::Host;
+use crate::lua::bind::{Args, Module};
+use crate::lua::json::{self, Data};
+use crate::lua::vm::Callback;
+use crate::session::Session;
+use crate::skill::{Origin, Skill};
+
+pub fn define(selkie: &Module) -> Result<()> {
+    selkie.function("tool", |host, mut args| {
+        let table = args.take("tool")?;
+        host.agent.add_tool(tool(host, &args, table, None)?)
+    })?;
+    selkie.function("capability", capability)?.function("capabilities", capabilities)?;
+    selkie.waiting("call", |host, args| {
+        let session = host.agent.current_call().and_then(|call| call.session.clone());
+        dispatch(host, args, session)
+    })?;
+    Ok(())
+}
+
+pub async fn dispatch(
+    host: Rc<Host>,
+    mut args: Args,
+    session: Option<Rc<Session>>,
+) -> Result<Data<ToolResult>> {
+    let (name, arguments) = (args.take("name")?, args.json("args")?);
+    let arguments = match arguments {
+        serde_json::Value::Null => json!({}),
+        serde_json::Value::Object(_) => arguments,
+        _ => return Err(args.bad("args", "expected a table of named arguments")),
+    };
+    Ok(Data(host.agent.dispatch(Dispatch::new(name, arguments, session, Caller::Script)).await))
+}
+
+fn tool(host: &Rc<Host>, args: &Args, table: Table, capability: Option<&str>) -> Result<Rc<Tool>> {
+    let fields = args.fields("tool", Some(table))?;
+    let (name, description): (String, String) = (fields.take("name")?, fields.take("description")?);
+    let (run, parameters) = (Callback::new(host, fields.take("run")?), fields.schema("parameters")?);
+    let preview = fields.take::<Option<Function>>("preview")?.map(|preview| Callback::new(host, preview));
+    let mut declared = json!({ "name": name, "description": description, "parameters": parameters });
+    for key in ["effects", "idempotent"] {
+        declared[key] = json::from_lua(&args.lua, &fields.take(key)?)?;
+    }
+    fields.done()?;
+    let declared =
+        Declaration::parse(&declared, &json!(null)).map_err(|problem| args.bad("tool", problem))?;
+    let run: Handler = Rc::new(move |call| {
+        run.call(|host, lua| Ok((json::to_lua(lua, &call.args)?, call::object(host, &call)?)), call::result)
+    });
+    let preview = preview.map(|preview| {
+        Rc::new(move |args| preview.call(|_, _| Ok(Data(args)), |_, text| Ok(text))) as Preview
+    });
+    Ok(Tool::new(declared, capability.unwrap_or(&name), run, preview))
+}
+
+/// Returns a function that has the tools listed again.
+fn capability(host: &Rc<Host>, mut args: Args) -> Result<Function> {
+    let fields = args.options("capability")?;
+    let (name, description): (String, String) = (fields.take("name")?, fields.take("description")?);
+    let (instructions, visible): (Option<String>, bool) =
+        (fields.take("instructions")?, fields.take("visible")?);
+    let tools: Value = fields.take("tools")?;
+    fields.done()?;
+
+    let (lua, owner, weak) = (args.lua.clone(), name.clone(), Rc::downgrade(host));
+    let convert = move |lua: &mlua::Lua, tables: Vec<Table>| -> Result<Tools> {
+        let (host, args) = (weak.upgrade().ok_or(Error::Interrupted)?, Args::of("selkie.capability", lua));
+        tables.into_iter().map(|table| tool(&host, &args, table, Some(&owner))).collect()
+    };
+    let capability = match tools {
+        Value::Function(list) => {
+            let (list, what) = (Callback::new(host, list), format!("capability {name:?}"));
+            let lister: Lister = Box::new(move || {
+                let (listed, what) = (list.call(|_, _| Ok(()), convert.clone()), what.clone());
+                Box::pin(async move { listed.await.context(what) })
+            });
+            Capability::listed(&name, visible, lister)
+        }
+        Value::Table(tables) => {
+            let tools = convert(&lua, tables.sequence_values().collect::<mlua::Result<_>>()?)?;
+            Capability::declared(&name, visible, None, move || Ok(tools))
+        }
+        _ => return Err(args.bad("tools", "expected a list of tools, or a function that returns one")),
+    };
+    let text = format!(
+        "---\n{}\n---\n{}",
+        json!({ "name": name, "description": description }),
+        instructions.unwrap_or_default()
+    );
+    let skill =
+        (!visible).then(|| Skill::new(text.into(), format!("lua:{name}").into(), Origin::Lua)).transpose()?;
+    host.agent.register(capability.clone(), skill)?;
+    Ok(lua.create_function(move |_, ()| {
+        capability.forget();
+        Ok(())
+    })?)
+}
+
+fn capabilities(host: &Rc<Host>, _: Args) -> Result<Data<Vec<serde_json::Value>>> {
+    let describe = |capability: &Rc<Capability>| {
+        let tools = capability.known().unwrap_or_default();
+        let specs: Vec<_> = tools.iter().map(|tool| &tool.declared.spec).collect();
+        json!({ "name": capability.name, "visible": capability.visible, "tools": specs })
+    };
+    Ok(Data(host.agent.capabilities().0.values().map(describe).collect()))
+}

@@ -1,0 +1,108 @@
+//! Functions of values alone: `selkie.json`, `selkie.text` and `selkie.time`.
+
+use std::rc::Rc;
+
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, civil};
+use mlua::{LuaString, Table, Value};
+
+use crate::error::{Context, Result};
+use crate::lua::bind::{Args, Module};
+use crate::lua::{Host, json};
+use crate::rank::Corpus;
+
+pub fn define(selkie: &Module) -> Result<()> {
+    define_json(selkie)?;
+    let text = selkie.module("text")?;
+    text.function("diff", |_, mut args| {
+        Ok(crate::files::diff(&lossy(&mut args, "old")?, &lossy(&mut args, "new")?))
+    })?;
+    text.function("clip", |_, mut args| {
+        Ok(crate::text::clip(&lossy(&mut args, "text")?, args.take("limit")?).into_owned())
+    })?;
+    text.function("digest", |_, mut args| {
+        Ok(crate::text::digest(&args.take::<LuaString>("text")?.as_bytes()))
+    })?;
+    text.function("rank", rank)?.waiting("markdown", markdown)?;
+    let time = selkie.module("time")?;
+    time.function("now", |_, _| Ok(seconds(Timestamp::now())))?
+        .function("parse", parse)?
+        .function("next", next)?;
+    Ok(())
+}
+
+fn define_json(selkie: &Module) -> Result<()> {
+    let module = selkie.module("json")?;
+    module.function("encode", |_, mut args| {
+        let value = args.json("value")?;
+        let pretty = args
+            .take::<Option<Table>>("options")
+            .ok()
+            .flatten()
+            .is_some_and(|o| o.get("pretty").unwrap_or(false));
+        Ok(if pretty { format!("{value:#}") } else { value.to_string() })
+    })?;
+    module.function("decode", |_, mut args| {
+        let text: LuaString = args.take("text")?;
+        json::decode(&args.lua, &text.as_bytes())
+    })?;
+    module.function("array", |_, mut args| {
+        let table = args.take::<Option<Table>>("items")?.map_or_else(|| args.lua.create_table(), Ok)?;
+        table.set_metatable(Some(json::array_mark(&args.lua)?))?;
+        Ok(table)
+    })?;
+    Ok(module.table.raw_set("null", Value::NULL)?)
+}
+
+fn lossy(args: &mut Args, name: &str) -> Result<String> {
+    Ok(args.take::<LuaString>(name)?.to_string_lossy())
+}
+
+fn rank(_: &Rc<Host>, mut args: Args) -> Result<Vec<usize>> {
+    let (query, texts) = (lossy(&mut args, "query")?, args.take::<Vec<mlua::BString>>("texts")?);
+    let texts: Vec<_> = texts.iter().map(|text| String::from_utf8_lossy(text)).collect();
+    let best = Corpus::new(texts.iter().map(|text| [&**text]), [1.0])
+        .search(&query, args.take::<Option<_>>("limit")?.unwrap_or(10));
+    Ok(best.into_iter().map(|index| index + 1).collect())
+}
+
+async fn markdown(_: Rc<Host>, mut args: Args) -> Result<String> {
+    let html = lossy(&mut args, "html")?;
+    let converter = || {
+        htmd::HtmlToMarkdown::builder()
+            .skip_tags(vec!["script", "style", "noscript", "svg", "template"])
+            .build()
+    };
+    crate::executor::unblock(move || converter().convert(html.as_str()).context("cannot read the HTML")).await
+}
+
+fn seconds(time: Timestamp) -> f64 {
+    time.as_duration().as_secs_f64()
+}
+
+fn zone(args: &mut Args) -> Result<TimeZone> {
+    let name: Option<String> = args.take("zone")?;
+    name.map_or_else(
+        || Ok(TimeZone::system()),
+        |name| TimeZone::get(&name).map_err(|error| args.bad("zone", error)),
+    )
+}
+
+fn parse(_: &Rc<Host>, mut args: Args) -> Result<f64> {
+    let (text, zone): (String, _) = (args.take("text")?, zone(&mut args)?);
+    let local =
+        || Ok::<_, jiff::Error>(text.parse::<civil::DateTime>()?.to_zoned_datetime(zone)?.timestamp());
+    let time = text.parse::<Timestamp>().or_else(|_| local());
+    time.map(seconds)
+        .map_err(|_| args.bad("text", format!("{text:?} is not a time such as 2030-01-31 09:00")))
+}
+
+fn next(_: &Rc<Host>, mut args: Args) -> Result<f64> {
+    let (expression, after): (String, f64) = (args.take("cron")?, args.take("after")?);
+    let cron: croner::Cron = expression.parse().map_err(|error| args.bad("cron", error))?;
+    let after = Timestamp::from_second(after as i64)
+        .map_err(|error| args.bad("after", error))?
+        .to_zoned_datetime(zone(&mut args)?);
+    let next = cron.find_next_occurrence(&after, false).map_err(|error| args.bad("cron", error))?;
+    Ok(seconds(next.timestamp()))
+}

@@ -1,0 +1,62 @@
+//! The finished items of a `selkie.map`, kept in the store until the whole map is done.
+
+use std::collections::HashMap;
+
+use mlua::{Function, Value};
+use serde_json::{Value as Json, json};
+
+use super::{Host, json};
+use crate::error::{Context, Result, fail};
+use crate::store;
+use crate::text::digest;
+
+pub struct Checkpoint<'a> {
+    host: &'a Host,
+    name: String,
+    space: String,
+    /// For each item, a digest of its place and content.
+    keys: Vec<String>,
+    results: HashMap<String, Json>,
+}
+
+impl<'a> Checkpoint<'a> {
+    /// A checkpoint belongs to its name, workspace, script text and model.
+    pub async fn open(host: &'a Host, name: String, function: &Function, items: &[Value]) -> Result<Self> {
+        let lua = host.lua()?;
+        let key = |(index, item)| {
+            let item = json::from_lua(&lua, item).context(format_args!("item {}", index + 1))?;
+            Ok(digest(format!("{index} {item}").as_bytes()))
+        };
+        let keys = items.iter().enumerate().map(key).collect::<Result<_>>()?;
+        // In a host program there is no script, so the function's own code stands for it.
+        let code = [host.script.borrow().as_slice(), &function.dump(true)].map(digest);
+        let owner = json!([name, host.agent.folders.workspace.to_string_lossy(), code, host.default_model()]);
+        let space = format!("checkpoint {}", digest(owner.to_string().as_bytes()));
+        let results = host.agent.store.list(store::key(&space, "")).await?.into_iter().collect();
+        if host.checkpoints.borrow().contains(&name) {
+            fail!("another map is using {name:?}");
+        }
+        host.checkpoints.borrow_mut().push(name.clone());
+        Ok(Self { host, name, space, keys, results })
+    }
+
+    /// Indexes count from 1.
+    pub fn result(&self, index: usize) -> Option<&Json> {
+        self.results.get(&self.keys[index - 1])
+    }
+
+    pub async fn keep(&self, index: usize, result: &Value) -> Result<()> {
+        let result = json::from_lua(&self.host.lua()?, result).context("the result cannot be kept")?;
+        self.host.agent.store.set(store::key(&self.space, &self.keys[index - 1]), &result).await
+    }
+
+    pub async fn clear(&self) -> Result<()> {
+        self.host.agent.store.clear(store::key(&self.space, "")).await
+    }
+}
+
+impl Drop for Checkpoint<'_> {
+    fn drop(&mut self) {
+        self.host.checkpoints.borrow_mut().retain(|name| *name != self.name);
+    }
+}

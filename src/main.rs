@@ -1,0 +1,5 @@
+//! The `selkie` command.
+
+fn main() -> std::process::ExitCode {
+    selkie::cli::main()
+}

@@ -1,0 +1,163 @@
+//! Sends a request, streams its reply, and tries again when that can help.
+
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use reqwest::header::{CONTENT_TYPE, HeaderMap};
+use reqwest::{Client, Response};
+use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+use tokio::time::{sleep, timeout};
+
+use super::sse::MAX_EVENT;
+use super::{Api, Assistant, Cause, Delta, Failure, Model, Stream};
+use crate::error::Error;
+use crate::executor::OnDrop;
+
+const MAX_RETRIES: u32 = 4;
+const MAX_RETRIES_UNREACHABLE: u32 = 2;
+const FIRST_DELAY: Duration = Duration::from_millis(400);
+const MAX_DELAY: Duration = Duration::from_secs(120);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
+/// How long a finished reply waits for the end of its response, which frees the connection for reuse.
+const CLOSING_TIME: Duration = Duration::from_millis(250);
+/// Deltas that arrive within this time are delivered as one.
+const PACE: Duration = Duration::from_millis(2);
+
+pub enum Progress {
+    Delta(Delta),
+    Retry { attempt: u32, delay: Duration, reason: String },
+}
+
+pub async fn complete(
+    client: &Client,
+    model: &Model,
+    body: Bytes,
+    mut report: impl AsyncFnMut(Progress),
+) -> Result<Assistant, Failure> {
+    let mut attempt = 0;
+    loop {
+        let Failure { cause, message } = match attempt_once(client, model, body.clone(), &mut report).await {
+            Ok(mut reply) => {
+                reply.model.clone_from(&model.id);
+                reply.usage.cost = reply.usage.cost.or(model.cost(&reply.usage));
+                return Ok(reply);
+            }
+            Err(failure) => failure,
+        };
+        let reason = format!("{}: {message}", model.id);
+        let backoff = (FIRST_DELAY * 2u32.pow(attempt)).mul_f64(1.0 - fastrand::f64() / 4.0);
+        let delay = match cause {
+            Cause::Unreachable if attempt < MAX_RETRIES_UNREACHABLE => backoff,
+            Cause::Passing(Some(asked)) if asked > MAX_DELAY => {
+                return Err(Failure::new(cause, format!("{reason} (it asks to wait {} s)", asked.as_secs())));
+            }
+            Cause::Passing(asked) if attempt < MAX_RETRIES => asked.unwrap_or(backoff),
+            _ => return Err(Failure::new(cause, reason)),
+        };
+        attempt += 1;
+        report(Progress::Retry { attempt, delay, reason }).await;
+        sleep(delay).await;
+    }
+}
+
+/// The exchange runs on the I/O thread, so that decoding does not wait for Lua or the terminal.
+async fn attempt_once(
+    client: &Client,
+    model: &Model,
+    body: Bytes,
+    report: &mut impl AsyncFnMut(Progress),
+) -> Result<Assistant, Failure> {
+    let request = client.post(model.url.clone()).headers(model.headers.clone()).body(body);
+    let idle = model.provider.idle_timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let (sender, mut deltas) = unbounded_channel();
+    let mut task = tokio::spawn(exchange(request, model.provider.api, idle.unwrap_or(IDLE_TIMEOUT), sender));
+    let abort = task.abort_handle();
+    let _abort = OnDrop(move || abort.abort());
+    let mut outcome = None;
+    while let Some(mut delta) = deltas.recv().await {
+        while let Ok(next) = deltas.try_recv() {
+            if let Some(other_kind) = delta.absorb(next) {
+                report(Progress::Delta(std::mem::replace(&mut delta, other_kind))).await;
+            }
+        }
+        report(Progress::Delta(delta)).await;
+        if outcome.is_none() {
+            outcome = timeout(PACE, &mut task).await.ok();
+        }
+    }
+    let outcome = match outcome {
+        Some(outcome) => outcome,
+        None => task.await,
+    };
+    outcome.unwrap_or_else(|error| Err(Failure::new(Cause::Other, error.to_string())))
+}
+
+async fn exchange(
+    request: reqwest::RequestBuilder,
+    api: Api,
+    idle: Duration,
+    deltas: UnboundedSender<Delta>,
+) -> Result<Assistant, Failure> {
+    let stalled = || Failure::passing(format!("the server sent nothing for {} s", idle.as_secs_f64()));
+    let mut response = timeout(idle, request.send()).await.map_err(|_| stalled())?.map_err(transport)?;
+    let mut emit = |delta| drop(deltas.send(delta));
+    let mut stream = Stream::new(api);
+    let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
+    let (status, is_page) = (response.status(), kind.starts_with("text/html"));
+    if !status.is_success() || is_page || kind.starts_with("application/json") {
+        let wait = retry_after(response.headers());
+        let body = timeout(idle, read_whole(&mut response)).await.map_err(|_| stalled())??;
+        return match (status.is_success(), is_page) {
+            (true, false) => stream.whole(&body, &mut emit),
+            (true, true) => {
+                Err(Failure::new(Cause::Other, "the server sent a web page (check the base URL)"))
+            }
+            (false, _) => Err(Failure::from_body(Some(status.as_u16()), &body, wait)),
+        };
+    }
+    loop {
+        let chunk = match response.chunk().now_or_never() {
+            Some(chunk) => Ok(chunk),
+            None => timeout(if stream.ended() { CLOSING_TIME } else { idle }, response.chunk()).await,
+        };
+        match chunk {
+            Ok(Ok(Some(bytes))) => stream.feed(&bytes, &mut emit)?,
+            Ok(Err(error)) if !stream.ended() => return Err(transport(error)),
+            Err(_) if !stream.ended() => return Err(stalled()),
+            _ => return stream.finish(&mut emit),
+        }
+    }
+}
+
+async fn read_whole(response: &mut Response) -> Result<Vec<u8>, Failure> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(transport)? {
+        body.extend_from_slice(&chunk);
+        if body.len() > MAX_EVENT {
+            return Err(Failure::new(Cause::Other, "the response is larger than the limit of 16 MiB"));
+        }
+    }
+    Ok(body)
+}
+
+fn transport(error: reqwest::Error) -> Failure {
+    let reason = Error::root_cause(&error);
+    let origin = error.url().map(|url| url.origin().ascii_serialization()).unwrap_or_default();
+    match error.is_connect() {
+        true if reason.contains("certificate") => Failure::new(Cause::Other, format!("{origin}: {reason}")),
+        true => Failure::new(Cause::Unreachable, format!("cannot connect to {origin}: {reason}")),
+        false => Failure::passing(format!("the connection broke: {reason}")),
+    }
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = |name| headers.get(name)?.to_str().ok();
+    let number =
+        |name, scale: f64| Duration::try_from_secs_f64(text(name)?.parse::<f64>().ok()? * scale).ok();
+    let date = || {
+        let time = httpdate::parse_http_date(text("retry-after")?).ok()?;
+        Some(time.duration_since(SystemTime::now()).unwrap_or_default())
+    };
+    number("retry-after-ms", 0.001).or_else(|| number("retry-after", 1.0)).or_else(date)
+}

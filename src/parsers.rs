@@ -1,0 +1,40 @@
+//! The parsers that are Selkie's own, opened up for property tests and fuzzing. Not part of the API.
+
+use serde_json::{Value, json};
+
+use crate::model::{Api, Delta, Stream};
+use crate::skill::{Origin, Skill};
+
+/// The streamed text and the reply, or the failure, for a response that arrives in these pieces.
+pub fn stream<'a>(api: Api, pieces: impl IntoIterator<Item = &'a [u8]>) -> Result<(String, Value), String> {
+    let (mut stream, mut text) = (Stream::new(api), String::new());
+    let mut emit = |delta| {
+        if let Delta::Text(more) = delta {
+            text.push_str(&more);
+        }
+    };
+    let fed = pieces.into_iter().try_for_each(|piece| stream.feed(piece, &mut emit));
+    let reply = fed.and_then(|()| stream.finish(&mut emit)).map_err(|failure| failure.message)?;
+    Ok((text, json!(reply)))
+}
+
+/// A SKILL.md's name and description, after reading all else of it too.
+pub fn skill(bytes: &[u8]) -> crate::Result<(String, String)> {
+    let skill = Skill::new(crate::text::decode(bytes).into(), "folder/SKILL.md".into(), Origin::User)?;
+    let _ =
+        (crate::skill::lint::frontmatter(&skill), crate::capability::declared_by(&skill), skill.triggers());
+    Ok((skill.name, skill.description))
+}
+
+/// The commands that a shell script runs, directly or not, or `None` if that cannot be told.
+pub fn commands(source: &str) -> Option<Vec<Vec<String>>> {
+    let script = crate::gate::shell::parse(source);
+    (!script.unclear).then(|| [script.commands, script.wrapped].concat())
+}
+
+/// The history that a session's log resumes into.
+pub fn log(bytes: &[u8]) -> crate::Result<Vec<Value>> {
+    let contents = crate::session::log::read(bytes, "log".as_ref())?;
+    let state = crate::session::State::replay(contents.header.unwrap_or_default(), contents.records);
+    Ok(state.messages.iter().map(|message| message.outline()).collect())
+}

@@ -1,0 +1,153 @@
+//! A program whose output is collected while it runs.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use serde::Deserialize;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::unix::pipe;
+use tokio::sync::watch;
+
+use super::output::Output;
+use super::sandbox::{Confinement, Entrance};
+use super::{Group, Processes};
+use crate::error::{Context, Result, fail};
+use crate::folders::Folders;
+
+/// What is still read after a process has ended. A pipe holds no more, unless someone goes on writing.
+const MAX_LEFT_IN_PIPE: usize = 1 << 20;
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Options {
+    pub cwd: PathBuf,
+    pub env: BTreeMap<String, String>,
+    #[serde(skip)]
+    pub stdin: Option<Vec<u8>>,
+    /// Whether standard error goes into standard output.
+    pub merge: bool,
+    /// Bytes kept of each stream.
+    pub limit: usize,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { cwd: ".".into(), env: BTreeMap::new(), stdin: None, merge: false, limit: 64 << 20 }
+    }
+}
+
+pub struct Process {
+    pub group: Group,
+    pub progress: watch::Receiver<Progress>,
+}
+
+pub struct Progress {
+    pub stdout: Output,
+    pub stderr: Output,
+    /// Set when the process has ended and all its output is here.
+    pub status: Option<i32>,
+}
+
+impl Options {
+    pub fn command(
+        &self,
+        argv: &[String],
+        folders: &Folders,
+        confinement: Option<&Confinement>,
+    ) -> Result<Command> {
+        let Some((program, args)) = argv.split_first() else { fail!("the argument list is empty") };
+        let mut command =
+            confinement.map_or_else(|| Command::new(program), |confinement| confinement.command(program));
+        let cwd = folders.resolve(&self.cwd);
+        if !cwd.is_dir() {
+            fail!("cwd: {} is not a folder", cwd.display());
+        }
+        command.args(args).env("PWD", &cwd).current_dir(cwd).envs(&self.env);
+        Ok(command)
+    }
+}
+
+impl Processes {
+    pub fn start(
+        &self,
+        mut command: Command,
+        options: Options,
+        entrance: Option<Entrance>,
+    ) -> Result<Process> {
+        let (stdout, writer) = incoming()?;
+        let (stderr, error_writer) = match options.merge {
+            true => (None, writer.try_clone().context("cannot make a pipe")?),
+            false => incoming().map(|(reader, writer)| (Some(reader), writer))?,
+        };
+        command.stdout(writer).stderr(error_writer).stdin(Stdio::null());
+        if let Some(input) = options.stdin {
+            let (reader, mut writer) = outgoing()?;
+            command.stdin(reader);
+            tokio::spawn(async move { writer.write_all(&input).await });
+        }
+        let group = self.spawn(command, entrance)?;
+
+        let output = || Output::new(options.limit);
+        let (report, progress) =
+            watch::channel(Progress { stdout: output(), stderr: output(), status: None });
+        let ended = [group.ended(), group.ended()];
+        tokio::spawn(async move {
+            let [first, second] = ended;
+            let (status, _) = tokio::join!(
+                pump(Some(stdout), first, |bytes| report.send_modify(|progress| progress.stdout.push(bytes))),
+                pump(stderr, second, |bytes| report.send_modify(|progress| progress.stderr.push(bytes))),
+            );
+            report.send_modify(|progress| progress.status = Some(status));
+        });
+        Ok(Process { group, progress })
+    }
+}
+
+impl Process {
+    pub async fn wait(&self) -> i32 {
+        let mut progress = self.progress.clone();
+        progress
+            .wait_for(|progress| progress.status.is_some())
+            .await
+            .ok()
+            .and_then(|p| p.status)
+            .unwrap_or(-1)
+    }
+}
+
+/// A pipe from a child.
+pub fn incoming() -> Result<(pipe::Receiver, std::io::PipeWriter)> {
+    let (reader, writer) = std::io::pipe().context("cannot make a pipe")?;
+    Ok((pipe::Receiver::from_owned_fd(reader.into()).context("cannot make a pipe")?, writer))
+}
+
+/// A pipe to a child.
+pub fn outgoing() -> Result<(std::io::PipeReader, pipe::Sender)> {
+    let (reader, writer) = std::io::pipe().context("cannot make a pipe")?;
+    Ok((reader, pipe::Sender::from_owned_fd(writer.into()).context("cannot make a pipe")?))
+}
+
+/// Reads until the process has ended, and does not wait for a child of it that keeps the pipe open.
+pub async fn pump(
+    pipe: Option<pipe::Receiver>,
+    ended: impl Future<Output = i32>,
+    mut take: impl FnMut(&[u8]),
+) -> i32 {
+    let Some(mut pipe) = pipe else { return ended.await };
+    let mut buffer = Vec::with_capacity(1 << 16);
+    let reading = async {
+        while pipe.read_buf(&mut buffer).await.is_ok_and(|count| count > 0) {
+            take(&buffer);
+            buffer.clear();
+        }
+        std::future::pending().await
+    };
+    let status = futures_lite::future::or(ended, reading).await;
+    let (mut block, mut left) = ([0; 4096], MAX_LEFT_IN_PIPE);
+    while let (Ok(count @ 1..), 1..) = (rustix::io::read(&pipe, &mut block), left) {
+        take(&block[..count]);
+        left = left.saturating_sub(count);
+    }
+    status
+}

@@ -1,0 +1,115 @@
+//! Which paths a sandboxed command may use, on any platform.
+
+use std::path::{Path, PathBuf};
+
+use crate::folders::{Folders, PROJECT, SHARED_SKILLS};
+use crate::skill::{Library, Origin, trust};
+
+const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /etc /opt /proc /sys /nix /snap /gnu /run/current-system \
+    /home/linuxbrew /var/lib/dpkg /System /Library /Applications /private/var/db /private/var/select";
+const DEVICES: &str = "/dev/null /dev/zero /dev/full /dev/random /dev/urandom";
+/// In the home folder.
+const TOOLCHAINS: &str = ".cargo .rustup .nvm .volta .bun .deno .pyenv .rbenv .asdf .sdkman .ghcup .opam .luarocks \
+    .nix-profile .m2/repository go/bin go/pkg .local/bin .local/lib .local/share/mise .local/share/uv/python \
+    .local/share/uv/tools .local/share/pnpm .local/share/fnm miniconda3 miniforge3 .gitconfig .gitignore \
+    .gitignore_global .config/git";
+/// In the home folder, or absolute.
+const CREDENTIALS: &str = ".cargo/credentials .cargo/credentials.toml .config/git/credentials .luarocks/upload_config.lua \
+    /etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssl/private /etc/ssh /etc/environment";
+
+#[derive(PartialEq)]
+pub struct Policy {
+    /// Readable as they are.
+    pub system: Vec<PathBuf>,
+    /// Readable but for their secrets: the repository first, then skills.
+    pub trees: Vec<PathBuf>,
+    /// Not readable, even inside one of the above.
+    pub hidden: Vec<PathBuf>,
+    /// Not writable, even with write access.
+    pub protected: Vec<PathBuf>,
+    pub devices: Vec<PathBuf>,
+    pub temp: PathBuf,
+}
+
+impl Policy {
+    pub fn new(folders: &Folders, library: &Library, temp: PathBuf) -> Self {
+        let listed = |list: &'static str| list.split(' ').map(|path| folders.home.join(path));
+        let from_env = |name| std::env::var_os(name).map(PathBuf::from);
+        let on_path: Vec<_> = std::env::split_paths(&from_env("PATH").unwrap_or_default()).collect();
+        let homes =
+            ["CARGO_HOME", "RUSTUP_HOME", "PYENV_ROOT", "GOROOT", "JAVA_HOME", "VIRTUAL_ENV", "CONDA_PREFIX"];
+        let tools = listed(TOOLCHAINS).chain(on_path).chain(homes.into_iter().filter_map(from_env));
+        let tools = tools.filter(|path| path.is_absolute()).chain(git_folders(&folders.repository));
+        let system = outermost(real(listed(SYSTEM).chain(tools)).filter(|path| {
+            !path.starts_with(&folders.repository) && !folders.home.starts_with(path)
+                || SYSTEM.split(' ').any(|system| path == Path::new(system))
+        }));
+
+        let skills = library.all().filter(|skill| matches!(skill.origin, Origin::User | Origin::Project));
+        let roots = real(library.roots.iter().cloned().chain([folders.cache()]));
+        let skills = outermost(roots.chain(skills.map(|skill| skill.folder().into())));
+
+        let mut hidden: Vec<_> = real(listed(CREDENTIALS).chain([folders.data.clone()])).collect();
+        hidden.extend(
+            from_env("CARGO_HOME")
+                .iter()
+                .flat_map(|home| real(["credentials", "credentials.toml"].map(|f| home.join(f)))),
+        );
+        if !folders.home.starts_with(&folders.repository) {
+            hidden.push(folders.home.clone());
+        }
+
+        let git = [
+            ".git/hooks",
+            ".git/config",
+            ".git/config.worktree",
+            ".git/modules",
+            ".git/info",
+            ".git/worktrees",
+        ];
+        let own = git
+            .into_iter()
+            .chain([PROJECT, trust::MCP_FILE])
+            .chain(SHARED_SKILLS)
+            .map(|p| folders.workspace.join(p));
+        let protected =
+            own.chain([folders.config.clone(), folders.data.clone()]).chain(skills.iter().cloned());
+        let inside = |path: &PathBuf| path.starts_with(&folders.workspace) && *path != folders.workspace;
+        Self {
+            system,
+            protected: protected.filter(inside).collect(),
+            trees: [folders.repository.clone()].into_iter().chain(skills).collect(),
+            hidden,
+            devices: listed(DEVICES).collect(),
+            temp,
+        }
+    }
+}
+
+/// Those of `paths` that exist, with links followed.
+fn real(paths: impl IntoIterator<Item = PathBuf>) -> impl Iterator<Item = PathBuf> {
+    paths.into_iter().filter_map(|path| path.canonicalize().ok())
+}
+
+fn outermost(paths: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = paths.collect();
+    paths.sort();
+    paths.dedup_by(|inner, outer| inner.starts_with(outer));
+    paths
+}
+
+/// Where a linked work tree or a submodule keeps its repository, if that names this folder as its own.
+fn git_folders(repository: &Path) -> Vec<PathBuf> {
+    let read = |path: PathBuf| std::fs::read_to_string(path).ok();
+    let Some(link) = read(repository.join(".git")) else { return Vec::new() };
+    let own = repository.join(link.trim_start_matches("gitdir:").trim());
+    let leads_here =
+        |path: &str| own.join(path.trim()).canonicalize().is_ok_and(|path| path.starts_with(repository));
+    let config = read(own.join("config")).unwrap_or_default();
+    let work_tree = config.lines().find_map(|line| line.trim().strip_prefix("worktree = "));
+    if !read(own.join("gitdir")).as_deref().or(work_tree).is_some_and(leads_here) {
+        return Vec::new();
+    }
+    let common = own.join("../..");
+    if own.join("commondir").exists() && common.join("HEAD").exists() { vec![own, common] } else { vec![own] }
+}

@@ -1,0 +1,123 @@
+//! System call filters, for what Landlock leaves open.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use libc::*;
+use seccompiler::{
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+};
+
+use super::Access;
+use crate::error::{Context, Result};
+
+/// Calls that the libc crate has no name for everywhere. Their numbers are the same on all architectures.
+const FCHMODAT2: c_long = 452;
+const SETXATTRAT: c_long = 463;
+const REMOVEXATTRAT: c_long = 466;
+const OPEN_TREE_ATTR: c_long = 467;
+const FILE_SETATTR: c_long = 469;
+const FS_IOC_FSSETXATTR: u64 = 0x401c_5820;
+
+/// Sockets, other processes, the kernel's keys, mounts, and ways round the filter or out of the session.
+#[rustfmt::skip]
+const NEVER: &[c_long] = &[
+    SYS_socket, SYS_connect, SYS_bind, SYS_io_uring_setup, SYS_setsid,
+    SYS_ptrace, SYS_process_vm_readv, SYS_process_vm_writev, SYS_pidfd_getfd, SYS_perf_event_open, SYS_bpf,
+    SYS_shmget, SYS_shmat, SYS_shmctl, SYS_semget, SYS_semop, SYS_semtimedop, SYS_semctl,
+    SYS_msgget, SYS_msgsnd, SYS_msgrcv, SYS_msgctl, SYS_mq_open, SYS_mq_unlink,
+    SYS_keyctl, SYS_add_key, SYS_request_key, SYS_open_by_handle_at,
+    SYS_setns, SYS_mount_setattr, SYS_open_tree, OPEN_TREE_ATTR, SYS_fsopen, SYS_fspick,
+];
+
+/// Changes to a file's mode, owner, times and attributes.
+#[rustfmt::skip]
+const METADATA: &[c_long] = &[
+    SYS_fchmod, SYS_fchmodat, FCHMODAT2, SYS_fchown, SYS_fchownat, FILE_SETATTR,
+    SYS_setxattr, SYS_lsetxattr, SYS_fsetxattr, SETXATTRAT, SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr, REMOVEXATTRAT,
+];
+#[cfg(target_arch = "x86_64")]
+const OLD_METADATA: &[c_long] = &[SYS_chmod, SYS_chown, SYS_lchown, SYS_utime, SYS_utimes, SYS_futimesat];
+#[cfg(not(target_arch = "x86_64"))]
+const OLD_METADATA: &[c_long] = &[];
+
+/// All that computing needs: memory, the clock, the pipes that are open already, and an end.
+#[rustfmt::skip]
+const COMPUTING: &[c_long] = &[
+    SYS_read, SYS_write, SYS_writev, SYS_brk, SYS_mmap, SYS_munmap, SYS_mremap, SYS_mprotect, SYS_madvise, SYS_futex,
+    SYS_clock_gettime, SYS_gettimeofday, SYS_getrandom, SYS_rt_sigreturn, SYS_exit, SYS_exit_group,
+];
+
+pub struct Filter(BpfProgram);
+
+impl Filter {
+    pub fn for_commands(access: Access) -> Result<Self> {
+        let when = |argument, test, value| {
+            let condition = SeccompCondition::new(argument, SeccompCmpArgLen::Dword, test, value);
+            condition.and_then(|condition| SeccompRule::new(vec![condition])).context("seccomp")
+        };
+        let mut denied = always(NEVER);
+        // One of a pair of datagram sockets could still send to any address.
+        let kind = |kind: c_int| when(1, SeccompCmpOp::MaskedEq(0xf), kind as u64);
+        denied.insert(SYS_socketpair, vec![kind(SOCK_DGRAM)?, kind(SOCK_RAW)?]);
+        if access == Access::Read {
+            denied.extend(always(METADATA).into_iter().chain(always(OLD_METADATA)));
+            // `touch` on a file that it has just made sets the times through its descriptor.
+            let by_path = SeccompCondition::new(1, SeccompCmpArgLen::Qword, SeccompCmpOp::Ne, 0);
+            denied.insert(
+                SYS_utimensat,
+                vec![by_path.and_then(|c| SeccompRule::new(vec![c])).context("seccomp")?],
+            );
+            let request = |request| when(1, SeccompCmpOp::Eq, request);
+            denied.insert(SYS_ioctl, vec![request(FS_IOC_SETFLAGS as _)?, request(FS_IOC_FSSETXATTR)?]);
+        }
+        Self::new(denied, SeccompAction::Errno(EPERM as u32), SeccompAction::Allow)
+    }
+
+    pub fn for_computing() -> Result<Self> {
+        Self::new(always(COMPUTING), SeccompAction::Allow, SeccompAction::Errno(EPERM as u32))
+    }
+
+    fn new(
+        rules: BTreeMap<i64, Vec<SeccompRule>>,
+        listed: SeccompAction,
+        rest: SeccompAction,
+    ) -> Result<Self> {
+        let architecture = std::env::consts::ARCH.try_into().context("seccomp")?;
+        let filter = SeccompFilter::new(rules, rest, listed, architecture).and_then(BpfProgram::try_from);
+        // The x32 calls share x86-64's architecture code under other numbers, so they are refused first.
+        let step = |code: u32, k, jf| seccompiler::sock_filter { code: code as u16, jt: 0, jf, k };
+        let x32 = [
+            step(BPF_LD | BPF_W | BPF_ABS, 0, 0),
+            step(BPF_JMP | BPF_JGE | BPF_K, 0x4000_0000, 1),
+            step(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS as u32, 0),
+        ];
+        Ok(Self(x32.into_iter().chain(filter.context("seccomp")?).collect()))
+    }
+
+    pub fn install(&self) -> io::Result<()> {
+        seccompiler::apply_filter(&self.0).map_err(|_| io::Error::last_os_error())
+    }
+}
+
+fn always(calls: &[c_long]) -> BTreeMap<i64, Vec<SeccompRule>> {
+    calls.iter().map(|call| (*call, Vec::new())).collect()
+}
+
+/// Leaves root only its right to pass over file modes, and lets no program gain more.
+pub fn drop_privileges() -> io::Result<()> {
+    const VERSION_3: u32 = 0x2008_0522;
+    const DAC_OVERRIDE: u32 = 1 << 1;
+    let (header, mut sets) = ([VERSION_3, 0], [0u32; 6]);
+    // SAFETY: the arrays have the layouts of a capability header and of two sets of capability data.
+    unsafe {
+        check(syscall(SYS_capget, &header, &mut sets))?;
+        let kept = if geteuid() == 0 { sets[1] & DAC_OVERRIDE } else { 0 };
+        check(syscall(SYS_capset, &header, &[kept, kept, 0, 0, 0, 0]))?;
+        check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
+    }
+}
+
+pub fn check(result: impl Into<c_long>) -> io::Result<()> {
+    if result.into() < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}

@@ -1,0 +1,170 @@
+//! The REPL: reads a line, and gives it to the shell, a command or the agent. The commands are Lua.
+
+mod attachments;
+mod editor;
+
+use std::io::IsTerminal;
+use std::process::Command;
+use std::rc::Rc;
+
+use mlua::{Function, Table, Value};
+use rustix::termios::{OptionalActions, tcgetattr, tcsetattr};
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+
+use crate::error::{Context, Error, Result};
+use crate::executor::{OnDrop, unblock};
+use crate::lua::{self, Host};
+use crate::session::Session;
+use crate::terminal::{self, Screen, Signals};
+use editor::{Completion, Editor, Input};
+
+pub struct Repl<'a> {
+    pub host: &'a Rc<Host>,
+    pub screen: &'a Screen,
+    pub signals: &'a Signals,
+    pub session: Rc<Session>,
+}
+
+/// What a line asks of the loop.
+#[derive(PartialEq)]
+enum Next {
+    Read,
+    Leave,
+}
+
+impl Repl<'_> {
+    /// Returns the exit status.
+    pub fn run(mut self) -> Result<u8> {
+        let (agent, interactive) = (&self.host.agent, std::io::stdin().is_terminal());
+        // A signal can end the REPL while the editor has the terminal in raw mode.
+        let settings = tcgetattr(std::io::stdin()).ok();
+        let _restore = OnDrop(|| {
+            let _ = settings.as_ref().map(|saved| tcsetattr(std::io::stdin(), OptionalActions::Now, saved));
+        });
+        let (sender, mut completions) = unbounded_channel();
+        let mut editor =
+            Editor::new(agent.folders.data.join("history"), self.host.settings.borrow().keys, sender)?;
+        let (mut draft, mut failed) = (String::new(), false);
+        if interactive {
+            self.greet();
+        }
+        loop {
+            self.screen.follow(&self.session.name);
+            let input;
+            (editor, input) =
+                agent.executor.block_on(self.read(editor, std::mem::take(&mut draft), &mut completions))?;
+            let outcome = match input {
+                Input::Line(line) => agent.executor.block_on(self.handle(line.trim())),
+                Input::Edit(text) => self.edit(&text).map(|text| draft = text).map(|()| Next::Read),
+                Input::Abandoned => Ok(Next::Read),
+                Input::End => Ok(Next::Leave),
+            };
+            self.screen.settle();
+            match (self.signals.take(), outcome) {
+                (Some(libc::SIGINT), _) if interactive => {
+                    terminal::say(console::style(" interrupted").for_stderr().dim())
+                }
+                (Some(signal), _) => return Ok(128 + signal as u8),
+                (None, Ok(Next::Read)) => {}
+                (None, Ok(Next::Leave)) => return Ok(u8::from(failed && !interactive)),
+                (None, Err(error)) => {
+                    terminal::report(&error);
+                    failed = true;
+                }
+            }
+        }
+    }
+
+    fn greet(&self) {
+        let model =
+            self.host.agent.named_model.clone().or(self.session.model_name()).or(self.host.default_model());
+        let resumed = Some(self.session.state().messages.len())
+            .filter(|count| *count > 0)
+            .map(|count| format!("{count} messages"));
+        let parts = [
+            Some(concat!("Selkie ", env!("CARGO_PKG_VERSION")).into()),
+            model,
+            resumed,
+            Some("/help".into()),
+        ];
+        let line = parts.into_iter().flatten().collect::<Vec<_>>().join(" · ");
+        terminal::say(console::style(crate::text::printable(&line)).for_stderr().dim());
+    }
+
+    /// The editor has a thread of its own, so that sub-agents and jobs go on meanwhile.
+    async fn read(
+        &self,
+        mut editor: Editor,
+        draft: String,
+        completions: &mut UnboundedReceiver<Completion>,
+    ) -> Result<(Editor, Input)> {
+        let reading = unblock(move || editor.read(&draft).map(|input| (editor, input)));
+        let completing = async {
+            while let Some((before, answer)) = completions.recv().await {
+                let _ = answer.send(self.lua("complete", &before).await.unwrap_or_default());
+            }
+            std::future::pending().await
+        };
+        futures_lite::future::or(reading, completing).await
+    }
+
+    async fn handle(&mut self, line: &str) -> Result<Next> {
+        if let Some(command) = line.strip_prefix('!') {
+            let shell = std::env::var("SHELL").unwrap_or_else(|_| "/bin/sh".into());
+            let status =
+                self.signals.lend(|| Command::new(&shell).args(["-c", command]).status()).context(shell)?;
+            return if status.success() { Ok(Next::Read) } else { Err(Error::new(status)) };
+        } else if line.is_empty() {
+            return Ok(Next::Read);
+        }
+        self.host.reload().await;
+        let mut message = Some(line.to_owned());
+        if line.starts_with(['/', '=']) {
+            let outcome: Table = self.lua("run", line).await?;
+            outcome
+                .get::<Option<mlua::LuaString>>("text")?
+                .map(|text| terminal::print_line(&text.to_string_lossy()))
+                .transpose()?;
+            if let Some(next) = lua::handle::<Rc<Session>>(&outcome.get::<Value>("session")?)
+                .filter(|next| !Rc::ptr_eq(next, &self.session))
+            {
+                lua::end_session(self.host, &std::mem::replace(&mut self.session, next)).await?;
+                self.screen.follow(&self.session.name);
+            }
+            if outcome.get("exit")? {
+                return Ok(Next::Leave);
+            }
+            message = outcome.get("ask")?;
+        }
+        if let Some(message) = message {
+            self.host
+                .agent
+                .ask(&self.session, attachments::attach(&message, &self.host.agent.folders)?)
+                .await?;
+        }
+        Ok(Next::Read)
+    }
+
+    /// Calls a function of lua/selkie/repl.lua.
+    async fn lua<R: mlua::FromLuaMulti>(&self, name: &str, line: &str) -> Result<R> {
+        let function: Function = self.host.require::<Table>("selkie.repl")?.get(name)?;
+        self.host.call(&function, (line, lua::session_object(self.host, &self.session)?)).await
+    }
+
+    fn edit(&self, text: &str) -> Result<String> {
+        let file = tempfile::Builder::new()
+            .prefix("selkie-")
+            .suffix(".md")
+            .tempfile()
+            .context("cannot make a temporary file")?;
+        std::fs::write(&file, text).at(file.path())?;
+        let mut editor = Command::new("/bin/sh");
+        editor.args(["-c", r#"${VISUAL:-${EDITOR:-vi}} "$1""#, "sh"]).arg(file.path());
+        let saved = self.signals.lend(|| editor.status()).context("cannot run the editor")?.success();
+        Ok(if saved {
+            crate::text::decode(&std::fs::read(&file).at(file.path())?).trim_end().into()
+        } else {
+            text.into()
+        })
+    }
+}

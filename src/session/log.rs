@@ -1,0 +1,177 @@
+//! A session's file: JSON lines that are only appended, locked by the process that writes them.
+
+use std::fs::{File, TryLockError};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::record::{Header, Record, VERSION};
+use crate::error::{Context, Result, fail};
+use crate::executor::unblock;
+use crate::files;
+
+pub struct Log {
+    pub path: PathBuf,
+    file: Option<Arc<File>>,
+    /// Bytes of whole lines.
+    length: u64,
+    /// Whether the folder's entry for the file is known to be on disk.
+    listed: bool,
+}
+
+/// What a log holds.
+#[derive(Default)]
+pub struct Contents {
+    pub header: Option<Header>,
+    pub records: Vec<Record>,
+    /// Messages for the user about lines that could not be read.
+    pub damage: Vec<String>,
+    length: u64,
+}
+
+impl Log {
+    /// A log whose file is made by the first append.
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, file: None, length: 0, listed: false }
+    }
+
+    /// Locks and reads a log, and drops a torn last line.
+    pub fn open(path: PathBuf) -> Result<(Self, Contents)> {
+        let mut file = lock(&path)?;
+        let mut contents = read(&file, &path)?;
+        match file.metadata().at(&path)?.len().cmp(&contents.length) {
+            std::cmp::Ordering::Greater => {
+                file.set_len(contents.length).at(&path)?;
+                contents.damage.push(format!("{}: dropped a half-written last line", path.display()));
+            }
+            std::cmp::Ordering::Less => file.write_all(b"\n").at(&path)?,
+            std::cmp::Ordering::Equal => {}
+        }
+        Ok((
+            Self { path, file: Some(file.into()), length: contents.length, listed: contents.length > 0 },
+            contents,
+        ))
+    }
+
+    pub fn append(&mut self, header: &Header, records: &[Record]) -> Result<()> {
+        let mut lines = Vec::with_capacity(8192);
+        if self.length == 0 {
+            serde_json::to_writer(&mut lines, &Header { version: VERSION, ..header.clone() })
+                .at(&self.path)?;
+            lines.push(b'\n');
+        }
+        for record in records {
+            serde_json::to_writer(&mut lines, record).at(&self.path)?;
+            lines.push(b'\n');
+        }
+        let file = self.file()?;
+        if let Err(error) = (&*file).write_all(&lines) {
+            // Half a line must not be joined to the next. If even this fails, the next append checks the length.
+            let _ = file.set_len(self.length);
+            self.rest();
+            return Err(error).context(format!("cannot save the session to {}", self.path.display()));
+        }
+        self.length += lines.len() as u64;
+        Ok(())
+    }
+
+    pub fn records(&self) -> Result<Vec<Record>> {
+        match self.length {
+            0 => Ok(Vec::new()),
+            _ => Ok(read(File::open(&self.path).at(&self.path)?, &self.path)?.records),
+        }
+    }
+
+    pub fn sync(&mut self) -> impl Future<Output = Result<()>> + use<> {
+        let (file, path) = (self.file.clone().filter(|_| self.length > 0), self.path.clone());
+        let listed = file.is_none() || std::mem::replace(&mut self.listed, true);
+        unblock(move || {
+            file.map_or(Ok(()), |file| file.sync_data()).at(&path)?;
+            match path.parent().filter(|_| !listed) {
+                Some(folder) => File::open(folder).and_then(|folder| folder.sync_all()).at(folder),
+                None => Ok(()),
+            }
+        })
+    }
+
+    /// Closes the file until the next append.
+    pub fn rest(&mut self) {
+        // A child that is being started shares the handle for a moment, and would keep the lock.
+        self.file.take().map(|file| file.unlock());
+    }
+
+    fn file(&mut self) -> Result<Arc<File>> {
+        if let Some(file) = &self.file {
+            return Ok(file.clone());
+        }
+        let file = lock(&self.path)?;
+        if file.metadata().at(&self.path)?.len() != self.length {
+            fail!("{}: another process has changed this session; open it again", self.path.display());
+        }
+        Ok(self.file.insert(file.into()).clone())
+    }
+}
+
+impl Drop for Log {
+    fn drop(&mut self) {
+        if self.length == 0 && self.file.is_some() {
+            let _ = std::fs::remove_file(&self.path);
+        }
+        self.rest();
+    }
+}
+
+pub fn lock(path: &Path) -> Result<File> {
+    loop {
+        let file = files::open_private(path).context("cannot save the session")?;
+        match file.try_lock() {
+            // Its last holder has just removed it.
+            Ok(()) if file.metadata().at(path)?.nlink() == 0 => {}
+            Ok(()) => return Ok(file),
+            Err(TryLockError::Error(error)) => return Err(error).at(path),
+            Err(TryLockError::WouldBlock) => {
+                fail!(
+                    "session {:?} is in use by another process; wait for it, or fork it",
+                    super::folder::name_of(path)
+                )
+            }
+        }
+    }
+}
+
+pub fn read_header(line: &[u8], path: &Path) -> Result<Header> {
+    let header: Header =
+        serde_json::from_slice(line).context(format!("{}:1: not a session log", path.display()))?;
+    match header.version {
+        0 => fail!("{}:1: not a session log", path.display()),
+        1..=VERSION => Ok(header),
+        newer => fail!("{}: this log has format version {newer}; it needs a newer Selkie", path.display()),
+    }
+}
+
+pub fn read(file: impl Read, path: &Path) -> Result<Contents> {
+    let (mut reader, mut line, mut contents) =
+        (BufReader::with_capacity(1 << 16, file), Vec::new(), Contents::default());
+    for number in 1.. {
+        line.clear();
+        reader.read_until(b'\n', &mut line).at(path)?;
+        let whole = line.ends_with(b"\n");
+        if number == 1 {
+            match read_header(&line, path) {
+                Err(_) if !whole => break,
+                header => contents.header = Some(header?),
+            }
+        } else {
+            match serde_json::from_slice(&line) {
+                Ok(record) => contents.records.push(record),
+                Err(_) if !whole => break,
+                Err(error) => contents
+                    .damage
+                    .push(format!("{}:{number}: skipped a damaged line: {error}", path.display())),
+            }
+        }
+        contents.length += line.len() as u64 + u64::from(!whole);
+    }
+    Ok(contents)
+}

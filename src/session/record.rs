@@ -1,0 +1,92 @@
+//! The lines of a session's log.
+
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Message, Prefix, Usage};
+
+pub const VERSION: u32 = 1;
+
+/// The first line.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Header {
+    pub version: u32,
+    pub workspace: PathBuf,
+    pub title: String,
+    /// What stands in for the built-in opening of the system prompt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub system: Option<String>,
+    /// The tools or capabilities that are visible from the start, if not the usual ones.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tools: Option<Vec<String>>,
+    /// The session whose tool call made this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<String>,
+}
+
+/// Every other line.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Record {
+    Prefix(Rc<Prefix>),
+    /// A skill's text and its activation share a line, so that a crash keeps both or neither.
+    Message {
+        message: Rc<Message>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        activates: Vec<Activation>,
+    },
+    Deactivation {
+        skill: String,
+    },
+    /// What a context provider said last.
+    Context {
+        name: String,
+        scope: Scope,
+        text: String,
+    },
+    /// What the gate decided about a call that did not simply run.
+    Decision {
+        call_id: String,
+        tool: String,
+        decision: String,
+        reasons: Vec<String>,
+    },
+    /// From here on `summary` stands for all but the last `kept` messages.
+    Compaction {
+        summary: String,
+        kept: usize,
+        usage: Usage,
+    },
+    /// The lines above were copied from another session.
+    Fork {
+        from: String,
+    },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Activation {
+    pub skill: String,
+    /// What the model was told, which compaction repeats word for word.
+    pub text: String,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Scope {
+    #[default]
+    Session,
+    Turn,
+}
+
+impl Record {
+    pub fn as_message(&self) -> Option<&Rc<Message>> {
+        if let Self::Message { message, .. } = self { Some(message) } else { None }
+    }
+
+    pub fn message(message: Message) -> Self {
+        Self::Message { message: message.into(), activates: Vec::new() }
+    }
+}

@@ -1,0 +1,105 @@
+//! Asks the person at the terminal.
+
+use std::fs::File;
+use std::io::{IsTerminal, Read, Write};
+use std::os::fd::AsFd;
+use std::rc::Rc;
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::termios::{LocalModes, QueueSelector, tcflush, tcgetattr};
+
+use super::screen::{coloured_diff, style};
+use super::{Screen, say};
+use crate::gate::{Answer, Approval, Question};
+use crate::lua::{Prompt, Prompter};
+use crate::text::printable;
+
+const POLL: Duration = Duration::from_millis(20);
+
+/// The keyboard, if there is one and questions can be seen. Piped input does not take it away.
+pub fn keyboard() -> Option<File> {
+    match (std::io::stderr().is_terminal(), std::io::stdin().is_terminal()) {
+        (true, true) => std::io::stdin().as_fd().try_clone_to_owned().ok().map(File::from),
+        (true, false) => File::open("/dev/tty").ok(),
+        (false, _) => None,
+    }
+}
+
+pub fn approval(screen: Rc<Screen>) -> Approval {
+    Approval::Ask(Rc::new(move |question| {
+        let screen = screen.clone();
+        Box::pin(async move { approve(&screen, question).await.unwrap_or(Answer::No(None)) })
+    }))
+}
+
+pub fn prompter(screen: Rc<Screen>) -> Prompter {
+    Rc::new(move |prompt| {
+        let screen = screen.clone();
+        Box::pin(async move { choose(&screen, prompt).await })
+    })
+}
+
+async fn approve(screen: &Screen, question: Question) -> Option<Answer> {
+    let keyboard = wait_for_keyboard().await?;
+    let _way = screen.make_way();
+    say(format!("{} {}", style("?").yellow().bold(), style(printable(&question.tool)).bold()));
+    say(coloured_diff(&question.preview, usize::MAX));
+    say(style(format!("  Asked because {}.", printable(&question.reasons.join("; ")))).dim());
+    let lasting = !question.keeps.is_empty();
+    if lasting {
+        say(style(format!("  s and a allow {}.", printable(&question.keeps.join(" and ")))).dim());
+    }
+    let choices =
+        if lasting { "[y] once  [s] this session  [a] always here  [n] no" } else { "[y] once  [n] no" };
+    loop {
+        let line = read_line(&keyboard, &format!("  {choices}, or say why not: ")).await?;
+        return Some(match line.to_lowercase().as_str() {
+            "y" | "yes" | "once" => Answer::Once,
+            "s" | "session" if lasting => Answer::Session,
+            "a" | "always" if lasting => Answer::Always,
+            "n" | "no" => Answer::No(None),
+            short if short.len() < 2 => continue,
+            _ => Answer::No(Some(line.strip_prefix("n ").unwrap_or(&line).into())),
+        });
+    }
+}
+
+pub async fn choose(screen: &Screen, Prompt { question, choices }: Prompt) -> Option<String> {
+    let keyboard = wait_for_keyboard().await?;
+    let _way = screen.make_way();
+    say(format!("{} {}", style("?").yellow().bold(), printable(&question)));
+    (1..).zip(&choices).for_each(|(number, choice)| say(format!("  {number}. {}", printable(choice))));
+    let line = read_line(&keyboard, "  > ").await?;
+    let numbered = line.parse::<usize>().ok().and_then(|number| choices.get(number.checked_sub(1)?));
+    let named = || {
+        choices
+            .iter()
+            .find(|choice| line.len() == 1 && choice.to_lowercase().starts_with(&line.to_lowercase()))
+    };
+    Some(numbered.or_else(named).cloned().unwrap_or(line))
+}
+
+/// A question from the background waits while the line editor has the keyboard.
+async fn wait_for_keyboard() -> Option<File> {
+    let keyboard = keyboard()?;
+    while !tcgetattr(&keyboard).ok()?.local_modes.contains(LocalModes::ICANON) {
+        tokio::time::sleep(POLL).await;
+    }
+    // What was typed before the question was seen is no answer to it.
+    let _ = tcflush(&keyboard, QueueSelector::IFlush);
+    Some(keyboard)
+}
+
+/// It polls, so that a question that is cancelled leaves no reader behind to steal the next line.
+async fn read_line(mut keyboard: &File, prompt: &str) -> Option<String> {
+    std::io::stderr().write_all(prompt.as_bytes()).ok()?;
+    while poll(&mut [PollFd::new(keyboard, PollFlags::IN)], Some(&Timespec::default()))
+        .is_ok_and(|ready| ready == 0)
+    {
+        tokio::time::sleep(POLL).await;
+    }
+    let mut line = [0; 4096];
+    let length = keyboard.read(&mut line).ok().filter(|length| *length > 0)?;
+    Some(String::from_utf8_lossy(&line[..length]).trim().into())
+}

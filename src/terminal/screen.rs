@@ -1,0 +1,305 @@
+//! Shows events: the reply on standard output, and everything else on standard error.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use console::{StyledObject, truncate_str};
+use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::Value;
+
+use super::markdown::Markdown;
+use super::{print, print_line, say, width};
+use crate::event::{Event, EventKind, Level};
+use crate::model::Usage;
+use crate::text::{one_line, printable};
+
+const LIVE_LINES: usize = 6;
+const LIVE_BYTES: usize = 800;
+const MAX_DIFF_LINES: usize = 60;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum View {
+    /// Only warnings, logs and progress bars, for scripts and servers.
+    Quiet,
+    /// Tool calls too.
+    Tools,
+    /// The reply too, when it has a terminal to stream to.
+    Answer,
+    /// The reply in any case, and what each turn used.
+    Conversation,
+    /// Every event as a line of JSON.
+    Json,
+}
+
+pub struct Screen {
+    view: View,
+    /// Whether standard output is a terminal.
+    pub is_terminal: bool,
+    state: RefCell<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// The session whose text is the answer. Others are sub-agents.
+    session: Option<String>,
+    markdown: Markdown,
+    /// The spinner or progress bar below the printed lines.
+    live: Option<ProgressBar>,
+    output: String,
+    /// What to say of each running call, and whether another call made it.
+    calls: HashMap<String, (String, bool)>,
+    in_turn: bool,
+    asking: bool,
+}
+
+pub fn style<T>(text: T) -> StyledObject<T> {
+    console::style(text).for_stderr()
+}
+
+impl Screen {
+    pub fn new(view: View) -> Self {
+        Self { view, is_terminal: std::io::stdout().is_terminal(), state: RefCell::default() }
+    }
+
+    pub fn follow(&self, session: &str) {
+        self.state.borrow_mut().session = Some(session.into());
+    }
+
+    /// Whether the reply is printed as it arrives.
+    pub fn streams(&self) -> bool {
+        self.is_terminal && matches!(self.view, View::Answer | View::Conversation)
+    }
+
+    /// Ends the display of a turn, however the turn ended.
+    pub fn settle(&self) {
+        let state = &mut *self.state.borrow_mut();
+        state.in_turn = false;
+        state.calls.clear();
+        state.end_reply();
+        state.hide();
+    }
+
+    /// Keeps the spinner away until the guard is dropped.
+    pub fn make_way(&self) -> impl Drop {
+        self.state.borrow_mut().hide();
+        self.state.borrow_mut().asking = true;
+        crate::executor::OnDrop(|| self.state.borrow_mut().asking = false)
+    }
+
+    pub fn show(&self, event: &Event) {
+        if self.view == View::Json {
+            return drop(print(&format!("{}\n", serde_json::json!(event))));
+        }
+        let state = &mut *self.state.borrow_mut();
+        let ours = event.session.is_some() && event.session == state.session;
+        match &event.kind {
+            EventKind::Log { level, message } => state.log(*level, message),
+            EventKind::Progress { label, done, total } => state.progress(label, *done, *total),
+            EventKind::Retry { attempt, delay, reason } => {
+                state.end_reply();
+                state.log(Level::Warn, &format!("{reason}; retry {attempt} in {delay:.1} s"));
+            }
+            _ if self.view == View::Quiet => {}
+            EventKind::ToolStart { id, name, args, parent } => {
+                let call = format!("{} {}", style(printable(name)).bold(), gist(args));
+                state.output.clear();
+                state.spin(&call, "");
+                state.calls.insert(id.clone(), (call, parent.is_some() && (ours || state.session.is_none())));
+            }
+            EventKind::ToolProgress { id, text } => {
+                state.output = tail(&(std::mem::take(&mut state.output) + text)).into();
+                let (call, output) =
+                    (state.calls.get(id).cloned().unwrap_or_default().0, state.output.clone());
+                state.spin(&call, &output);
+            }
+            EventKind::ToolEnd { id, success, output, diff, .. } => {
+                if let Some((call, nested)) =
+                    state.calls.remove(id).filter(|(_, nested)| !nested || diff.is_some())
+                {
+                    state.say(&tool_line(
+                        &call,
+                        *success,
+                        output,
+                        nested || !ours && state.session.is_some(),
+                    ));
+                    diff.iter()
+                        .filter(|diff| !diff.is_empty())
+                        .for_each(|diff| state.say(&coloured_diff(diff, MAX_DIFF_LINES)));
+                }
+                state.spin("", "");
+            }
+            _ if !ours => {}
+            EventKind::TurnStart { .. } => {
+                state.in_turn = true;
+                state.spin("", "");
+            }
+            EventKind::Reasoning { .. } => state.spin("thinking", ""),
+            EventKind::Text { text } if self.streams() => {
+                let lines = state.markdown.push(text, width());
+                state.print(&lines);
+                let pending = tail(&state.markdown.pending).to_owned();
+                state.spin("", &pending);
+            }
+            EventKind::Reply { .. } if self.streams() => state.end_reply(),
+            EventKind::Reply { text, .. } if self.view == View::Conversation => drop(print_line(text)),
+            EventKind::Reply { text, calls: 1.., .. } if !text.trim().is_empty() => {
+                state.say(&printable(text.trim()))
+            }
+            EventKind::Compacted { before, after } => {
+                state.log(
+                    Level::Info,
+                    &format!("compacted from {} to about {} tokens", count(*before), count(*after)),
+                );
+            }
+            EventKind::TurnEnd { usage, context, window, .. } if self.view == View::Conversation => {
+                state.hide();
+                state.log(Level::Info, &summary(usage, *context, *window));
+            }
+            _ => {}
+        }
+    }
+}
+
+impl State {
+    fn end_reply(&mut self) {
+        let rest = self.markdown.finish(width());
+        self.live.iter().for_each(|live| live.set_message(""));
+        self.print(&rest);
+    }
+
+    fn print(&self, text: &str) {
+        if !text.is_empty() {
+            self.above(|| drop(print(text)));
+        }
+    }
+
+    fn say(&self, line: &str) {
+        self.above(|| say(line));
+    }
+
+    fn above(&self, write: impl FnOnce()) {
+        match &self.live {
+            Some(live) => live.suspend(write),
+            None => write(),
+        }
+    }
+
+    fn log(&self, level: Level, message: &str) {
+        let message = printable(message);
+        match level {
+            Level::Debug if std::env::var_os("SELKIE_DEBUG").is_none() => {}
+            Level::Debug | Level::Info => self.say(&style(message).dim().to_string()),
+            Level::Warn => self.say(&format!("{} {message}", style("warning:").yellow())),
+            Level::Error => self.say(&format!("{} {message}", style("error:").red())),
+        }
+    }
+
+    /// Shows text that is still changing above the spinner, and a label beside it.
+    fn spin(&mut self, label: &str, changing: &str) {
+        if !self.in_turn || self.asking || !std::io::stderr().is_terminal() {
+            return;
+        }
+        let live = self.live.get_or_insert_with(|| {
+            let look = ProgressStyle::with_template("{msg}{spinner:.cyan} {prefix} {elapsed:.dim}")
+                .expect("a valid template");
+            let live = ProgressBar::new_spinner().with_style(look);
+            live.enable_steady_tick(Duration::from_millis(80));
+            live
+        });
+        live.set_prefix(truncate_str(label, width() - 8, "…").into_owned());
+        let changing = printable(changing).replace('\t', "    ");
+        let last: Vec<_> = changing.lines().rev().take(LIVE_LINES).collect();
+        live.set_message(last.iter().rev().flat_map(|line| [line, "\n"]).collect::<String>());
+    }
+
+    fn progress(&mut self, label: &str, done: u64, total: u64) {
+        if self.in_turn {
+            return self.spin(&format!("{} {}%", printable(label), done * 100 / total.max(1)), "");
+        } else if done >= total || self.asking {
+            return self.hide();
+        }
+        let bar = self.live.get_or_insert_with(|| {
+            let amount = if total > 1 << 20 { "{bytes}/{total_bytes}" } else { "{pos}/{len}" };
+            let look = ProgressStyle::with_template(&format!("{{prefix}} {{wide_bar}} {amount} {{eta}}"))
+                .expect("a valid template");
+            ProgressBar::new(total).with_style(look).with_prefix(printable(label).into_owned())
+        });
+        bar.set_position(done);
+    }
+
+    fn hide(&mut self) {
+        self.live.take().inspect(|live| live.finish_and_clear());
+    }
+}
+
+fn tail(text: &str) -> &str {
+    &text[text.ceil_char_boundary(text.len().saturating_sub(LIVE_BYTES))..]
+}
+
+/// A call's arguments in a few words: the short ones if there are any, since those say what it is about.
+fn gist(args: &Value) -> String {
+    let texts: Vec<_> =
+        args.as_object().into_iter().flatten().filter_map(|(_, value)| value.as_str()).collect();
+    let first = args["path"].as_str().filter(|_| args.get("pattern").is_none()).or(texts.first().copied());
+    let text = first.map_or_else(|| args.to_string().replace("{}", ""), String::from);
+    printable(&one_line(&text[..text.floor_char_boundary(300)])).into()
+}
+
+fn tool_line(call: &str, success: bool, output: &str, indented: bool) -> String {
+    let reason = output.rsplit_once("Error: ").map_or(output, |(_, reason)| reason);
+    let outcome = match (success, output.lines().count()) {
+        (true, lines @ 2..) => format!("{lines} lines"),
+        _ => {
+            one_line(&printable(&if success { output } else { reason }.chars().take(400).collect::<String>()))
+        }
+    };
+    let (mark, room) = (if success { style("●").green() } else { style("✗").red() }, width() - 2);
+    let start = format!(
+        "{}{mark} {}",
+        if indented { "  " } else { "" },
+        truncate_str(call.trim_end(), room * 2 / 3, "…")
+    );
+    match success {
+        true => truncate_str(&format!("{start} {}", style(format!("· {outcome}")).dim()), room, "…").into(),
+        false => format!("{start} {}", style(format!("· {outcome}")).red()),
+    }
+}
+
+pub fn coloured_diff(diff: &str, limit: usize) -> String {
+    let diff = printable(diff);
+    let colour = |line| match str::chars(line).next() {
+        Some('+') => style(line).green(),
+        Some('-') => style(line).red(),
+        Some('@') => style(line).dim(),
+        _ => style(line),
+    };
+    let mut lines: Vec<_> = diff.lines().take(limit).map(|line| format!("  {}", colour(line))).collect();
+    if let Some(more @ 1..) = diff.lines().count().checked_sub(limit) {
+        lines.push(style(format!("  … {more} more lines")).dim().to_string());
+    }
+    lines.join("\n")
+}
+
+fn summary(usage: &Usage, context: u64, window: Option<u64>) -> String {
+    let cached = usage.cached_tokens * 100 / usage.input_tokens.max(1);
+    let used = window.map_or_else(
+        || count(context),
+        |window| format!("{}% of {}", context * 100 / window.max(1), count(window)),
+    );
+    let cost = usage.cost.map(|cost| format!(" · ${cost:.4}")).unwrap_or_default();
+    format!(
+        "{} in ({cached}% cached) · {} out · context {used}{cost}",
+        count(usage.input_tokens),
+        count(usage.output_tokens)
+    )
+}
+
+fn count(tokens: u64) -> String {
+    match tokens {
+        0..1000 => tokens.to_string(),
+        1000..100_000 => format!("{:.1}k", tokens as f64 / 1e3),
+        _ => format!("{}k", tokens / 1000),
+    }
+}

@@ -1,0 +1,87 @@
+//! Turns Ctrl-C, SIGTERM, SIGHUP and a closed output into an interrupt, even of Lua that never waits.
+
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use libc::{SIGHUP, SIGINT, SIGPIPE, SIGTERM};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::error::{Context, Result};
+use crate::lua::Host;
+
+/// How long an interrupt may go unheeded, as in a pattern match that never ends, before the process just exits.
+const PATIENCE: Duration = Duration::from_millis(1500);
+const REPEAT: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Default)]
+pub struct Signals(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    /// The signal that has not been dealt with yet, or 0.
+    pending: AtomicI32,
+    /// Held while interrupting, so that no interrupt comes after its signal has been taken.
+    interrupting: Mutex<()>,
+    /// Whether Ctrl-C belongs to another program for now.
+    lent: AtomicBool,
+}
+
+impl Signals {
+    /// Makes signals interrupt `host`, which must run on this thread.
+    pub fn watch(&self, host: &Host) -> Result<()> {
+        let _inside = host.agent.executor.io().enter();
+        // SAFETY: it takes no arguments and cannot fail.
+        let thread = || unsafe { libc::pthread_self() } as usize;
+        for number in [SIGINT, SIGTERM, SIGHUP, SIGPIPE] {
+            let (shared, running, lua_thread) = (self.0.clone(), host.vm.running.clone(), thread());
+            let handler = move || {
+                if number != SIGINT || !shared.lent.load(SeqCst) {
+                    shared.pending.store(number, SeqCst);
+                    if thread() == lua_thread {
+                        // SAFETY: this is a signal handler on the thread that runs Lua.
+                        unsafe { running.interrupt() };
+                    }
+                }
+            };
+            // SAFETY: the handler uses only atomics and lua_sethook, which are async-signal-safe.
+            unsafe { signal_hook_registry::register(number, handler) }.context("cannot handle signals")?;
+            let mut arrivals = signal(SignalKind::from_raw(number)).context("cannot handle signals")?;
+            let (shared, interrupt) = (self.0.clone(), host.agent.executor.interrupt.clone());
+            tokio::spawn(async move {
+                while arrivals.recv().await.is_some() {
+                    let since = Instant::now();
+                    while shared.while_pending(|| interrupt.notify_waiters()) {
+                        if since.elapsed() > PATIENCE {
+                            // SAFETY: the Lua thread is stuck and may hold any lock, so nothing else may run.
+                            unsafe { libc::_exit(128 + number) };
+                        }
+                        tokio::time::sleep(REPEAT).await;
+                    }
+                }
+            });
+        }
+        Ok(())
+    }
+
+    /// The signal that interrupted, if one did. It then counts as dealt with.
+    pub fn take(&self) -> Option<i32> {
+        let _interrupting = self.0.interrupting.lock();
+        Some(self.0.pending.swap(0, SeqCst)).filter(|number| *number != 0)
+    }
+
+    /// Runs a program in the foreground, such as an editor, which gets Ctrl-C to itself.
+    pub fn lend<T>(&self, run: impl FnOnce() -> T) -> T {
+        self.0.lent.store(true, SeqCst);
+        let outcome = run();
+        self.0.lent.store(false, SeqCst);
+        outcome
+    }
+}
+
+impl Shared {
+    fn while_pending(&self, interrupt: impl FnOnce()) -> bool {
+        let _interrupting = self.interrupting.lock();
+        (self.pending.load(SeqCst) != 0).then(interrupt).is_some()
+    }
+}

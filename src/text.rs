@@ -1,0 +1,59 @@
+//! Turning bytes into text, and making text fit where it is going.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+/// The text of a file that a person saved: a byte-order mark is honoured and CRLF becomes LF.
+pub fn decode(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n")
+}
+
+/// Keeps the head and tail of `text`, about `limit` bytes in all, and says what was cut.
+pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
+    if text.len() <= limit {
+        return text.into();
+    }
+    let (head, tail) = (text.floor_char_boundary(limit / 2), text.ceil_char_boundary(text.len() - limit / 2));
+    format!("{}{}{}", &text[..head], cut_note((tail - head) as u64), &text[tail..]).into()
+}
+
+pub fn cut_note(bytes: u64) -> String {
+    format!("\n[... {bytes} bytes cut ...]\n")
+}
+
+/// Spells out the characters that a terminal would obey, or that would reorder what it shows.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let obeyed = |c: char| {
+        c.is_control() && !matches!(c, '\n' | '\t')
+            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    if !text.contains(obeyed) {
+        return text.into();
+    }
+    let mut shown = String::with_capacity(text.len());
+    for c in text.replace("\r\n", "\n").chars() {
+        if obeyed(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
+    }
+    shown.into()
+}
+
+/// Joins lines and runs of white space with single spaces.
+pub fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// A name for `bytes` that no other content has: 128 bits of SHA-256, in hexadecimal.
+pub fn digest(bytes: &[u8]) -> String {
+    let hash = ring::digest::digest(&ring::digest::SHA256, bytes);
+    hash.as_ref()[..16].iter().fold(String::new(), |mut hex, byte| {
+        let _ = write!(hex, "{byte:02x}");
+        hex
+    })
+}
+
+/// `; did you mean "x"?` if one of `names` is close to `wanted`, else nothing.
+pub fn suggestion<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> String {
+    let names: Vec<_> = names.collect();
+    let closest = similar::get_close_matches(&*clip(wanted, 100), &names, 1, 0.7).first().copied();
+    closest.map_or_else(String::new, |name| format!("; did you mean {name:?}?"))
+}
