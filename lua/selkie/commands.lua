@@ -59,7 +59,11 @@ end
 ---@return string
 local function row(marked, name, about)
   local cut = utf8.offset(about, 100)
-  return ("%s %-18s %s"):format(marked and "●" or " ", name, cut and cut < #about and about:sub(1, cut - 1) .. "…" or about)
+  return ("%s %-18s %s"):format(
+    marked and "●" or " ",
+    name,
+    cut and cut < #about and about:sub(1, cut - 1) .. "…" or about
+  )
 end
 
 ---@return selkie.ToolSpec[]
@@ -77,17 +81,19 @@ command("help", "show this", function()
     all[#all + 1] = row(false, "/" .. known.name, known.description or "")
   end
   table.sort(all)
-  return table.concat(all, "\n") .. "\n" .. lines({
-    { "/SKILL [message]", "activate a skill" },
-    { "!command", "run it in your shell" },
-    { "=expression", "evaluate Lua; `session` and `selkie` are at hand" },
-    { "@path", "attach a file or an image to a message" },
-    { "Alt-Enter", "a new line; so does \\ before Enter" },
-    { "Ctrl-G, Ctrl-R", "write in $EDITOR, search the history" },
-    { "Ctrl-C, Ctrl-D", "stop the turn, leave" },
-  }, function(entry)
-    return row(false, entry[1], entry[2])
-  end)
+  return table.concat(all, "\n")
+    .. "\n"
+    .. lines({
+      { "/SKILL [message]", "activate a skill" },
+      { "!command", "run it in your shell" },
+      { "=expression", "evaluate Lua; `session` and `selkie` are at hand" },
+      { "@path", "attach a file or an image to a message" },
+      { "Alt-Enter", "a new line; so does \\ before Enter" },
+      { "Ctrl-G, Ctrl-R", "write in $EDITOR, search the history" },
+      { "Ctrl-C, Ctrl-D", "stop the turn, leave" },
+    }, function(entry)
+      return row(false, entry[1], entry[2])
+    end)
 end)
 
 command("skills", "list the skills, or search them: /skills [words]", function(query, session)
@@ -121,14 +127,16 @@ end)
 
 command("call", "call a tool: /call TOOL [JSON]", function(text, session)
   local name, json = text:match("^(%S+)%s*(.*)$")
-  local result = session:call(name or error("which tool? /call TOOL [JSON]", 0), json ~= "" and selkie.json.decode(json) or {})
+  local result =
+    session:call(name or error("which tool? /call TOOL [JSON]", 0), json ~= "" and selkie.json.decode(json) or {})
   return result.output
 end, function(text)
   return text == "" and each(all_tools(), name_of) or {}
 end)
 
 command("model", "show or change the model: /model [PROVIDER/NAME]", function(name, session)
-  return session:model(name ~= "" and name or nil) or "No model is named; the first key or local server found will serve."
+  return session:model(name ~= "" and name or nil)
+    or "No model is named; the first key or local server found will serve."
 end)
 
 ---@param session selkie.Session
@@ -215,16 +223,22 @@ command("context", "show what the model sees, and what each part costs", functio
   local context = session:context()
   local tools = lines(context.tools, selkie.json.encode)
   local messages = lines(session:history(), function(message)
-    return ("[%s] %s"):format(message.role, message.text) .. lines(message.calls or {}, function(call)
-      return ("→ %s %s"):format(call.name, selkie.json.encode(call.args))
-    end)
+    return ("[%s] %s"):format(message.role, message.text)
+      .. lines(message.calls or {}, function(call)
+        return ("→ %s %s"):format(call.name, selkie.json.encode(call.args))
+      end)
   end)
   local parts = { table.unpack(context.providers) }
   table.move({ { name = "tools", text = tools }, { name = "messages", text = messages } }, 1, 2, #parts + 1, parts)
   local costs = lines(parts, function(part)
     return row(false, part.name, ("%7d bytes  about %d tokens"):format(#part.text, #part.text // 4))
   end)
-  return ("── system\n%s\n\n── tools\n%s\n\n── messages\n%s\n\n── costs\n%s"):format(context.system, tools, messages, costs)
+  return ("── system\n%s\n\n── tools\n%s\n\n── messages\n%s\n\n── costs\n%s"):format(
+    context.system,
+    tools,
+    messages,
+    costs
+  )
 end)
 
 ---What `=` and /lua see as their globals. Variables last from line to line.

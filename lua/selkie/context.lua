@@ -77,7 +77,8 @@ selkie.context.add({
         names[#names + 1] = skill.name
       end
     end
-    return #names > 0 and can_activate(session) and ("[Skills that may help: %s]"):format(table.concat(names, ", ")) or nil
+    return #names > 0 and can_activate(session) and ("[Skills that may help: %s]"):format(table.concat(names, ", "))
+      or nil
   end,
 })
 
@@ -85,7 +86,8 @@ selkie.context.add({
   name = "profile",
   provide = function()
     local path = selkie.folders.config .. "/memory/profile.md"
-    return selkie.fs.stat(path) and "About the user, and how to be with them:\n" .. selkie.text.clip(selkie.fs.text(path), 4000)
+    return selkie.fs.stat(path)
+      and "About the user, and how to be with them:\n" .. selkie.text.clip(selkie.fs.text(path), 4000)
   end,
   news = function(_, new)
     return new

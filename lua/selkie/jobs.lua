@@ -60,7 +60,13 @@ function M.start(options, launch)
   jobs = #jobs < MAX_KEPT and jobs or running
   local process = launch()
   started = started + 1
-  jobs[#jobs + 1] = { id = "job" .. started, name = options.name, group = options.exclusive, what = options.what or "", process = process }
+  jobs[#jobs + 1] = {
+    id = "job" .. started,
+    name = options.name,
+    group = options.exclusive,
+    what = options.what or "",
+    process = process,
+  }
   return describe(jobs[#jobs])
 end
 
@@ -96,7 +102,12 @@ end
 ---@return string
 function M.line(job)
   local state = job.running and "running" or "ended with status " .. job.status
-  return ("%s%s %s: %s"):format(job.id, job.name and " (" .. job.name .. ")" or "", state, (job.what:gsub("%s+", " "):sub(1, 100)))
+  return ("%s%s %s: %s"):format(
+    job.id,
+    job.name and " (" .. job.name .. ")" or "",
+    state,
+    (job.what:gsub("%s+", " "):sub(1, 100))
+  )
 end
 
 return M

@@ -117,7 +117,9 @@ function M.start(model)
     error("there is no such file", 0)
   end
   local program = find_server() or install_server()
-  local path = is_file and selkie.fs.resolve(model) or selkie.fs.stat(cached(model)) and cached(model) or download(model)
+  local path = is_file and selkie.fs.resolve(model)
+    or selkie.fs.stat(cached(model)) and cached(model)
+    or download(model)
   local free = selkie.http.serve(0)
   local random <close> = assert(io.open("/dev/urandom", "rb"))
   -- Without a key, any page in the user's browser could use the server.
@@ -128,7 +130,11 @@ function M.start(model)
   selkie.log.info("starting llama-server")
   local deadline = selkie.time.now() + START_TIMEOUT
   while not server:status() and selkie.time.now() < deadline do
-    local ok, props = pcall(selkie.http.request, free.url .. "/props", { direct = true, headers = { authorization = "Bearer " .. key } })
+    local ok, props = pcall(
+      selkie.http.request,
+      free.url .. "/props",
+      { direct = true, headers = { authorization = "Bearer " .. key } }
+    )
     if ok and props.success then
       local usable, fields = pcall(M.describe, selkie.json.decode(props.body))
       if not usable then

@@ -22,9 +22,11 @@ local function expand(value, folder)
     return expanded
   end
   return value ~= nil
-      and tostring(value):gsub("{CUR_SKILL_DIR}", { ["{CUR_SKILL_DIR}"] = folder }):gsub("%${([%w_]+)(:?%-?)(.-)}", function(name, mark, default)
-        return os.getenv(name) or mark == ":-" and default or error(name .. " is not set", 0)
-      end)
+      and tostring(value)
+        :gsub("{CUR_SKILL_DIR}", { ["{CUR_SKILL_DIR}"] = folder })
+        :gsub("%${([%w_]+)(:?%-?)(.-)}", function(name, mark, default)
+          return os.getenv(name) or mark == ":-" and default or error(name .. " is not set", 0)
+        end)
     or nil
 end
 
@@ -40,8 +42,10 @@ local function to_result(answer)
       texts[#texts + 1] = resource.text or ("[%s %s]"):format(part.type, resource.uri or resource.mimeType or "")
     end
   end
-  local text = #texts == 0 and answer.structuredContent and selkie.json.encode(answer.structuredContent) or table.concat(texts, "\n")
-  return answer.isError == true and { success = false, error = text } or { success = true, output = text, images = images }
+  local text = #texts == 0 and answer.structuredContent and selkie.json.encode(answer.structuredContent)
+    or table.concat(texts, "\n")
+  return answer.isError == true and { success = false, error = text }
+    or { success = true, output = text, images = images }
 end
 
 ---A name that every API takes, with the server's in front.
@@ -75,7 +79,8 @@ function M.add(name, server, folder)
     end
     if not starting or starting:done() then
       starting = selkie.spawn(pcall, function()
-        local options = expand({ url = server.url, headers = server.headers, env = server.env, cwd = server.cwd }, folder)
+        local options =
+          expand({ url = server.url, headers = server.headers, env = server.env, cwd = server.cwd }, folder)
         options.argv = expand({ server.command, table.unpack(server.args or {}) }, folder)
         options.timeout, options.on_change = server.timeout, relist
         return selkie.mcp.connect(options)

@@ -83,7 +83,11 @@ return {
     base_url = "https://api.openai.com/v1",
     prepare = function(model)
       if env("OPENAI_BASE_URL") then
-        return { api = "chat", base_url = env("OPENAI_BASE_URL"), api_key_env = env("OPENAI_API_KEY") and "OPENAI_API_KEY" or false }
+        return {
+          api = "chat",
+          base_url = env("OPENAI_BASE_URL"),
+          api_key_env = env("OPENAI_API_KEY") and "OPENAI_API_KEY" or false,
+        }
       end
       local version = tonumber(model:match("^gpt%-(%d+%.?%d*)")) or 0
       return { reveal = version >= 5.5 and "native" or "bridge", context_window = version >= 5 and 272000 or 128000 }
@@ -95,8 +99,16 @@ return {
     context_window = 1000000,
   }),
   hosted("OPENROUTER_API_KEY", "openrouter/auto", { name = "openrouter", base_url = "https://openrouter.ai/api/v1" }),
-  hosted("DEEPSEEK_API_KEY", "deepseek-chat", { name = "deepseek", base_url = "https://api.deepseek.com", context_window = 128000 }),
-  hosted("GROQ_API_KEY", "openai/gpt-oss-120b", { name = "groq", base_url = "https://api.groq.com/openai/v1", context_window = 128000 }),
+  hosted(
+    "DEEPSEEK_API_KEY",
+    "deepseek-chat",
+    { name = "deepseek", base_url = "https://api.deepseek.com", context_window = 128000 }
+  ),
+  hosted(
+    "GROQ_API_KEY",
+    "openai/gpt-oss-120b",
+    { name = "groq", base_url = "https://api.groq.com/openai/v1", context_window = 128000 }
+  ),
   nearby("ollama", "OLLAMA_HOST", 11434, function(origin, model)
     -- Ollama cuts a long prompt without a word, so its window matters. Only a loaded model tells it.
     local function window()

@@ -19,7 +19,12 @@ local EVERYTHING = [[\s(/|~|\$HOME|\$\{HOME\}|/(bin|boot|etc|home|lib|root|usr|v
 
 add("block", "it would erase a disk", { "mkfs", "mke2fs", "mkswap", "wipefs", "blkdiscard" })
 add("block", "it would overwrite a disk", { "dd" }, [[\sof=/dev/(sd|hd|vd|xvd|nvme|mmcblk|r?disk|mapper)]])
-add("block", "it would wreck the system or the home folder", { "rm", "chmod", "chown" }, ("^(?=.*%s).*%s"):format(RECURSIVE, EVERYTHING))
+add(
+  "block",
+  "it would wreck the system or the home folder",
+  { "rm", "chmod", "chown" },
+  ("^(?=.*%s).*%s"):format(RECURSIVE, EVERYTHING)
+)
 
 add("ask", "it runs as another user", { "sudo", "doas", "su" })
 add("ask", "it stops the machine", { "shutdown", "reboot", "halt", "poweroff" })
@@ -29,7 +34,12 @@ add("ask", "it throws away work that is not committed", { "git reset --hard", "g
 add("ask", "it throws away work that is not committed", { "git stash drop", "git stash clear" })
 add("ask", "it throws away work that is not committed", { "git restore" }, [[^(?!.*\s--staged\b)|\s--worktree\b]])
 add("ask", "it deletes files that git does not track", { "git clean" }, [[\s(-[a-z]*f|--force)]])
-add("ask", "it rewrites or deletes a remote branch", { "git push" }, [[\s(-[a-z]*[fd][a-z]*(\s|$)|--force|--delete|--mirror|[+:])]])
+add(
+  "ask",
+  "it rewrites or deletes a remote branch",
+  { "git push" },
+  [[\s(-[a-z]*[fd][a-z]*(\s|$)|--force|--delete|--mirror|[+:])]]
+)
 add("ask", "it deletes a branch that may not be merged", { "git branch -D" })
 add("ask", "it publishes a package", { "npm publish", "cargo publish", "twine upload" })
 

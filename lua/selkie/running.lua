@@ -8,7 +8,8 @@ local M = {}
 local shell
 
 ---What a sandboxed command prints when it has hit a wall.
-local REFUSALS = { "permission denied", "not permitted", "read%-only", "not resolve", "name resolution", "network", "connect" }
+local REFUSALS =
+  { "permission denied", "not permitted", "read%-only", "not resolve", "name resolution", "network", "connect" }
 
 local WAYS_OUT = {
   read = 'It ran in a read-only sandbox without network. If that stopped it, call again with access "write" '

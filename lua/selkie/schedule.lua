@@ -106,7 +106,9 @@ local function perform(job, command)
     return true, selkie.emit(job.event, job.args) .. " handlers"
   end
   local argv = { table.unpack(command) }
-  local task = job.prompt and { "-p" } or job.script and { "run", job.script, table.unpack(job.args or {}) } or { "call", job.tool, "-" }
+  local task = job.prompt and { "-p" }
+    or job.script and { "run", job.script, table.unpack(job.args or {}) }
+    or { "call", job.tool, "-" }
   table.move(task, 1, #task, #argv + 1, argv)
   local ended = selkie.process.run(argv, {
     cwd = job.workspace,
@@ -115,7 +117,8 @@ local function perform(job, command)
     timeout = job.timeout or TIMEOUT,
     limit = RESULT_BYTES,
   })
-  return ended.success, ended.stdout .. (ended.success and "" or ended.stderr) .. (ended.timed_out and "timed out" or "")
+  return ended.success,
+    ended.stdout .. (ended.success and "" or ended.stderr) .. (ended.timed_out and "timed out" or "")
 end
 
 ---@param job selkie.ScheduledJob
@@ -135,8 +138,14 @@ local function run_one(job, command)
     return
   end
   local ok, success, output = pcall(perform, job, command)
-  local result = { time = began, success = ok and success, output = selkie.text.clip(ok and output or tostring(success), RESULT_BYTES) }
-  selkie.log.info(("%s %s %s"):format(os.date("%F %T"), job.name, result.success and "ran" or "failed: " .. result.output))
+  local result = {
+    time = began,
+    success = ok and success,
+    output = selkie.text.clip(ok and output or tostring(success), RESULT_BYTES),
+  }
+  selkie.log.info(
+    ("%s %s %s"):format(os.date("%F %T"), job.name, result.success and "ran" or "failed: " .. result.output)
+  )
   store:update(job.name, function(now)
     if now then
       table.insert(now.results, 1, result)

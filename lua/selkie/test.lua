@@ -29,7 +29,8 @@ local function play(reply, number)
   reply = type(reply) == "string" and { text = reply } or reply
   local calls = selkie.json.array()
   for index, call in ipairs(reply.calls or { reply.call and { name = reply.call, args = reply.args } }) do
-    calls[index] = { id = ("call_%d_%d"):format(number, index), ["function"] = { name = call.name, arguments = call.args } }
+    calls[index] =
+      { id = ("call_%d_%d"):format(number, index), ["function"] = { name = call.name, arguments = call.args } }
   end
   local text = reply.data ~= nil and selkie.json.encode(reply.data) or reply.text
   return { choices = { { message = { content = text, tool_calls = calls }, finish_reason = "stop" } } }
@@ -50,7 +51,11 @@ local function context(folder)
       reply = table.remove(script, 1)
     end
     local answer = reply and play(reply, number) or { error = { message = "the test has no more replies" } }
-    return { status = reply and 200 or 400, headers = { ["content-type"] = "application/json" }, body = selkie.json.encode(answer) }
+    return {
+      status = reply and 200 or 400,
+      headers = { ["content-type"] = "application/json" },
+      body = selkie.json.encode(answer),
+    }
   end)
   selkie.provider({ name = "test", base_url = server.url, direct = true })
 

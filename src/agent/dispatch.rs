@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Agent, Moment, Scope};
-use crate::capability::{Call, Caller, Tool, ToolResult};
+use crate::capability::{Call, Caller, Capability, Tool, ToolResult};
 use crate::error::{Context, Error, Result, fail};
 use crate::event::EventKind;
 use crate::executor::{OnDrop, scoped};
@@ -143,10 +143,10 @@ impl Agent {
         if let Some(tool) = callable.iter().find(|tool| tool.name() == name) {
             return Ok(tool.clone());
         }
-        match capabilities
-            .owners(name)
-            .find(|owner| caller == Caller::Model && !callable.iter().any(|t| t.capability == owner.name))
-        {
+        // A server that is in use has listed all its tools, so a name with its prefix is just unknown.
+        let in_use =
+            |owner: &Capability| owner.is_listed() && callable.iter().any(|t| t.capability == owner.name);
+        match capabilities.owners(name).find(|owner| caller == Caller::Model && !in_use(owner)) {
             Some(owner) if owner.visible => fail!("the tool {name} is not available in this session"),
             Some(owner) => fail!("the tool {name} is hidden; activate the skill {:?} first", owner.name),
             None if name == CALL_TOOL => {

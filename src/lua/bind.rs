@@ -40,7 +40,7 @@ impl<'a> Module<'a> {
         let table = self.lua.create_table()?;
         let class = self.lua.create_table_from([("__index", &table)])?;
         class.raw_set("__name", name)?;
-        self.host.classes.borrow_mut().insert(name, class);
+        self.host.classes.raw_set(name, class)?;
         Ok(Self { table, prefix: format!("{name}:"), ..*self })
     }
 
@@ -71,7 +71,7 @@ impl<'a> Module<'a> {
 
     /// Makes a method what `<close>` calls.
     pub fn closes_with(&self, method: &str) -> Result<()> {
-        let class = &self.host.classes.borrow()[self.prefix.trim_end_matches(':')];
+        let class: Table = self.host.classes.raw_get(self.prefix.trim_end_matches(':'))?;
         Ok(class.raw_set("__close", self.table.raw_get::<Function>(method)?)?)
     }
 
@@ -102,7 +102,7 @@ impl Host {
     pub fn object<T: 'static>(&self, class: &str, inner: T) -> Result<Table> {
         let lua = self.lua()?;
         let object = lua.create_table_from([(HANDLE, lua.create_any_userdata(inner)?)])?;
-        object.set_metatable(self.classes.borrow().get(class).cloned())?;
+        object.set_metatable(self.classes.raw_get(class)?)?;
         Ok(object)
     }
 }

@@ -12,7 +12,6 @@ mod plugins;
 mod vm;
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::HashMap;
 use std::rc::Rc;
 
 use async_executor::Task;
@@ -49,7 +48,8 @@ pub struct Host {
     pub only_model: RefCell<Option<String>>,
     lua: WeakLua,
     module: OnceCell<Table>,
-    classes: RefCell<HashMap<&'static str, Table>>,
+    /// The metatables of objects, by the name of their class.
+    classes: Table,
     /// Each session's table, by name, for as long as Lua refers to it.
     session_objects: Table,
     plugins: plugins::Plugins,
@@ -69,6 +69,8 @@ impl Host {
     pub fn install(lua: &Lua, agent: Rc<Agent>) -> Result<Rc<Self>> {
         let session_objects = lua.create_table()?;
         session_objects.set_metatable(Some(lua.create_table_from([("__mode", "v")])?))?;
+        let classes = lua.create_table()?;
+        lua.set_named_registry_value("selkie.classes", &classes)?;
         let host = Rc::new(Self {
             vm: Vm::new(lua, Rc::downgrade(&agent))?,
             agent,
@@ -80,7 +82,7 @@ impl Host {
             commands: RefCell::default(),
             only_model: RefCell::default(),
             module: OnceCell::new(),
-            classes: RefCell::default(),
+            classes,
             plugins: Default::default(),
             models: Default::default(),
             listeners: RefCell::default(),

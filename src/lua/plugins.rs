@@ -211,8 +211,7 @@ fn plugin_file(
 
 fn stamp(skill: &Skill) -> String {
     let files = if skill.builtin.is_some() { Vec::new() } else { trust::skill_code(skill) };
-    let code = files
-        .iter()
-        .filter(|path| path.extension().is_some_and(|ending| ending == "lua") || **path == skill.path);
-    crate::text::digest(&code.flat_map(|path| std::fs::read(path).unwrap_or_default()).collect::<Vec<_>>())
+    let lua = files.iter().filter(|path| path.extension().is_some_and(|ending| ending == "lua"));
+    let code = lua.flat_map(|path| std::fs::read(path).unwrap_or_default());
+    crate::text::digest(&skill.text.bytes().chain(code).collect::<Vec<_>>())
 }

@@ -58,9 +58,18 @@ function M.edit(args)
     end
   end
   if #starts == 0 then
-    error(("old was not found in %s; nothing was changed. Read the file and copy the text exactly"):format(args.path), 0)
+    error(
+      ("old was not found in %s; nothing was changed. Read the file and copy the text exactly"):format(args.path),
+      0
+    )
   elseif #starts > 1 and not args.all then
-    error(("old occurs %d times in %s; nothing was changed. Give more of the text around it, or set all"):format(#starts, args.path), 0)
+    error(
+      ("old occurs %d times in %s; nothing was changed. Give more of the text around it, or set all"):format(
+        #starts,
+        args.path
+      ),
+      0
+    )
   elseif new:find("[\128-\255]") and not utf8.len(content) then
     error(args.path .. " is not in UTF-8, so only ASCII can be written into it; nothing was changed", 0)
   end

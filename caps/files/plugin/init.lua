@@ -21,7 +21,11 @@ function tools.read_file(args, call)
   if not page.next then
     return page.text
   elseif page.next.column > 1 then
-    return ("%s\n[The line goes on: read again with offset=%d and column=%d.]"):format(page.text, page.next.line, page.next.column)
+    return ("%s\n[The line goes on: read again with offset=%d and column=%d.]"):format(
+      page.text,
+      page.next.line,
+      page.next.column
+    )
   end
   return ("%s[There is more: read again with offset=%d.]"):format(page.text, page.next.line)
 end
@@ -37,7 +41,10 @@ end
 function tools.edit_file(args)
   local diff, content, count = require("change").edit(args)
   selkie.fs.write(args.path, content)
-  return { output = ("Edited %s%s."):format(args.path, count > 1 and (" in %d places"):format(count) or ""), diff = diff }
+  return {
+    output = ("Edited %s%s."):format(args.path, count > 1 and (" in %d places"):format(count) or ""),
+    diff = diff,
+  }
 end
 
 ---As many lines as fit, and how many did not.

@@ -13,7 +13,12 @@ function tools.job_start(args, call)
   if (args.command == nil) == ((args.code or args.path) == nil) then
     error("give one of command, code and path", 0)
   end
-  local options = { name = args.name, exclusive = args.exclusive, replace = args.replace, what = args.command or args.path or args.code }
+  local options = {
+    name = args.name,
+    exclusive = args.exclusive,
+    replace = args.replace,
+    what = args.command or args.path or args.code,
+  }
   return line(selkie.jobs.start(options, function()
     return args.command and selkie.process.start(running.shell(args.command, call, KEPT)) or running.lua(args, KEPT)
   end))

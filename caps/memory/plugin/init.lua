@@ -92,13 +92,19 @@ function tools.session_search(args, call)
     if here and searched < SEARCHED_SESSIONS and stored.name ~= (call.session and call.session.name) then
       searched = searched + 1
       for _, message in ipairs(selkie.sessions.history(stored.name)) do
-        said[#said + 1] = message.role ~= "tool" and { text = message.text, role = message.role, stored = stored } or nil
+        said[#said + 1] = message.role ~= "tool" and { text = message.text, role = message.role, stored = stored }
+          or nil
       end
     end
   end
   local lines = {}
   for index, found in ipairs(best(args.query, said)) do
-    lines[index] = ("[%s, %s, %s] %s"):format(found.stored.name, found.stored.updated:sub(1, 10), found.role, selkie.text.clip(found.text, 800))
+    lines[index] = ("[%s, %s, %s] %s"):format(
+      found.stored.name,
+      found.stored.updated:sub(1, 10),
+      found.role,
+      selkie.text.clip(found.text, 800)
+    )
   end
   return #lines > 0 and table.concat(lines, "\n\n") or "Nothing was found."
 end

@@ -60,7 +60,10 @@ function M.put(scope, id, text)
     end
   end
   if found or text and id == M.id({ text = text, scope = scope }) then
-    selkie.fs.write(M.paths[scope], content:sub(1, first - 1) .. (text and "- " .. text .. "\n" or "") .. content:sub(last + 1))
+    selkie.fs.write(
+      M.paths[scope],
+      content:sub(1, first - 1) .. (text and "- " .. text .. "\n" or "") .. content:sub(last + 1)
+    )
   end
   return found
 end

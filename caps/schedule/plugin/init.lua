@@ -11,7 +11,15 @@ end
 ---@param args table
 ---@param call selkie.Call
 function tools.schedule_add(args, call)
-  local job = { name = args.name, at = args.at, every = args.every, cron = args.cron, prompt = args.prompt, tool = args.tool, args = args.args }
+  local job = {
+    name = args.name,
+    at = args.at,
+    every = args.every,
+    cron = args.cron,
+    prompt = args.prompt,
+    tool = args.tool,
+    args = args.args,
+  }
   if args.script and (args.tool or args.prompt) then
     error("a job needs exactly one of prompt, script, tool", 0)
   elseif args.script then
@@ -28,10 +36,18 @@ end
 function tools.schedule_list()
   local lines = { "It is " .. when(selkie.time.now()) .. "." }
   for _, job in ipairs(selkie.schedule.list()) do
-    lines[#lines + 1] = ("%s, next %s: %s"):format(job.name, when(job.due), job.prompt or job.script or job.tool or job.event)
+    lines[#lines + 1] = ("%s, next %s: %s"):format(
+      job.name,
+      when(job.due),
+      job.prompt or job.script or job.tool or job.event
+    )
     -- What a job found in another folder is not this conversation's to read.
     for _, result in ipairs(job.workspace == selkie.folders.workspace and job.results or {}) do
-      lines[#lines + 1] = ("  %s %s: %s"):format(when(result.time), result.success and "ran" or "failed", selkie.text.clip(result.output, 500))
+      lines[#lines + 1] = ("  %s %s: %s"):format(
+        when(result.time),
+        result.success and "ran" or "failed",
+        selkie.text.clip(result.output, 500)
+      )
     end
   end
   return table.concat(lines, "\n")

@@ -49,7 +49,8 @@ function tools.web_fetch(args, call)
     error(("there are only %d pages"):format(pages), 0)
   end
   local part = text:sub(boundary(text, (number - 1) * size + 1), boundary(text, number * size + 1) - 1)
-  return number < pages and ("%s\n[Page %d of %d; fetch again with page=%d.]"):format(part, number, pages, number + 1) or part
+  return number < pages and ("%s\n[Page %d of %d; fetch again with page=%d.]"):format(part, number, pages, number + 1)
+    or part
 end
 
 ---@param args { url: string, method: string?, headers: table?, body: string? }

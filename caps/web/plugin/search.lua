@@ -54,7 +54,11 @@ return function(query, count)
     if setting and setting ~= "" then
       local found = {}
       for index, result in ipairs({ table.unpack(service.search(setting, query, count) or {}, 1, count) }) do
-        found[index] = { title = plain(result.title), url = plain(result.url), excerpt = plain(result.description or result.content) }
+        found[index] = {
+          title = plain(result.title),
+          url = plain(result.url),
+          excerpt = plain(result.description or result.content),
+        }
       end
       return found
     end

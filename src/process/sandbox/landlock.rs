@@ -122,7 +122,7 @@ fn ruleset(policy: &Policy, access: Access, folders: &Folders, hidden: &[PathBuf
         let inside: Vec<_> =
             hidden.iter().filter(|path| path.starts_with(root) && *path != root).map(|p| &**p).collect();
         // Listing is granted for a whole tree or not at all, and the home folder's names are private too.
-        if !inside.contains(&&*folders.home) {
+        if root.is_dir() && !inside.is_empty() && !inside.contains(&&*folders.home) {
             rules.allow(root, AccessFs::ReadDir.into())?;
         }
         rules.allow_reading(root, &inside)?;

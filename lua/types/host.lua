@@ -1,0 +1,351 @@
+---@meta
+
+---Files. Paths start in the workspace, and `~` is the home folder. These do not pass the gate.
+---@class selkie.fs
+local fs = {}
+
+---A file's bytes, up to 1 GiB.
+---@param path string
+---@return string
+function fs.read(path) end
+
+---A file's text, with any byte-order mark honoured and CRLF made LF.
+---@param path string
+---@param options? { project: boolean? } With `project`, an untrusted project's file may not lead outside it or to a secret.
+---@return string
+function fs.text(path, options) end
+
+---Replaces a file atomically, keeping its mode, and makes missing folders. In a tool that declares `writes`, it can be undone.
+---@param path string
+---@param text string
+function fs.write(path, text) end
+
+---A part of a text file of any size.
+---@param path string
+---@param range? { line: integer?, column: integer?, lines: integer?, bytes: integer? }
+---@return { text: string, next: { line: integer, column: integer }? }
+function fs.page(path, range) end
+
+---@class selkie.Image
+---@field media_type string
+---@field data string In base64.
+
+---A picture of up to 5 MiB, for a tool's result.
+---@param path string
+---@return selkie.Image
+function fs.image(path) end
+
+---Nil if there is no such file.
+---@param path string
+---@return { kind: "file"|"folder"|"other", size: integer, modified: number }?
+function fs.stat(path) end
+
+---The names in a folder, sorted.
+---@param path string
+---@return string[]
+function fs.list(path) end
+
+---Removes a file, a link or an empty folder.
+---@param path string
+function fs.remove(path) end
+
+---The absolute path, with links followed.
+---@param path string
+---@return string
+function fs.resolve(path) end
+
+---Files by glob, in order, without secrets and what git ignores.
+---@param glob string
+---@param options? { path: string?, limit: integer? }
+---@return { items: string[], total: integer }
+function fs.find(glob, options) end
+
+---Lines by regex, in the same files.
+---@param pattern string
+---@param options? { path: string?, glob: string?, ignore_case: boolean?, limit: integer? }
+---@return { items: { path: string, line: integer, text: string }[], total: integer }
+function fs.grep(pattern, options) end
+
+---Waits for a lock that other processes respect too.
+---@param path string
+---@return selkie.Lock
+function fs.lock(path) end
+
+---@class selkie.Lock
+local Lock = {}
+
+---Lets go. `<close>` does too.
+function Lock:release() end
+
+---Programs, by argument list and never through a shell. Whatever one leaves running ends with it.
+---@class selkie.process
+local process = {}
+
+---@class selkie.WaitOptions
+---@field timeout? number Seconds, after which it is stopped.
+---@field on_output? fun(text: string)
+
+---@class selkie.RunOptions: selkie.WaitOptions
+---@field cwd? string
+---@field env? table<string, string> Is added to the environment.
+---@field stdin? string
+---@field merge? boolean Puts standard error into standard output.
+---@field limit? integer Bytes kept of each stream, head and tail; 64 MiB.
+---@field sandbox? "read"|"write"|"full" `full` only takes API keys out of the environment.
+
+---@class selkie.Ended
+---@field success boolean
+---@field status integer 128 and the signal's number if a signal ended it.
+---@field stdout string
+---@field stderr string
+---@field timed_out boolean
+---@field cut boolean Whether output was over the limit.
+
+---Runs a program to its end.
+---@param argv (string|number)[]
+---@param options? selkie.RunOptions
+---@return selkie.Ended
+function process.run(argv, options) end
+
+---Starts a program. It takes the options of `run`, less those of `wait`.
+---@param argv (string|number)[]
+---@param options? selkie.RunOptions
+---@return selkie.Process
+function process.start(argv, options) end
+
+---Starts untrusted Lua in a confined child, where it can call only what the model could.
+---@param code string
+---@param options? { name: string?, args: table?, limit: integer? }
+---@return selkie.Process
+function process.lua(code, options) end
+
+---Where a program is on the PATH.
+---@param name string
+---@return string?
+function process.which(name) end
+
+---@class selkie.Process
+---@field pid integer
+local Process = {}
+
+---Waits for its end.
+---@param options? selkie.WaitOptions
+---@return selkie.Ended
+function Process:wait(options) end
+
+---Its standard output from a cursor on.
+---@param cursor? integer
+---@return string text
+---@return integer cursor
+function Process:read(cursor) end
+
+---Nil while it runs.
+---@return integer?
+function Process:status() end
+
+---Ends it and all that it started. `<close>` does too.
+function Process:stop() end
+
+---Processes in the background, under names.
+---@class selkie.jobs
+local jobs = {}
+
+---@class selkie.JobOptions
+---@field name? string Only one job of a name runs at a time.
+---@field exclusive? string A group of which only one job runs at a time.
+---@field replace? boolean Stops the job that is in the way.
+---@field what? string For listings.
+
+---@class selkie.Job
+---@field id string
+---@field name? string
+---@field what string
+---@field running boolean
+---@field status? integer
+
+---Calls `launch` once there is room, and keeps its process.
+---@param options selkie.JobOptions
+---@param launch fun(): selkie.Process
+---@return selkie.Job
+function jobs.start(options, launch) end
+
+---All jobs.
+---@return selkie.Job[]
+function jobs.list() end
+
+---A job's output from a cursor on.
+---@param job string Its id or name.
+---@param cursor? integer
+---@return string text
+---@return integer cursor
+---@return selkie.Job job
+function jobs.tail(job, cursor) end
+
+---Stops a job and waits for its end.
+---@param job string
+---@return selkie.Job
+function jobs.stop(job) end
+
+---HTTP.
+---@class selkie.http
+local http = {}
+
+---@class selkie.RequestOptions
+---@field method? string GET, or POST if there is a body.
+---@field headers? table<string, string> They are dropped on a redirect to another origin.
+---@field query? table<string, string|number>
+---@field body? string
+---@field json? any A body to send as JSON.
+---@field timeout? number Seconds for the head, and again for the body; 60.
+---@field limit? integer The most bytes of body; 32 MiB.
+---@field to? string A file to download the body to, with a progress bar.
+---@field direct? boolean Passes by any proxy.
+---@field gated? boolean In a tool: has the gate judge each new host and each private address.
+
+---@class selkie.Response
+---@field success boolean Whether the status is 2xx.
+---@field status integer
+---@field headers table<string, string> By lower-case name.
+---@field body string
+---@field url string After redirects.
+
+---Sends a request. A status such as 404 is returned, not raised.
+---@param url string
+---@param options? selkie.RequestOptions
+---@return selkie.Response
+function http.request(url, options) end
+
+---Serves on 127.0.0.1 while other code waits. Without a handler it only finds a free port.
+---@param port integer 0 for any.
+---@param handler? fun(request: { method: string, path: string, query: string, headers: table, body: string }): table? Returns `status`, `headers` and `body`.
+---@return selkie.Server
+function http.serve(port, handler) end
+
+---@class selkie.Server
+---@field port integer
+---@field url string
+local Server = {}
+
+---Stops serving. `<close>` does too.
+function Server:stop() end
+
+---JSON values by key, shared safely between processes. A write is on disk when it returns.
+---@class selkie.Store
+local Store = {}
+
+---Nil if there is no value.
+---@param key string
+---@return any
+function Store:get(key) end
+
+---Nil deletes.
+---@param key string
+---@param value any
+function Store:set(key, value) end
+
+---Removes a value.
+---@param key string
+function Store:delete(key) end
+
+---Replaces a value atomically. No lock is held while `fn` runs, so it may run again.
+---@param key string
+---@param fn fun(old: any): any
+---@return any new
+function Store:update(key, fn) end
+
+---The values whose keys start with `prefix`.
+---@param prefix? string
+---@return table<string, any>
+function Store:list(prefix) end
+
+---The store of that name, which all workspaces share.
+---@param name string
+---@return selkie.Store
+function Store:open(name) end
+
+---MCP servers.
+---@class selkie.mcp
+local mcp = {}
+
+---@class selkie.McpServer
+---@field command? string Strings may hold `${VARIABLE}` or `${VARIABLE:-default}`.
+---@field args? string[]
+---@field env? table<string, string>
+---@field cwd? string
+---@field url? string For streamable HTTP.
+---@field headers? table<string, string>
+---@field description? string Its line in the catalog.
+---@field timeout? number Seconds for each request; 60.
+---@field disabled? boolean
+
+---Makes a server a hidden capability that starts at first use.
+---@param name string
+---@param server selkie.McpServer
+function mcp.add(name, server) end
+
+---Adds the servers in a JSON file's `mcpServers`.
+---@param path string
+function mcp.load(path) end
+
+---Connects to a server directly, without the gate.
+---@param server { argv: string[]?, env: table?, cwd: string?, url: string?, headers: table?, timeout: number?, on_change: function? }
+---@return selkie.McpConnection
+function mcp.connect(server) end
+
+---@class selkie.McpConnection
+local McpConnection = {}
+
+---All pages of its tools, in the protocol's form.
+---@return table[]
+function McpConnection:tools() end
+
+---A result in the protocol's form.
+---@param name string
+---@param args table
+---@return table
+function McpConnection:call(name, args) end
+
+---Whether the server has gone.
+---@return boolean
+function McpConnection:closed() end
+
+---Jobs that `selkie daemon` runs.
+---@class selkie.schedule
+local schedule = {}
+
+---One of `at`, `every` and `cron`, and one of `prompt`, `script`, `tool` and `event`.
+---@class selkie.ScheduledJob
+---@field name string
+---@field at? string|number A local time, or seconds since 1970.
+---@field every? number Seconds.
+---@field cron? string
+---@field zone? string Such as `Europe/Oslo`; the system's.
+---@field prompt? string
+---@field script? string Runs as `selkie run` does.
+---@field tool? string
+---@field event? string Is emitted in the daemon.
+---@field args? table For the script, tool or event.
+---@field model? string
+---@field timeout? number Seconds; 3,600.
+---@field workspace? string The present one.
+---@field due? number Set by Selkie.
+---@field results? { time: number, success: boolean, output: string }[] Set by Selkie: the last five, the latest first.
+---@field version? integer Set by Selkie.
+
+---Adds a job, or replaces the one of its name. Adding the same job again changes nothing.
+---@param job selkie.ScheduledJob
+---@return selkie.ScheduledJob
+function schedule.add(job) end
+
+---All jobs.
+---@return selkie.ScheduledJob[]
+function schedule.list() end
+
+---Removes a job.
+---@param name string
+---@return boolean existed
+function schedule.remove(name) end
+
+---Runs jobs as they fall due, and never returns. It is the daemon's loop.
+---@param command string[] How to start Selkie.
+function schedule.run(command) end

@@ -1,0 +1,254 @@
+---@meta selkie
+
+---The same module serves init.lua, plugins, scripts, the REPL and host programs. A function that waits looks
+---synchronous. Misuse and failure raise a string; `selkie.call` alone returns its failure.
+---@class selkie
+---@field version string Selkie's version.
+---@field platform string `linux` or `macos`.
+---@field folders selkie.Folders Where things are.
+---@field store selkie.Store This workspace's store.
+---@field context selkie.context
+---@field fs selkie.fs
+---@field http selkie.http
+---@field jobs selkie.jobs
+---@field json selkie.json
+---@field log selkie.log
+---@field mcp selkie.mcp
+---@field process selkie.process
+---@field schedule selkie.schedule
+---@field sessions selkie.sessions
+---@field skills selkie.skills
+---@field text selkie.text
+---@field time selkie.time
+local selkie = {}
+
+---@class selkie.Folders
+---@field workspace string The folder that Selkie works in.
+---@field project string[] The folders from the git root down to the workspace.
+---@field home string The user's home folder.
+---@field config string Holds init.lua, skills/, caps/ and lua/.
+---@field data string Holds sessions and the store.
+
+---@class selkie.Settings
+---@field model? string The default model, as `provider/name`.
+---@field keys? "emacs"|"vi" The REPL's key bindings.
+---@field approve? fun(question: selkie.Question): string|boolean|nil, string? Answers the gate in the user's place: `once`, `session` or `always`. Anything else is no, with an optional reason.
+
+---@class selkie.Question
+---@field tool string
+---@field args table
+---@field preview string The command or the diff.
+---@field reasons string[]
+---@field keeps string[] What a lasting answer would allow.
+---@field session? string
+
+---Changes the settings that are given.
+---@param settings selkie.Settings
+function selkie.setup(settings) end
+
+---@class selkie.Provider
+---@field name string What comes before the slash in a model's name.
+---@field api? "chat"|"responses"|"anthropic" The default is `chat`.
+---@field base_url? string Ends where /chat/completions, /responses or /messages begins.
+---@field api_key_env? string The variable that holds the key.
+---@field api_key? string The key itself.
+---@field reveal? "native"|"bridge"|"append" The default is `bridge`.
+---@field context_window? integer In tokens.
+---@field max_tokens? integer The most in one reply.
+---@field idle_timeout? number Seconds of silence before a retry; 300.
+---@field direct? boolean Passes by any proxy.
+---@field headers? table<string, string>
+---@field body? table More fields for each request, such as `temperature`.
+---@field prices? { input: number, cached: number?, output: number } Dollars for a million tokens.
+---@field detect? fun(named: boolean): string? Gives a model if this provider is usable. `named` is true if the user gave the provider's name alone.
+---@field prepare? fun(model: string): table? Gives fields that differ for one model. `false` unsets one.
+
+---Adds a model server, or replaces the one of its name.
+---@param provider selkie.Provider
+function selkie.provider(provider) end
+
+---@class selkie.Rule
+---@field action "allow"|"ask"|"block"
+---@field tool? string A name, or a start that ends in `*`.
+---@field command? string A command's first words.
+---@field path? string A glob, as in .gitignore. It may start with `~/`.
+---@field host? string A name, perhaps with a port or a leading `*.`.
+---@field pattern? string A regex for the command, or else for the tool's name and arguments.
+---@field access? "write"|"full" The most that an allowed command gets; `write`.
+---@field reason? string
+
+---Adds a rule to the gate. It applies where all its fields match, and the strictest rule wins.
+---@param rule selkie.Rule
+function selkie.rule(rule) end
+
+---Adds a hook, or a handler of a custom event. The name `event` gives every event that `--json` would print.
+---@param name string
+---@param handler fun(event: any): any
+---@return fun() off Takes it off again.
+function selkie.on(name, handler) end
+
+---Runs the handlers of a custom event in turn.
+---@param name string
+---@param payload? any
+---@return integer handlers
+function selkie.emit(name, payload) end
+
+---Asks the user. Gives nil at once if nobody is there.
+---@param question string
+---@param choices? string[]
+---@return string? answer
+function selkie.prompt(question, choices) end
+
+---Reads skills and plugins again. What is broken stays as it was.
+function selkie.reload() end
+
+---@class selkie.Command
+---@field name string Without the slash.
+---@field description? string
+---@field run fun(text: string, session: selkie.Session): string|selkie.CommandResult|nil A string is printed.
+---@field complete? fun(text: string, session: selkie.Session): string[] Gets what stands before the word being completed.
+
+---@class selkie.CommandResult
+---@field text? string Is printed.
+---@field ask? string Is sent to the model.
+---@field session? selkie.Session Becomes the REPL's.
+---@field exit? boolean
+
+---Adds a command to the REPL, or replaces the one of its name.
+---@param command selkie.Command
+function selkie.command(command) end
+
+---The commands, by name.
+---@return table<string, selkie.Command>
+function selkie.commands() end
+
+---@class selkie.Tool
+---@field name string
+---@field description string
+---@field parameters? table A JSON Schema, or a flat map of name to `{ type, description, required }`.
+---@field effects? table|"read_only" What the gate should know of its arguments.
+---@field idempotent? boolean Whether it may be tried again after it has changed something.
+---@field run fun(args: table, call: selkie.Call): any, any Returns text, data, a `selkie.ToolResult`, or nil and a reason.
+---@field preview? fun(args: table): string? What the user is shown when asked about a call.
+
+---@class selkie.ToolSpec
+---@field name string
+---@field description string
+---@field parameters table
+
+---@class selkie.ToolResult
+---@field success? boolean
+---@field output? string
+---@field error? string
+---@field images? selkie.Image[] For the model.
+---@field diff? string For the user.
+
+---Adds a tool that is always visible.
+---@param tool selkie.Tool
+function selkie.tool(tool) end
+
+---@class selkie.Capability
+---@field name string
+---@field description string Its line in the catalog.
+---@field instructions? string What activation tells the model.
+---@field visible? boolean
+---@field tools selkie.Tool[]|fun(): selkie.Tool[] A function is called at first use; its tools' names must start with `name_`.
+
+---Adds a hidden capability, with the skill that reveals it.
+---@param capability selkie.Capability
+---@return fun() relist Has `tools` called again.
+function selkie.capability(capability) end
+
+---All capabilities, with the tools that are known without starting anything.
+---@return { name: string, visible: boolean, tools: selkie.ToolSpec[] }[]
+function selkie.capabilities() end
+
+---Calls any tool, hidden or not, through the hooks and the gate.
+---@param name string
+---@param args? table
+---@return selkie.ToolResult
+function selkie.call(name, args) end
+
+---@class selkie.SessionOptions
+---@field name? string Goes on with the session of this name, or starts it.
+---@field model? string
+---@field system? string Stands in for the built-in opening of a new session's system prompt.
+---@field skills? string[] Are activated.
+---@field tools? string[] The tools and capabilities that a new session starts with, in place of the usual ones.
+---@field max_steps? integer Requests in one turn.
+---@field max_tokens? integer Tokens in one turn, sent and generated.
+
+---Opens a session.
+---@param options? selkie.SessionOptions
+---@return selkie.Session
+function selkie.session(options) end
+
+---@class selkie.MapOptions
+---@field limit? integer How many run at once; 16.
+---@field checkpoint? string Keeps finished items under this name until all are done. Items and results must be JSON values.
+---@field on_error? "raise"|"collect" With `collect`, a failed item's result is false and the errors are returned too.
+
+---Runs `fn` on each item concurrently.
+---@generic T, R
+---@param items T[]
+---@param fn fun(item: T, index: integer): R
+---@param options? selkie.MapOptions
+---@return R[] results In the order of the items.
+---@return table<integer, string>? errors By index.
+function selkie.map(items, fn, options) end
+
+---Starts a function in the background. It runs while other code waits, and ends with Selkie at the latest.
+---@param fn function
+---@param ... any
+---@return selkie.Task
+function selkie.spawn(fn, ...) end
+
+---Waits.
+---@param seconds number
+function selkie.sleep(seconds) end
+
+---@class selkie.Task
+local Task = {}
+
+---Waits for the function's results, or raises its error.
+---@return any ...
+function Task:await() end
+
+---Whether it has ended.
+---@return boolean
+function Task:done() end
+
+---Stops it where it waits. `<close>` does too.
+function Task:cancel() end
+
+---@class selkie.Plugin
+---@field name? string
+---@field tools? string[] For `skill check`.
+---@field init? fun(ctx: selkie.PluginContext)
+---@field execute? fun(tool: string, args: table, call: selkie.Call): any, any Returns what a tool's `run` does.
+---@field preview? fun(tool: string, args: table): string?
+---@field destroy? fun()
+
+---@class selkie.PluginContext
+---@field plugin_dir string The plugin/ folder.
+---@field skill_dir string The folder of its SKILL.md.
+---@field workspace_root string
+---@field store selkie.Store The plugin's own.
+
+---What a tool is told of the call that it runs.
+---@class selkie.Call
+---@field id string
+---@field session? selkie.Session
+---@field limit integer The most bytes of output that reach the caller.
+---@field sandbox? "read"|"write"|"full" What the gate gave its commands.
+local Call = {}
+
+---Shows output while the call runs.
+---@param text string
+function Call:progress(text) end
+
+---Whether nobody waits for the result any more. A cancelled call also stops where it waits.
+---@return boolean
+function Call:cancelled() end
+
+return selkie

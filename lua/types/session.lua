@@ -1,0 +1,190 @@
+---@meta
+
+---A conversation. It is the same table wherever it is handed to you.
+---@class selkie.Session
+---@field name string
+---@field parent? string The session whose tool call made this one.
+---@field restricted boolean Whether it was given a list of `tools`.
+local Session = {}
+
+---@class selkie.AskOptions
+---@field images? string[] Paths of PNG, JPEG, GIF or WebP files.
+---@field schema? table A JSON Schema that the answer must match.
+---@field retries? integer How often a wrong answer goes back to the model; 3.
+---@field on_text? fun(text: string) Gets replies as they stream. After a network retry the text starts again.
+---@field max_steps? integer
+---@field max_tokens? integer
+
+---@class selkie.Reply
+---@field text string
+---@field data? any The checked answer, if there was a schema.
+---@field usage selkie.Usage
+---@field steps integer
+---@field cut boolean Whether the model's token limit cut the text short.
+
+---@class selkie.Usage
+---@field input_tokens integer Cached ones included.
+---@field cached_tokens integer
+---@field output_tokens integer
+---@field cost? number In dollars, where prices are known.
+---@field context? integer The size of the context now. Only `session:usage` has it.
+---@field window? integer Likewise, if it is known.
+
+---@class selkie.Message
+---@field role "user"|"assistant"|"tool"
+---@field text string
+---@field calls? { id: string, name: string, args: table }[]
+---@field call_id? string
+---@field success? boolean
+
+---Runs one turn.
+---@param text string
+---@param options? selkie.AskOptions
+---@return selkie.Reply
+function Session:ask(text, options) end
+
+---Reveals a skill's tools. Its text enters the history as the result of the tool that returns it, or else as a user message.
+---@param name string
+---@return string text
+function Session:activate(name) end
+
+---Hides a skill's tools again.
+---@param name string
+function Session:deactivate(name) end
+
+---The active skills.
+---@return string[]
+function Session:skills() end
+
+---The tools that the model can call now.
+---@return string[]
+function Session:tools() end
+
+---Like `selkie.call`, with this session's answers, log and undo.
+---@param name string
+---@param args? table
+---@return selkie.ToolResult
+function Session:call(name, args) end
+
+---A new session that shares this one's history so far, and so its cached prefix.
+---@param options? { name: string?, model: string? }
+---@return selkie.Session
+function Session:fork(options) end
+
+---The messages that the model sees.
+---@return selkie.Message[]
+function Session:history() end
+
+---The rest of what the model sees.
+---@return { system: string, tools: selkie.ToolSpec[], providers: { name: string, scope: string, text: string }[] }
+function Session:context() end
+
+---All that it has used.
+---@return selkie.Usage
+function Session:usage() end
+
+---Gives the model's name, after changing the model if one is named.
+---@param name? string
+---@return string?
+function Session:model(name) end
+
+---Replaces the history with a summary.
+---@param focus? string What to keep above all.
+---@return boolean compacted
+function Session:compact(focus) end
+
+---Puts back the files that the last changing turn wrote, unless they have changed since.
+---@return { restored: string[], kept: string[], summary: string }
+function Session:undo() end
+
+---Stops the turn that is running. Its `ask` raises `interrupted`.
+function Session:cancel() end
+
+---Ends it here, and frees it for other processes. `<close>` does too.
+function Session:close() end
+
+---Stored sessions.
+---@class selkie.sessions
+local sessions = {}
+
+---The latest first.
+---@param limit? integer
+---@return { name: string, title: string, workspace: string, updated: string, parent: string? }[]
+function sessions.list(limit) end
+
+---All messages of a stored session, compacted ones too.
+---@param name string
+---@return selkie.Message[]
+function sessions.history(name) end
+
+---Deletes one that is not open.
+---@param name string
+function sessions.delete(name) end
+
+---Context providers.
+---@class selkie.context
+local context = {}
+
+---@class selkie.ContextProvider
+---@field name string The same name replaces a provider.
+---@field scope? "session"|"turn" `session` goes into the system prompt, once. `turn` goes before a user message when its text has changed.
+---@field provide fun(session: selkie.Session, message: string): string|false|nil
+---@field news? fun(old: string, new: string): string? Words a change. A session provider that has this is asked every turn.
+
+---Adds a provider.
+---@param provider selkie.ContextProvider
+function context.add(provider) end
+
+---Removes one.
+---@param name string
+---@return boolean existed
+function context.remove(name) end
+
+---Skills.
+---@class selkie.skills
+local skills = {}
+
+---@class selkie.Skill
+---@field name string
+---@field description string
+---@field path string Its SKILL.md.
+---@field builtin boolean
+
+---All that can be activated.
+---@return selkie.Skill[]
+function skills.list() end
+
+---The best matches, best first.
+---@param query string
+---@param limit? integer 10.
+---@return selkie.Skill[]
+function skills.search(query, limit) end
+
+---Those with a trigger near the start of `text`.
+---@param text string
+---@return selkie.Skill[]
+function skills.triggered(text) end
+
+---What activation would tell the model.
+---@param name string
+---@return string
+function skills.read(name) end
+
+---A number that changes whenever the list may have.
+---@return integer
+function skills.generation() end
+
+---What `selkie skill check` finds.
+---@param path string
+---@return { level: "error"|"warn", message: string }[]
+function skills.check(path) end
+
+---The files of the skills in a folder that a user should read before installing them.
+---@param path string
+---@return string[]
+function skills.files(path) end
+
+---Copies the skills in a folder into the user's, without asking, and reloads.
+---@param path string
+---@return string[] names
+function skills.install(path) end

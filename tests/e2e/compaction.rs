@@ -1,0 +1,96 @@
+//! Histories that outgrow the window.
+
+use crate::support::*;
+
+fn overflow() -> Step {
+    status(400, json!({ "type": "exceed_context_size_error", "message": "too long", "n_ctx": 8192 }))
+}
+
+#[test]
+fn near_the_window_a_summary_replaces_the_history_but_not_the_skills() {
+    let read = |path| call("read_file", json!({ "path": path }));
+    let activate = call("activate_skill", json!({ "name": "hello" }));
+    let steps = [
+        activate,
+        read("long"),
+        read("short").counted(19_000),
+        say("THE SUMMARY"),
+        call("hello_world", json!({})),
+        say("Done."),
+        say("Later."),
+    ];
+    let (world, model) = (World::new(), Model::new(steps));
+    world.use_model(&model, "context_window = 20000");
+    world.hello("selkie/caps");
+    world.write("work/long", "original line\n".repeat(1000));
+    world.write("work/short", "the latest result");
+    has(world.run(&["-s", "s", "-p", "The first request"]).err, "compacted");
+
+    has(model.request(3).said(), "[user]\nThe first request");
+    let after = model.request(4);
+    after.assert_paired();
+    let skill = model.request(1).said().split("\n\nNew tools").next().unwrap().to_owned();
+    assert_eq!(after.items()[0], model.request(0).items()[0]);
+    has(&after.items()[1], "THE SUMMARY");
+    assert_eq!(after.items()[2], json!({ "role": "user", "content": skill }));
+    assert_eq!(after.said(), "the latest result");
+    lacks(&after.text, "original line");
+    assert!(after.tool_names().contains(&"hello_world"));
+    assert_eq!(model.request(5).said(), "Hello, world!");
+
+    world.run(&["-s", "s", "-p", "More"]).ok();
+    model.request(6).assert_extends(&model.request(5));
+    has(world.run(&["session", "show", "s"]).ok(), "original line");
+}
+
+#[test]
+fn an_overflow_compacts_and_keeps_the_users_words() {
+    for api in APIS {
+        let (world, model) =
+            (World::new(), Model::new([say("An old answer."), overflow(), say("THE SUMMARY"), say("Done.")]));
+        world.use_model(&model, &format!("api = '{api}'"));
+        let script =
+            "local s = selkie.session() s:ask('Old') print(s:ask('The new request').text, s:usage().window)";
+        assert_eq!(world.lua(script).ok(), "Done.\t8192\n");
+        has(&model.request(3).items()[model.request(3).items().len() - 2], "THE SUMMARY");
+        has(model.request(3).last(), "The new request");
+    }
+}
+
+#[test]
+fn a_first_message_that_does_not_fit_is_an_error_and_not_summarised_away() {
+    let (world, model) = World::with_model([overflow()]);
+    world.run(&["-p", "Go"]).fails("too long");
+    assert_eq!(model.requests().len(), 1);
+}
+
+#[test]
+fn a_history_larger_than_the_window_is_summarised_in_pieces() {
+    let model = Model::answering(|request| match request.said() {
+        said if !said.contains("<record>") => say("Noted."),
+        said if said.len() > 30_000 => overflow(),
+        said => say(&format!(
+            "saw {}",
+            said.match_indices("MARK").map(|(at, _)| &said[at..at + 5]).collect::<String>()
+        )),
+    });
+    let world = World::new();
+    world.use_model(&model, "");
+    let script = "local s = selkie.session()
+        for n = 1, 6 do s:ask('MARK' .. n .. (' filler'):rep(1500)) end
+        s:compact() print(#s:history(), s:history()[1].text)";
+    has(
+        world.lua(script).ok(),
+        "1\tThe conversation so far, summarised:\n\nsaw MARK1MARK2MARK3MARK4MARK5MARK6",
+    );
+}
+
+#[test]
+fn a_failed_compaction_loses_nothing_and_a_hook_can_write_the_summary() {
+    let (world, _model) = World::with_model([say("Answer."), say(" ")]);
+    let script = "local s = selkie.session() s:ask('Go')
+        print(select(2, pcall(s.compact, s)), #s:history())
+        selkie.on('compaction', function(event) return { summary = event.focus .. ' ' .. #event.transcript } end)
+        s:compact('mine') print(s:history()[1].text:match('mine %d+'))";
+    assert_eq!(world.lua(script).ok(), "cannot compact: the model's summary is empty\t2\nmine 30\n");
+}

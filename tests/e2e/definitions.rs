@@ -1,0 +1,155 @@
+//! The Lua API, its type definitions, its reference page and the docs' samples all agree.
+
+use std::collections::{BTreeSet, HashMap};
+
+use crate::support::*;
+
+/// A class or a function in lua/types, with the comment lines above it.
+struct Definition {
+    comments: Vec<String>,
+    /// As `selkie.fs.read(path)` or `Session:ask(text, options)`.
+    function: Option<String>,
+}
+
+fn definitions() -> Vec<Definition> {
+    let mut all = Vec::new();
+    for file in ["selkie", "session", "host", "values"] {
+        let text = std::fs::read_to_string(format!("{ROOT}/lua/types/{file}.lua")).unwrap();
+        for block in text.split("\n\n") {
+            let comments =
+                block.lines().filter_map(|line| line.strip_prefix("---")).map(String::from).collect();
+            let function =
+                block.lines().find_map(|line| line.strip_prefix("function ")?.strip_suffix(" end"));
+            let is_module = |name: &str| name.starts_with(char::is_lowercase) && !name.starts_with("selkie");
+            let function =
+                function.map(|name| if is_module(name) { format!("selkie.{name}") } else { name.into() });
+            all.push(Definition { comments, function });
+        }
+    }
+    all
+}
+
+#[test]
+fn the_api_and_its_definitions_have_the_same_names() {
+    let listing = "for name, value in pairs(selkie) do
+          local is_module = type(value) == 'table' and name ~= 'store' and name ~= 'folders'
+          for member in pairs(is_module and value or {}) do print('selkie.' .. name .. '.' .. member) end
+          print('selkie.' .. name)
+        end
+        for _, class in pairs(debug.getregistry()['selkie.classes']) do
+          for method in pairs(class.__index) do print(class.__name .. ':' .. method) end
+        end";
+    let actual: BTreeSet<_> = World::new().lua(listing).ok().lines().map(String::from).collect();
+    let mut defined = BTreeSet::new();
+    for Definition { comments, function } in definitions() {
+        defined
+            .extend(function.map(|name| name.split('(').next().unwrap().replace("Mcp", "").to_lowercase()));
+        let module = comments
+            .iter()
+            .find_map(|line| line.strip_prefix("@class "))
+            .filter(|name| !name.contains(char::is_uppercase));
+        let fields = comments.iter().filter_map(|line| line.strip_prefix("@field ")?.split(' ').next());
+        defined.extend(fields.filter_map(|field| Some(format!("{}.{field}", module?))));
+    }
+    assert_eq!(actual.symmetric_difference(&defined).collect::<Vec<_>>(), Vec::<&String>::new());
+}
+
+/// A type, and the words after it. A type ends at a space that is outside brackets and follows no `:` or `,`.
+fn split_type(text: &str) -> (&str, &str) {
+    let mut depth = 0;
+    for (at, c) in text.char_indices() {
+        depth += i32::from("({<".contains(c)) - i32::from(")}>".contains(c));
+        if c == ' ' && depth == 0 && !text[..at].ends_with([':', ',']) {
+            return (&text[..at], &text[at + 1..]);
+        }
+    }
+    (text, "")
+}
+
+fn reference() -> String {
+    let mut page = "# Lua API\n\nGenerated from lua/types by `UPDATE=1 cargo test reference`. `selkie types` installs those \
+        definitions for your editor. A `?` marks what is optional, and a value at the end of a description is the default.\n"
+        .to_owned();
+    for Definition { comments, function } in definitions() {
+        let class = comments.iter().find_map(|line| line.strip_prefix("@class "));
+        let is_module =
+            class.is_some_and(|name| !name.contains(char::is_uppercase) || name == "selkie.Session");
+        let Some(title) = function.as_deref().or(class) else { continue };
+        page += &format!("\n{} `{title}`\n\n", if is_module { "##" } else { "###" });
+        let prose: Vec<_> =
+            comments.iter().filter(|line| !line.starts_with('@')).map(String::as_str).collect();
+        let entry = |line: &String| {
+            let (tag, rest) = line.split_once(' ')?;
+            let (name, rest) = match tag {
+                "@param" | "@field" => {
+                    rest.split_once(' ').map(|(name, rest)| (format!("`{name}`"), rest))?
+                }
+                "@return" => ("returns".into(), rest),
+                _ => return None,
+            };
+            let (kind, about) = split_type(rest);
+            Some(format!("- {name} `{kind}` {about}").trim_end().to_owned())
+        };
+        let parts = [prose.join(" "), comments.iter().filter_map(entry).collect::<Vec<_>>().join("\n")];
+        page += &parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n");
+        page = page.trim_end().to_owned() + "\n";
+    }
+    page
+}
+
+#[test]
+fn the_reference_page_is_generated_from_the_definitions() {
+    let path = format!("{ROOT}/docs/lua-api.md");
+    if std::env::var_os("UPDATE").is_some() {
+        std::fs::write(&path, reference()).unwrap();
+    }
+    assert!(std::fs::read_to_string(path).unwrap() == reference(), "run: UPDATE=1 cargo test reference");
+}
+
+#[test]
+fn the_definitions_are_installed_for_an_editor() {
+    let world = World::new();
+    assert_eq!(world.run(&["types"]).json()["workspace.library"][0], json!(world.path("selkie/types")));
+    has(world.read("selkie/types/selkie.lua"), "---@meta selkie");
+}
+
+/// A sample whose fence names a file is saved there. Every other Lua sample is run.
+#[test]
+fn the_samples_in_the_docs_run() {
+    let pages = std::fs::read_dir(format!("{ROOT}/docs")).unwrap().map(|entry| entry.unwrap().path());
+    let mut ran = HashMap::new();
+    for page in pages
+        .chain([format!("{ROOT}/README.md").into()])
+        .filter(|path| path.extension().is_some_and(|e| e == "md"))
+    {
+        let (world, text) = (World::new(), std::fs::read_to_string(&page).unwrap());
+        let blocks: Vec<_> =
+            text.split("\n```").skip(1).step_by(2).filter_map(|block| block.split_once('\n')).collect();
+        for (fence, code) in blocks {
+            match fence.split_once(' ') {
+                Some((_, path)) => drop(world.write(&format!("selkie/{path}"), code)),
+                None if fence == "lua" => {
+                    let replies = "t.replies(function(last) return last:find('JSON Schema') and { data = { label = 'bug' } } or 'Fine.' end)";
+                    let test = format!(
+                        "require('selkie.test')('sample', function(t) {replies} t.run('sample.lua') end)"
+                    );
+                    world.write(
+                        "selkie/samples/sample.lua",
+                        format!("local selkie = require('selkie') {code}"),
+                    );
+                    world.write("selkie/samples/sample_test.lua", test);
+                    *ran.entry(page.clone()).or_insert(0) += 1;
+                }
+                None => continue,
+            }
+            if fence == "lua" || fence.ends_with("_test.lua") {
+                let ran = world.run(&["test", "../selkie"]);
+                assert_eq!(ran.status, 0, "{}:\n{code}\n{}{}", page.display(), ran.out, ran.err);
+            }
+        }
+        if world.path("selkie/caps").exists() || world.path("selkie/skills").exists() {
+            assert_eq!(world.run(&["skill", "check", "../selkie"]).ok(), "ok\n", "{}", page.display());
+        }
+    }
+    assert!(ran.len() > 4, "{ran:?}");
+}

@@ -1,0 +1,196 @@
+//! The REPL, in a pseudo-terminal.
+
+use crate::support::*;
+
+fn repl(world: &World) -> Terminal {
+    Terminal::start(world.command(&[]), 80)
+}
+
+#[test]
+fn a_turn_shows_tools_a_diff_markdown_and_what_it_used() {
+    let answer =
+        "# Done\nIt is **bold** now.\n- one\n\n| a | b |\n|---|---|\n| 表格 | 2 |\n\n```lua\nreturn 1\n```";
+    let (world, _model) = World::with_model([
+        call("edit_file", json!({ "path": "a", "old": "old", "new": "new" })),
+        say(answer),
+    ]);
+    world.write("work/a", "old\n");
+    let mut terminal = repl(&world);
+    terminal
+        .enter("Change it")
+        .expect("● edit_file a")
+        .expect("-old\n  +new")
+        .expect("It is bold now.\n• one")
+        .expect("a    │ b\n表格 │ 2");
+    terminal.expect("200 in (40% cached) · 14 out");
+    has(terminal.raw(), "\x1b[35mreturn");
+    terminal.enter("/undo").expect("Restored");
+    assert_eq!((terminal.prompted("\x04").status(), world.read("work/a")), (Some(0), "old\n".into()));
+}
+
+#[test]
+fn a_question_shows_the_command_and_takes_each_kind_of_answer() {
+    let run = |command| call("shell_exec", json!({ "command": command, "access": "full" }));
+    let (world, model) = World::with_model([
+        run("echo one a"),
+        run("echo one b"),
+        run("echo \x1b[2Jtwo"),
+        run("echo three"),
+        say("Done."),
+    ]);
+    let mut terminal = repl(&world);
+    terminal.enter("Go").expect("  echo one a").expect("why not: ").press("s\r");
+    terminal.expect("echo \\u{1b}[2Jtwo").expect("why not: ").press("use make\r");
+    terminal.expect("echo three").expect("why not: ").press("y\r").expect("Done.");
+    let results: Vec<_> = model.requests()[1..].iter().map(|request| request.said().to_owned()).collect();
+    assert_eq!(results, ["one a\n", "one b\n", "Error: the user refused this call: use make", "three\n"]);
+    lacks(terminal.raw(), "\x1b[2J");
+}
+
+#[test]
+fn ctrl_c_stops_a_turn_a_question_or_lua_and_keeps_the_session() {
+    let run = |access| {
+        call("shell_exec", json!({ "command": "echo live $((6 * 7)); sleep 600", "access": access }))
+    };
+    let (world, model) = World::with_model([run("read"), run("full"), say("Still here.")]);
+    let mut terminal = repl(&world);
+    terminal.enter("One").expect("live 42").press("\x03").expect("interrupted");
+    terminal.enter("Two").expect("why not: ").press("\x03").expect("interrupted");
+    terminal
+        .enter("/lua print('spinning') while true do end")
+        .expect("spinning")
+        .press("\x03")
+        .expect("interrupted");
+    terminal.enter("Three").expect("Still here.");
+    model.request(2).assert_paired();
+    assert_each_extends_the_last(&model);
+}
+
+#[test]
+fn commands_work_without_a_model() {
+    let world = World::new();
+    world.hello("selkie/caps");
+    world.configure("selkie.command({ name = 'shout', description = 'Be loud', run = string.upper })");
+    let mut terminal = repl(&world);
+    let exchanges = [
+        ("!echo $((40 + 2))", "42"),
+        ("/lua kept = { 1, a = { true } }", ""),
+        ("=kept, #session:history()", "{ 1, a = { true } }\t0"),
+        ("/call hello_world {\"name\": \"Ada\"}", "Hello, Ada!"),
+        ("/help", "Be loud"),
+        ("/shout hey", "HEY"),
+        ("/hello", "Skill \"hello\" is active."),
+        ("/skills greet", "● hello"),
+        ("/caps", "● hello"),
+        ("/tools", "Say hello."),
+        ("/context", "── costs"),
+        ("/deactivate hello", "no longer active"),
+        ("/session fork copy", "Session copy, with 2 messages."),
+        ("/session new other", "Session other, with 0 messages."),
+        ("/session delete copy", "Deleted."),
+        ("/session switch copy", "error: there is no such session"),
+        ("/model nope/x", "error: unknown model"),
+        ("/usage", "0 tokens in"),
+        ("/jobs", "There are no jobs."),
+        ("/compact", "nothing to compact"),
+        ("/reload", "capabilities."),
+        ("/helo", "unknown command or skill \"helo\"; did you mean \"hello\"?"),
+    ];
+    for (line, answer) in exchanges {
+        terminal.enter(line).expect(answer);
+    }
+    assert_eq!(terminal.enter("/quit").status(), Some(0));
+}
+
+#[test]
+fn input_is_completed_pasted_attached_edited_and_remembered() {
+    let (mut world, model) = World::with_model((1..=5).map(|n| say(&format!("Answer {n}."))));
+    world.write("work/notes.txt", "The notes.");
+    world.set("EDITOR", "sed -i s/draft/final/");
+    let mut terminal = repl(&world);
+    terminal.enter("/debu\t").expect("\"debugging\" is active");
+    terminal.enter("Read @not\t").expect("Answer 1.");
+    terminal.enter("\x1b[200~two\nlines\x1b[201~").expect("Answer 2.");
+    terminal.enter("one\\\rmore").expect("Answer 3.");
+    terminal.prompted("a draft\x07").expect("a final").press("\r").expect("Answer 4.");
+    terminal.prompted("\x04").status();
+    repl(&world).prompted("\x12lines").expect("two").press("\r").expect("Answer 5.");
+    has(model.request(0).said(), "<file path=\"notes.txt\">\nThe notes.");
+    assert_eq!(
+        model.requests()[1..].iter().map(Request::said).collect::<Vec<_>>(),
+        ["two\nlines", "one\nmore", "a final", "two\nlines"]
+    );
+}
+
+#[test]
+fn an_edited_plugin_is_reloaded_before_the_next_turn_under_the_same_prefix() {
+    let (world, model) =
+        World::with_model([call("ver", json!({})), say("One."), call("ver", json!({})), say("Two.")]);
+    let mut terminal = repl(&world);
+    for (version, answer) in [("first", "One."), ("second", "Two.")] {
+        world.plugin(
+            "ver",
+            "visible: true",
+            &format!("return {{ execute = function() return '{version}' end }}"),
+        );
+        terminal.enter("Go").expect(&format!("● ver · {version}")).expect(answer);
+    }
+    assert_each_extends_the_last(&model);
+}
+
+#[test]
+fn escape_codes_stay_text_and_no_color_and_narrow_terminals_are_respected() {
+    let words = "many words that cannot fit in one line \x1b]0;title\x07 &#27;[31m";
+    let (mut world, _model) = World::with_model([call("read_file", json!({ "path": "a" })), say(words)]);
+    world.write("work/a", "\x1b]52;c;stolen\x07");
+    world.set("NO_COLOR", 1);
+    let mut terminal = Terminal::start(world.command(&[]), 20);
+    terminal.enter("Go").expect("many words that\ncannot fit in one\nline").expect("14 out");
+    ["\x1b]", "\x1b[3", "\x1b[1m", "\x1b[2m"].iter().for_each(|code| lacks(terminal.raw(), code));
+}
+
+#[test]
+fn the_model_asks_the_user_who_picks_a_choice() {
+    let ask = call("ask_user", json!({ "question": "Which?", "choices": ["red", "blue"] }));
+    let (world, model) = World::with_model([ask, say("Noted.")]);
+    repl(&world).enter("/ask Go").expect("2. blue").expect("> ").press("2\r").expect("Noted.");
+    assert_eq!(model.request(1).said(), "blue");
+}
+
+#[test]
+fn piped_lines_are_a_conversation() {
+    let (world, _model) = World::with_model([say("One."), say("Two.")]);
+    assert_eq!(world.pipe(&[], "a\n=1 + 1\nb\n").ok(), "One.\n2\nTwo.\n");
+}
+
+#[test]
+fn with_no_model_a_local_one_is_offered_downloaded_served_and_stopped() {
+    let hub = Model::answering(|request| match request.target.as_str() {
+        target if target.starts_with("/api/models/") => {
+            raw(200, "", r#"{"siblings":[{"rfilename":"m-Q8_0.gguf"},{"rfilename":"m-Q4_K_M.gguf"}]}"#)
+        }
+        target => raw(200, "", target),
+    });
+    let mut world = World::new();
+    ["OLLAMA_HOST", "LLAMACPP_HOST", "LMSTUDIO_HOST"]
+        .into_iter()
+        .for_each(|name| world.set(name, dead_url()));
+    world.set("HF_ENDPOINT", hub.origin());
+    world.set("PATH", world.path("bin").display());
+    // The package manager installs a stand-in for llama-server, which answers with its model file's text.
+    let server =
+        format!("#!{} run\n{}", env!("CARGO_BIN_EXE_selkie"), include_str!("../fixtures/llama_server.lua"));
+    world.write("server", server);
+    world.write("bin/brew", "#!/bin/sh\n/bin/cp -p ../server ../bin/llama-server");
+    Ran::from(world.program("/bin/chmod").args(["+x", "../server", "../bin/brew"]).output().unwrap()).ok();
+    let mut terminal = repl(&world);
+    terminal.enter("Hello").expect("run it on this machine?").expect("> ").press("y\r");
+    terminal
+        .expect("Run `brew install llama.cpp`?")
+        .expect("> ")
+        .press("1\r")
+        .expect("resolve/main/m-Q4_K_M.gguf")
+        .expect("% of 4.1k");
+    terminal.prompted("\x04").status();
+    await_death(&world.read("work/server.pid"));
+}

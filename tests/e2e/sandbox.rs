@@ -1,0 +1,236 @@
+//! What a command and the model's Lua can and cannot do, and how their processes end.
+#![cfg(target_os = "linux")]
+
+use std::net::{TcpListener, UdpSocket};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixListener;
+
+use crate::support::*;
+
+fn read_only(world: &World, command: &str) -> Ran {
+    world.call("shell_exec", json!({ "command": command }))
+}
+
+fn with(access: &str, world: &World, command: &str) -> Ran {
+    world.call_yes("shell_exec", json!({ "command": command, "access": access }))
+}
+
+fn script(world: &World, code: &str) -> Ran {
+    world.call("lua_run_script", json!({ "code": code }))
+}
+
+#[test]
+fn reading_commands_just_run_also_below_the_repositorys_root() {
+    let world = World::new();
+    world.write("home/.gitconfig", "[alias]\nlg = log --format=%s\n");
+    world.sh("git init -q; mkdir sub; echo a > sub/a; git add .; git commit -qm first");
+    let command = json!({ "command": "git lg && git status --short && ls && cat <<< here && cp a $TMPDIR/b && cat $TMPDIR/b" });
+    let output = world
+        .command(&["call", "shell_exec", &command.to_string()])
+        .current_dir(world.path("work/sub"))
+        .output();
+    assert_eq!(Ran::from(output.unwrap()).ok(), "first\na\nhere\na\n");
+    assert_eq!(world.path("tmp").read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn a_command_changes_nothing_and_is_told_how_to_ask() {
+    let world = World::new();
+    let file = world.write("work/a", "a");
+    for command in [
+        "touch new",
+        "echo x > a",
+        "rm a",
+        "truncate -s0 a",
+        "chmod 777 a",
+        "mv a $TMPDIR",
+        "touch ~/new",
+        "touch -d 2001-01-01 a",
+    ] {
+        read_only(&world, command).fails("call again with access \"write\"");
+    }
+    assert_eq!(
+        (world.read("work/a").as_str(), file.metadata().unwrap().permissions().mode() & 0o111),
+        ("a", 0)
+    );
+    world
+        .call("shell_exec", json!({ "command": "touch new", "access": "write" }))
+        .fails("nobody is there to ask");
+}
+
+#[test]
+fn a_command_sees_no_home_no_secret_and_no_key() {
+    let mut world = World::new();
+    for path in [
+        "home/planted",
+        "home/.cargo/credentials.toml",
+        "work/.env",
+        "work/deep/er/server.key",
+        "selkie/data/sessions/old.jsonl",
+    ] {
+        world.write(path, "PLANTED");
+    }
+    world.write("home/.cargo/config.toml", "toolchain");
+    world.write("work/deep/er/code", "code");
+    world.link("work/link", "home/planted");
+    ["OPENAI_API_KEY", "WORK_LLM"].into_iter().for_each(|name| world.set(name, "PLANTED"));
+    world.configure(
+        "selkie.provider({ name = 'w', base_url = 'http://w.invalid', api_key_env = 'WORK_LLM' })",
+    );
+    for access in ["read", "write"] {
+        let command = "env; cat ~/planted link /proc/$PPID/environ; grep -r . . ~/.cargo ../selkie; ln .e?v copy; cat copy";
+        let out = with(access, &world, command).out;
+        lacks(&out, "PLANTED");
+        has(&out, "code:code");
+        has(&out, "toolchain");
+    }
+    lacks(with("full", &world, "env").ok(), "PLANTED");
+    read_only(&world, "cat .env").fails("it names .env, a secret");
+    assert_eq!(with("read", &world, "cat .env").ok(), "PLANTED\n");
+}
+
+#[test]
+fn a_secret_that_appears_between_commands_is_hidden_too() {
+    let world = World::new();
+    world.write("work/deep/a", "a");
+    let out = world.lua(
+        "for _, name in ipairs({ 'deep/b', 'deep/.env', 'deep/c' }) do
+          selkie.call('shell_exec', { command = 'true' })
+          selkie.fs.write(name, name == 'deep/.env' and 'PLANTED' or 'plain')
+        end
+        print(selkie.call('shell_exec', { command = 'grep -r . deep' }).output)",
+    );
+    lacks(&out.out, "PLANTED");
+    has(out.ok(), "deep/c:plain");
+}
+
+#[test]
+fn a_command_reaches_no_socket() {
+    let world = World::new();
+    let (tcp, udp) = (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
+    let unix = UnixListener::bind(world.path("work/socket")).unwrap();
+    let attempts = [
+        format!("echo > /dev/tcp/127.0.0.1/{}", tcp.local_addr().unwrap().port()),
+        format!("echo > /dev/udp/127.0.0.1/{}", udp.local_addr().unwrap().port()),
+        "perl -MIO::Socket::UNIX -e 'IO::Socket::UNIX->new(\"socket\") or die $!'".into(),
+    ];
+    for attempt in attempts {
+        ["read", "write"].iter().for_each(|access| has(with(access, &world, &attempt).out, "not permitted"));
+        with("full", &world, &attempt).ok();
+    }
+    drop(unix);
+}
+
+#[test]
+fn write_access_stops_at_the_workspace_and_at_what_would_run_later() {
+    let world = World::new();
+    world.sh("git init -q; mkdir .selkie");
+    let outside = world.write("home/outside", "outside");
+    with(
+        "write",
+        &world,
+        "echo a > a; chmod +x a; git add a; git -c user.name=T -c user.email=t@example.invalid commit -qm a",
+    )
+    .ok();
+    let attempts = [
+        "echo x > ~/outside",
+        "chmod 777 ~/outside",
+        "touch .git/hooks/pre-commit",
+        "git config a.b c",
+        "touch .selkie/init.lua",
+        "mv .git old",
+    ];
+    attempts.iter().for_each(|attempt| drop(with("write", &world, attempt).fails("exit status")));
+    assert_eq!(outside.metadata().unwrap().permissions().mode() & 0o111, 0);
+}
+
+#[test]
+fn a_command_returns_whatever_it_leaves_behind() {
+    let world = World::new();
+    await_death(&read_only(&world, "sleep 600 & echo $!").ok());
+    assert_eq!(read_only(&world, "cat; read line; echo end").ok(), "end\n");
+    read_only(&world, "$EDITOR file").fails("cannot be told");
+    let slow =
+        json!({ "command": "timeout 600 sleep 600 & echo $!; trap '' TERM; sleep 600", "timeout": 0.5 });
+    await_death(&world.call("shell_exec", slow).fails("timed out after 0.5 s").out);
+}
+
+#[test]
+fn a_flood_of_output_is_cut_in_the_middle() {
+    let out = read_only(&World::new(), "echo HEAD; yes | head -c 200000000; echo TAIL").ok();
+    assert!(out.starts_with("HEAD") && out.ends_with("TAIL\n") && out.len() < 31_000);
+    has(out, "199970010 bytes cut");
+}
+
+#[test]
+fn the_models_lua_has_only_tools_and_those_pass_the_gate() {
+    let world = World::new();
+    world.hello("selkie/caps");
+    world.write("home/planted", "PLANTED");
+    let reach = "print(io, os, debug, package, dofile, loadfile, (pcall(require, 'os')), (load(string.dump(function() end))))";
+    assert_eq!(script(&world, reach).ok(), "nil\tnil\tnil\tnil\tnil\tnil\tfalse\tnil\n");
+    let refused = [
+        ("'read_file', { path = '~/planted' }", "nobody is there"),
+        ("'write_file', { path = '~/new', content = '' }", "nobody is there"),
+        ("'hello_world'", "is hidden"),
+    ];
+    refused
+        .iter()
+        .for_each(|(call, why)| has(script(&world, &format!("print(selkie.call({call}).error)")).ok(), why));
+    script(&world, "print('before')\nlocal x = nil + 1").fails("script:2: attempt to perform arithmetic");
+    script(&world, "local t = {} for i = 1, 1e9 do t[i] = ('x'):rep(1e6) .. i end")
+        .fails("not enough memory");
+}
+
+#[test]
+fn loops_that_no_hook_can_stop_end_on_time() {
+    let loops = [
+        "while true do pcall(function() while true do end end) end",
+        "string.find(('a'):rep(100), ('a*'):rep(50) .. 'b')",
+        "setmetatable({}, { __gc = function() while true do end end }) collectgarbage()",
+        "while true do selkie.call('search_skills', { query = 'x' }) end",
+    ];
+    for code in loops {
+        World::new()
+            .call("lua_run_script", json!({ "code": code, "timeout": 0.2 }))
+            .fails("timed out after 0.2 s");
+    }
+}
+
+#[test]
+fn one_script_makes_hundreds_of_calls_and_only_its_print_enters_the_context() {
+    let body = std::fs::read_to_string(format!("{ROOT}/caps/lua/SKILL.md")).unwrap();
+    let taught = body.split("```lua").nth(1).unwrap().split("```").next().unwrap();
+    let steps = [
+        call("activate_skill", json!({ "name": "lua" })),
+        call("lua_run_script", json!({ "code": taught })),
+        say("Done."),
+    ];
+    let (world, model) = World::with_model(steps);
+    (1..=300).for_each(|n| {
+        drop(world.write(
+            &format!("work/orders/{n}.json"),
+            json!({ "amount": n, "note": "BULK".repeat(2000) }).to_string(),
+        ))
+    });
+    world.run(&["-p", "Total them"]).ok();
+    assert_eq!(model.request(2).said(), "300 orders, total 45150\n");
+    lacks(model.request(2).text, "BULK");
+}
+
+#[test]
+fn no_job_outlives_selkie_however_it_ends() {
+    for signal in [libc::SIGTERM, libc::SIGKILL] {
+        let world = World::new();
+        let mut command = world.script(
+            "selkie.call('job_start', { command = 'sleep 600 & echo $!; wait' })
+            local lua = selkie.process.lua('while true do end')
+            selkie.fs.write('pids', selkie.call('job_tail', { job = 'job1', wait = 60 }).output:match('%d+') .. ' ' .. lua.pid)
+            selkie.sleep(600)",
+        );
+        let child = command.spawn().unwrap();
+        let pids = world.await_file("work/pids");
+        stop(child, signal);
+        pids.split(' ').for_each(await_death);
+    }
+}

@@ -1,0 +1,51 @@
+//! The daemon.
+
+use std::io::BufRead;
+
+use crate::support::*;
+
+fn job(world: &World, name: &str) -> Value {
+    let jobs = world.lua("print(selkie.json.encode(selkie.schedule.list()))").json();
+    jobs.as_array().unwrap().iter().find(|job| job["name"] == name).unwrap().clone()
+}
+
+#[test]
+fn jobs_run_in_their_folder_unattended_and_a_missed_one_runs_once() {
+    let (world, _model) = World::with_model([say("The report.")]);
+    world.write("work/slow.lua", "io.open('trace', 'a'):write('('):close() require('selkie').sleep(1.5) io.open('trace', 'a'):write(')'):close()");
+    let adding = "selkie.schedule.add({ name = 'missed', at = '2001-01-01 09:00', prompt = 'Report' })
+        selkie.schedule.add({ name = 'risky', at = 0, tool = 'shell_exec', args = { command = 'touch no', access = 'full' } })
+        selkie.schedule.add({ name = 'slow', every = 1, script = 'slow.lua' })";
+    world.lua(adding).ok();
+    let daemon = world.command(&["daemon"]).current_dir(world.path("home")).spawn().unwrap();
+    eventually("two runs", || world.read("work/trace").len() >= 4);
+    world.run(&["daemon"]).fails("already running");
+    world.lua(adding).ok();
+    eventually("a third run", || world.read("work/trace").len() >= 6);
+    assert_eq!(stop(daemon, libc::SIGTERM).status, 143);
+    assert!(world.read("work/trace").starts_with("()()()"));
+    let missed = job(&world, "missed");
+    assert_eq!(
+        (missed["results"].as_array().unwrap().len(), &missed["results"][0]["output"]),
+        (1, &json!("The report.\n"))
+    );
+    has(&job(&world, "risky")["results"][0], "nobody is there to ask");
+}
+
+#[test]
+fn a_webhook_becomes_an_event_only_with_its_token() {
+    let mut world = World::new();
+    world.run(&["daemon", "--webhook", "0"]).fails("SELKIE_WEBHOOK_TOKEN");
+    world.set("SELKIE_WEBHOOK_TOKEN", "0123456789abcdef");
+    world.configure("selkie.on('deployed', function(event) selkie.fs.write('seen', event.version) end)");
+    let mut daemon = world.command(&["daemon", "--webhook", "0"]).spawn().unwrap();
+    let mut line = String::new();
+    std::io::BufReader::new(daemon.stderr.as_mut().unwrap()).read_line(&mut line).unwrap();
+    let post = |token: &str| {
+        let url = line.trim().trim_start_matches("listening on ");
+        world.lua(&format!("print(selkie.http.request('{url}/deployed', {{ json = {{ version = '{token}' }}, headers = {{ authorization = 'Bearer {token}' }} }}).status)"))
+    };
+    assert_eq!([post("wrong").ok(), post("0123456789abcdef").ok()], ["401\n", "202\n"]);
+    assert_eq!(world.await_file("work/seen"), "0123456789abcdef");
+    stop(daemon, libc::SIGINT);
+}

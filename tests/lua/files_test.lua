@@ -1,0 +1,77 @@
+local selkie = require("selkie")
+local test = require("selkie.test")
+
+local function edit(content, old, new, all)
+  selkie.fs.write("a", content)
+  local result = selkie.call("edit_file", { path = "a", old = old, new = new, all = all })
+  return { selkie.fs.read("a"), result.error and result.error:match("^.- in ") }
+end
+
+test("an edit changes no other byte", function(t)
+  t.equal(edit("\u{feff}alpha\r\nbeta\r\n", "alpha\nbeta", "one\ntwo"), { "\u{feff}one\r\ntwo\r\n" })
+  t.equal(edit("alpha\r\nbeta", "beta", "b\nc"), { "alpha\r\nb\r\nc" })
+  t.equal(edit("a\r\nb\nc\n", "b\nc", "d\ne"), { "a\r\nd\ne\n" })
+  t.equal(edit("caf\233 old %1", "old %1", "%0 new"), { "caf\233 %0 new" })
+  t.equal(edit("a a", "a", "b", true), { "b b" })
+end)
+
+test("an edit that is not clear changes nothing", function(t)
+  t.equal(edit("a a", "a", "b"), { "a a", "old occurs 2 times in " })
+  t.equal(edit("aaa", "aa", "b"), { "aaa", "old occurs 2 times in " })
+  t.equal(edit("a", "x", "b"), { "a", "old was not found in " })
+  t.equal(edit("caf\233", "caf", "é"), { "caf\233", "a is not in " })
+  t.equal(edit("\255\254a\0", "a", "b"), { "\255\254a\0", "a is in " })
+end)
+
+test("the pages of a long file add up to the file", function(t)
+  local content = ("a line of text\n"):rep(9000) .. ("é"):rep(70000) .. "\nthe end"
+  selkie.fs.write("long", content)
+  local pages, args = {}, { path = "long" }
+  while args do
+    local page = t.call("read_file", args)
+    local offset, column = page:match("offset=(%d+)"), page:match("column=(%d+)")
+    pages[#pages + 1] = page:gsub(column and "\n%[The line.*" or "%[There is more.*", "")
+    args = offset and { path = "long", offset = tonumber(offset), column = tonumber(column) }
+  end
+  t.equal({ #pages > 4, table.concat(pages) == content }, { true, true })
+  t.equal(
+    t.call("read_file", { path = "long", offset = 2, limit = 1 }),
+    "a line of text\n[There is more: read again with offset=3.]"
+  )
+end)
+
+test("what cannot be read says why", function(t)
+  selkie.fs.write("binary", "a\0b")
+  selkie.fs.write("utf16", "\255\254h\0i\0")
+  t.equal(t.call("read_file", { path = "utf16" }), "hi")
+  for reason, args in pairs({
+    ["is a binary file"] = { path = "binary" },
+    ["is a folder"] = { path = "." },
+    ["No such file"] = { path = "none" },
+    ["ends before line 9"] = { path = "utf16", offset = 9 },
+  }) do
+    t.contains(selkie.call("read_file", args).error, reason)
+  end
+end)
+
+test("searches are sorted and skip secrets and what git ignores", function(t)
+  for _, path in ipairs({ "b.rs", "src/a.rs", "src/a.txt", ".github/c.rs", "target/d.rs", ".env", "id_rsa" }) do
+    selkie.fs.write(path, "first\r\nNeedle\r\n")
+  end
+  selkie.fs.write(".gitignore", "target\n")
+  t.equal(t.call("find_files", { pattern = "*.rs" }), ".github/c.rs\nb.rs\nsrc/a.rs")
+  t.equal(t.call("find_files", { pattern = "src/**" }), "src/a.rs\nsrc/a.txt")
+  t.equal(t.call("grep", { pattern = "(?i)needle$", path = "src", glob = "*.rs" }), "src/a.rs:2:Needle")
+  t.equal(select(2, t.call("grep", { pattern = "Needle" }):gsub("Needle", "")), 4)
+  t.contains(selkie.call("grep", { pattern = "(" }).error, "not a valid regular expression")
+  selkie.fs.write("many", ("hit\n"):rep(1000))
+  t.contains(t.call("grep", { pattern = "hit" }), "[750 more are left out")
+end)
+
+test("a question about a write shows its diff", function(t)
+  local questions = t.approve("no")
+  selkie.fs.write(".env", "A=1\n")
+  selkie.call("edit_file", { path = ".env", old = "1", new = "2" })
+  t.contains(questions[1].preview, "-A=1\n+A=2")
+  t.equal(selkie.fs.read(".env"), "A=1\n")
+end)

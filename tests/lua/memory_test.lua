@@ -1,0 +1,32 @@
+local selkie = require("selkie")
+local test = require("selkie.test")
+
+local FILE = selkie.folders.config .. "/memory/user.md"
+
+test("facts are saved once, found, updated and forgotten", function(t)
+  t.call("memory_save", { text = "The user deploys\non Fridays." })
+  t.call("memory_save", { text = "The user deploys on Fridays." })
+  t.call("memory_save", { text = "Tests run with make check.", scope = "project" })
+  local id, text = t.call("memory_search", { query = "deploying" }):match("^(%S+) (.*)$")
+  t.equal(text, "(user) The user deploys on Fridays.")
+  t.call("memory_update", { id = id, text = "The user deploys on Mondays." })
+  t.equal(selkie.fs.read(FILE), "- The user deploys on Mondays.\n")
+  t.call("memory_forget", { id = t.call("memory_list", { scope = "project" }):match("%S+") })
+  t.equal(t.call("memory_search", { query = "make check" }), "Nothing was found.")
+  t.contains(selkie.call("memory_forget", { id = id }).error, "there is no fact")
+end)
+
+test("a file edited by hand is read, and keeps its other lines", function(t)
+  selkie.fs.write(FILE, "\u{feff}# Mine\r\n\r\n* Likes tea,\r\n  never coffee\r\nA bare line")
+  t.contains(t.call("memory_search", { query = "coffee" }), "Likes tea, never coffee")
+  t.call("memory_save", { text = "New." })
+  t.equal(selkie.fs.read(FILE), "# Mine\n\n* Likes tea,\n  never coffee\nA bare line\n- New.\n")
+end)
+
+test("the profile is in context, and past sessions are searched", function(t)
+  selkie.fs.write(selkie.folders.config .. "/memory/profile.md", "Call me Captain.")
+  t.replies({ "We chose PostgreSQL." })
+  selkie.session({ name = "past" }):ask("Which database?")
+  t.contains(t.requests[1].messages[1].content, "Call me Captain.")
+  t.contains(t.call("session_search", { query = "postgresql" }), "assistant] We chose PostgreSQL.")
+end)

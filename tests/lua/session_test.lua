@@ -1,0 +1,73 @@
+local selkie = require("selkie")
+local test = require("selkie.test")
+
+local LABEL = { type = "object", properties = { label = { enum = { "bug", "idea" } } }, required = { "label" } }
+
+test("a wrong answer goes back with the reason, a bounded number of times", function(t)
+  t.replies({ "No JSON.", { data = { label = "other" } }, { data = { label = "bug" } }, "No.", "No." })
+  t.equal(selkie.session():ask("Label it", { schema = LABEL }).data, { label = "bug" })
+  t.contains(t.requests[3].messages[6].content, 'label: "other" is not one of')
+  t.raises(function()
+    selkie.session():ask("Label it", { schema = LABEL, retries = 1 })
+  end, "does not match the schema")
+  t.equal(#t.requests, 5)
+end)
+
+test("text streams to a callback, whose error ends the turn", function(t)
+  t.replies({ "Streamed.", "Again." })
+  local session, pieces = selkie.session(), {}
+  session:ask("Go", {
+    on_text = function(text)
+      pieces[#pieces + 1] = text
+    end,
+  })
+  t.equal(table.concat(pieces), "Streamed.")
+  t.raises(function()
+    session:ask("Go", { on_text = error })
+  end, "Again.")
+end)
+
+test("a fork shares the past and not the future", function(t)
+  t.replies({ "One.", "Fork." })
+  local session = selkie.session({ skills = { "lua" } })
+  session:ask("Go")
+  local fork = session:fork()
+  fork:ask("More")
+  t.equal({ table.unpack(t.requests[2].messages, 1, 3) }, t.requests[1].messages)
+  t.equal({ #session:history(), #fork:history(), fork:skills() }, { 3, 5, { "lua" } })
+end)
+
+test("a script's activation is a user message, and deactivation hides the tools", function(t)
+  t.replies({ { call = "lua_run_script", args = { code = "return 1" } }, "Done." })
+  local session = selkie.session()
+  session:activate("lua")
+  t.equal(session:history()[1].role, "user")
+  session:deactivate("lua")
+  session:ask("Go")
+  t.contains(session:history()[5].text, "is hidden")
+end)
+
+test("system and tools narrow a session", function(t)
+  t.replies({ { call = "write_file", args = { path = "a", content = "" } }, "Done.", "Bare." })
+  local session = selkie.session({ system = "Be terse.", tools = { "read_file", "shell" } })
+  session:ask("Go")
+  t.equal(session:tools(), { "shell_exec", "read_file" })
+  t.equal(t.requests[1].messages[1].content:match("^Be terse%.\n\nWorkspace"), "Be terse.\n\nWorkspace")
+  t.contains(session:history()[3].text, "not available in this session")
+  selkie.session({ tools = {} }):ask("Go")
+  t.equal(t.requests[3].tools, nil)
+end)
+
+test("limits end a turn and leave the session usable", function(t)
+  t.replies(function(last)
+    return last == "Stop" and "Stopped." or { call = "find_files", args = { pattern = "*" } }
+  end)
+  local session = selkie.session({ max_steps = 3 })
+  t.raises(function()
+    session:ask("Go")
+  end, "limit of 3 steps")
+  t.equal({ #t.requests, session:ask("Stop").text }, { 3, "Stopped." })
+  t.raises(function()
+    session:ask("Go", { max_tokens = 0 })
+  end, "limit of 0 tokens")
+end)

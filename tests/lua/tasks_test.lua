@@ -1,0 +1,64 @@
+local selkie = require("selkie")
+local test = require("selkie.test")
+
+test("map keeps order and its limit", function(t)
+  local running, most = 0, 0
+  local results = selkie.map({ 5, 4, 3, 2, 1 }, function(item, index)
+    running = running + 1
+    most = math.max(most, running)
+    selkie.sleep(item / 1000)
+    running = running - 1
+    return item * 10 + index
+  end, { limit = 3 })
+  t.equal({ results, most }, { { 51, 42, 33, 24, 15 }, 3 })
+end)
+
+test("a failed item raises, or is collected on request", function(t)
+  local function invert(n)
+    return n > 0 and 1 / n or error("no zero", 0)
+  end
+  t.raises(function()
+    selkie.map({ 1, 0 }, invert)
+  end, "item 2: no zero")
+  t.equal({ selkie.map({ 1, 0, 2 }, invert, { on_error = "collect" }) }, { { 1, false, 0.5 }, { [2] = "no zero" } })
+end)
+
+test("after a failure a checkpoint leaves only the rest to do", function(t)
+  local seen, broken = {}, true
+  local function work(n)
+    seen[#seen + 1] = n
+    assert(not (broken and n == 2))
+    return n
+  end
+  pcall(selkie.map, { 1, 2, 3 }, work, { checkpoint = "c" })
+  seen, broken = {}, false
+  t.equal({ selkie.map({ 1, 2, 3 }, work, { checkpoint = "c" }), seen }, { { 1, 2, 3 }, { 2 } })
+end)
+
+test("waiting works where Lua cannot yield", function(t)
+  t.replies({ "From a coroutine." })
+  local asking = coroutine.wrap(function()
+    coroutine.yield(selkie.session():ask("Go").text)
+  end)
+  t.equal(asking(), "From a coroutine.")
+  local replaced = ("ab"):gsub(".", function(letter)
+    return selkie.map({ letter }, string.upper)[1]
+  end)
+  t.equal(replaced, "AB")
+end)
+
+test("a task is awaited or cancelled", function(t)
+  t.equal({ selkie.spawn(math.modf, 1.5):await() }, { 1, 0.5 })
+  local closed = false
+  local task = selkie.spawn(function()
+    local _guard <close> = setmetatable({}, {
+      __close = function()
+        closed = true
+      end,
+    })
+    selkie.sleep(600)
+  end)
+  selkie.sleep(0.01)
+  task:cancel()
+  t.equal({ select(2, pcall(task.await, task)), closed, task:done() }, { "interrupted", true, true })
+end)
