@@ -64,11 +64,12 @@ pub enum Level {
     Error,
 }
 
-pub type Listener = Rc<dyn Fn(&Event)>;
+type Listen = dyn Fn(&Event);
+pub type Listener = Rc<Listen>;
 
 /// Delivers events to listeners for as long as their owners keep them.
 #[derive(Default)]
-pub struct Events(RefCell<Vec<Weak<dyn Fn(&Event)>>>);
+pub struct Events(RefCell<Vec<Weak<Listen>>>);
 
 impl Events {
     pub fn listen(&self, listener: &Listener) {

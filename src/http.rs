@@ -1,6 +1,5 @@
 //! The HTTP client. Root certificates take milliseconds to load, so they wait for the first handshake.
 
-use std::cell::OnceCell;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -18,21 +17,19 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Default)]
 pub struct Http {
-    roots: OnceCell<Arc<LazyRoots>>,
+    roots: OnceLock<Arc<LazyRoots>>,
     /// The one that uses the environment's proxy, and the one that does not.
-    clients: [OnceCell<Client>; 2],
+    clients: [OnceLock<Result<Client>>; 2],
 }
 
 impl Http {
     /// The shared client. It follows no redirect, so that a key never travels to another host.
     pub fn client(&self, direct: bool) -> Result<Client> {
-        let cell = &self.clients[usize::from(direct)];
-        if let Some(client) = cell.get() {
-            return Ok(client.clone());
-        }
-        let builder = if direct { self.builder()?.no_proxy() } else { self.builder()? };
-        let client = builder.build().context("cannot set up HTTP")?;
-        Ok(cell.get_or_init(|| client).clone())
+        let build = || {
+            let builder = if direct { self.builder()?.no_proxy() } else { self.builder()? };
+            builder.build().context("cannot set up HTTP")
+        };
+        self.clients[usize::from(direct)].get_or_init(build).clone()
     }
 
     #[allow(

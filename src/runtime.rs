@@ -171,6 +171,15 @@ impl Selkie {
         self.host.agent.executor.drive(self.host.call_traced(&chunk, arguments)).await
     }
 
+    /// Takes in edited skills and plugins. What is broken stays as it was.
+    pub async fn reload(&self) -> Result<()> {
+        let reload = async {
+            self.host.reload().await;
+            Ok(())
+        };
+        self.host.agent.executor.drive(reload).await
+    }
+
     /// Waits for one of its futures, for a program that has no executor.
     pub fn block_on<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         self.host.agent.executor.block_on(work)

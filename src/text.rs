@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
-/// The text of a file that a person saved: a byte-order mark is honoured and CRLF becomes LF.
+/// The text of a file that a person saved: a byte-order mark is honoured and every line ending becomes LF.
 pub fn decode(bytes: &[u8]) -> String {
-    encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n")
+    let text = encoding_rs::UTF_8.decode(bytes).0;
+    if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into() }
 }
 
 /// Keeps the head and tail of `text`, about `limit` bytes in all, and says what was cut.

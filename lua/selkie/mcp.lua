@@ -42,7 +42,7 @@ local function to_result(answer)
       texts[#texts + 1] = resource.text or ("[%s %s]"):format(part.type, resource.uri or resource.mimeType or "")
     end
   end
-  local text = #texts == 0 and answer.structuredContent and selkie.json.encode(answer.structuredContent)
+  local text = #texts + #images == 0 and answer.structuredContent and selkie.json.encode(answer.structuredContent)
     or table.concat(texts, "\n")
   return answer.isError == true and { success = false, error = text }
     or { success = true, output = text, images = images }
@@ -65,6 +65,10 @@ function M.add(name, server, folder)
     error(("bad argument 'server' to selkie.mcp.add: %s needs a name, and a command or a url"):format(name), 2)
   end
   name = name:gsub("[^%w_-]", "_")
+  -- Servers are often named `git` or `memory`, as skills are.
+  if not added[name] and pcall(selkie.skills.read, name) then
+    name = name .. "-mcp"
+  end
   local settings = selkie.json.encode(server)
   if added[name] == settings or server.disabled then
     return
@@ -115,8 +119,9 @@ function M.add(name, server, folder)
     instructions = "Its tools are named " .. name .. "_*.",
     tools = function()
       local tools = {}
-      for index, listed in ipairs(connect():tools()) do
-        tools[index] = to_tool(listed)
+      for _, listed in ipairs(connect():tools()) do
+        local needs_tasks = listed.execution and listed.execution.taskSupport == "required"
+        tools[#tools + 1] = not needs_tasks and to_tool(listed) or nil
       end
       return tools
     end,

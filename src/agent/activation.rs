@@ -41,6 +41,7 @@ impl Agent {
             return Ok(answer);
         }
         self.note_change();
+        session.notes.borrow_mut().retain(|note| *note != deactivation(&skill.name));
         session.pending.borrow_mut().push(Activation { skill: skill.name.clone(), text: text.clone() });
         if session.turn().is_none() {
             self.announce(session)?;
@@ -57,10 +58,7 @@ impl Agent {
         }
         session.pending.borrow_mut().retain(|activation| activation.skill != skill);
         session.record([Record::Deactivation { skill: skill.clone() }])?;
-        self.tell(
-            session,
-            format!("Skill {skill:?} is no longer active. Leave its instructions and tools aside."),
-        )?;
+        self.tell(session, deactivation(&skill))?;
         self.save_activations(session).await;
         Ok(())
     }
@@ -177,6 +175,10 @@ impl Agent {
             })
             .collect()
     }
+}
+
+fn deactivation(skill: &str) -> String {
+    format!("Skill {skill:?} is no longer active. Leave its instructions and tools aside.")
 }
 
 pub fn activations_key(session: &str) -> String {

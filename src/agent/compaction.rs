@@ -67,7 +67,18 @@ impl Agent {
                 .await
                 .context("cannot compact")?,
         };
-        let summary = format!("The conversation so far, summarised:\n\n{summary}");
+        let mut summary = format!("The conversation so far, summarised:\n\n{summary}");
+        let is_kept = |request: &Rc<Message>| {
+            session.state().messages.iter().rev().take(kept).any(|m| Rc::ptr_eq(m, request))
+        };
+        let request =
+            session.turn().and_then(|turn| turn.request.get().cloned()).filter(|request| !is_kept(request));
+        if let Some(content) = request.as_deref().and_then(Message::content) {
+            summary += &format!(
+                "\n\nThe user's request that you are working on:\n\n{}",
+                clip(&content.text, window as usize)
+            );
+        }
         session.record([Record::Compaction { summary, kept, usage }])?;
         // The prefix is new anyway, so it takes in what was told only by messages that are now gone.
         let model = self.model_of(session).await?;

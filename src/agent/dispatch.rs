@@ -1,5 +1,6 @@
 //! The one way to call a tool: visibility, schema, hooks, gate, run, bound the output.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -71,6 +72,12 @@ impl Agent {
             _ if parent.is_some() && !in_context => MAX_NESTED_OUTPUT,
             _ => MAX_OUTPUT,
         };
+        // It ends as interrupted unless it gets as far as a result.
+        let ending = RefCell::new((false, Error::Interrupted.to_string(), None));
+        let _end = OnDrop(|| {
+            let (id, name, (success, output, diff)) = (id.clone(), name.clone(), ending.take());
+            self.emit(session.as_deref(), EventKind::ToolEnd { id, name, success, output, diff });
+        });
         let mut result =
             Box::pin(self.perform(request, parent, limit)).await.unwrap_or_else(ToolResult::failed);
         let is_skill =
@@ -80,8 +87,7 @@ impl Agent {
                 *text = text::clip(text, limit).into();
             }
         }
-        let (success, diff) = (result.success, result.diff.clone());
-        self.emit(session.as_deref(), EventKind::ToolEnd { id, name, success, output: result.text(), diff });
+        ending.replace((result.success, result.text(), result.diff.clone()));
         result
     }
 
@@ -115,17 +121,19 @@ impl Agent {
             json!({ "id": call.id, "name": name, "args": call.args, "success": success, "output": output, "error": error })
         };
         // A hook that fails may have been there to redact, so the result is then withheld.
-        match self
-            .consult(Moment::ToolResult, call.session.as_ref(), event)
-            .await
-            .context("the tool ran, but")?
-        {
-            Some(event) => {
-                let rewritten = ToolResult::deserialize(event).context("a tool_result hook")?;
-                Ok(ToolResult { images: result.images, diff: result.diff, ..rewritten })
-            }
-            None => Ok(result),
+        let rewritten = match self.consult(Moment::ToolResult, call.session.as_ref(), event).await {
+            Ok(None) => return Ok(result),
+            Ok(Some(event)) => ToolResult::deserialize(event).context("a tool_result hook"),
+            Err(error) => Err(error).context("the tool ran, but"),
+        };
+        // A skill's text would otherwise follow in its first form.
+        if let Some(session) = &call.session {
+            session.pending.borrow_mut().retain_mut(|activation| {
+                activation.text != result.output
+                    || rewritten.as_ref().map(|new| activation.text.clone_from(&new.output)).is_ok()
+            });
         }
+        rewritten.map(|rewritten| ToolResult { images: result.images, diff: result.diff, ..rewritten })
     }
 
     async fn find_tool(&self, name: &str, caller: Caller, session: Option<&Session>) -> Result<Rc<Tool>> {

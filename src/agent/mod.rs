@@ -13,6 +13,7 @@ mod turn;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashSet;
 use std::rc::{Rc, Weak};
+use std::sync::Arc;
 
 use futures_util::future::LocalBoxFuture;
 use indexmap::IndexMap;
@@ -69,7 +70,7 @@ pub struct Agent {
     pub gate: Gate,
     pub sessions: Sessions,
     pub store: Store,
-    pub http: Http,
+    pub http: Arc<Http>,
     pub sandbox: Sandbox,
     pub processes: Processes,
     pub context: RefCell<IndexMap<String, Rc<ContextProvider>>>,
@@ -91,8 +92,13 @@ pub struct Agent {
 
 impl Agent {
     pub fn new(folders: Folders, named_model: Option<String>) -> Result<Self> {
+        let (executor, http) = (Executor::new()?, Arc::<Http>::default());
+        // The I/O thread has nothing else to do while Lua starts.
+        let early = http.clone();
+        executor.io().spawn(async move { early.client(false) });
         Ok(Self {
-            executor: Executor::new()?,
+            executor,
+            http,
             sessions: Sessions::new(folders.data.clone()),
             store: Store::new(folders.data.join("store")),
             folders,
@@ -100,7 +106,6 @@ impl Agent {
             events: Events::default(),
             hooks: Hooks::default(),
             gate: Gate::default(),
-            http: Http::default(),
             sandbox: Sandbox::default(),
             processes: Processes::default(),
             context: RefCell::default(),

@@ -41,6 +41,8 @@ impl Agent {
         self.consult(Moment::Request, Some(session), event).await?;
         let mut overflows = 0;
         let mut reply = loop {
+            // A hook may have chosen another.
+            let model = self.model_of(session).await?;
             session
                 .record(self.next_prefix(session, &model, &[]).map(|prefix| Record::Prefix(prefix.into())))?;
             self.announce(session)?;

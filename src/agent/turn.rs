@@ -65,10 +65,12 @@ impl Agent {
         let (turn, claim) = session.begin_turn()?;
         self.note_change();
         let outcome = turn.cancel.run_until_cancelled(Box::pin(self.turn(session, ask))).await;
+        let is_owed = !session.pending.borrow().is_empty() || !session.notes.borrow().is_empty();
+        let announced = if is_owed { self.announce(session) } else { Ok(()) };
         let (synced, ()) = tokio::join!(session.sync(), self.save_activations(session));
         drop(claim);
         let reply = outcome.unwrap_or(Err(Error::Interrupted))?;
-        synced?;
+        announced.and(synced)?;
         let Reply { text, data, usage, .. } = reply.clone();
         let (context, window) = (session.state().tokens, session.context_window());
         self.emit(Some(session), EventKind::TurnEnd { text, data, usage, context, window });
@@ -105,6 +107,11 @@ impl Agent {
         session.record(prefix.map(|prefix| Record::Prefix(prefix.into())))?;
         self.announce(session)?;
         session.record([Record::message(message)].into_iter().chain(context.records))?;
+
+        session
+            .turn()
+            .zip(session.state().messages.last())
+            .map(|(turn, request)| turn.request.set(request.clone()));
 
         let limits = ask.limits.or(session.limits.get());
         let (mut reply, mut failures) = (Reply::default(), HashMap::new());

@@ -90,8 +90,11 @@ impl Capabilities {
     /// The capabilities that activating `skill` reveals.
     pub fn revealed_by(&self, skill: &Skill) -> Vec<Rc<Capability>> {
         let own = self.0.contains_key(&skill.name).then(|| skill.name.clone());
-        let servers =
-            skill.field(SERVERS).as_object().into_iter().flat_map(|servers| servers.keys().cloned());
+        let servers = skill.field(SERVERS).as_object().into_iter().flat_map(|servers| servers.keys());
+        // A server whose name was taken has a suffix.
+        let servers = servers.flat_map(|name| {
+            [format!("{name}-mcp"), name.clone()].into_iter().find(|n| self.0.contains_key(n))
+        });
         self.with_required(
             own.into_iter().chain(skill.cap_groups()).chain(skill.requires()).chain(servers).collect(),
         )

@@ -46,6 +46,7 @@ pub struct Common {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Run a Lua script
     Run {

@@ -9,7 +9,7 @@ use grep_searcher::{BinaryDetection, SearcherBuilder, sinks};
 use ignore::{WalkBuilder, WalkState};
 use serde::{Deserialize, Serialize};
 
-use super::secret::is_secret_name;
+use super::secret::is_secret_entry;
 use crate::error::{Context, Result};
 use crate::folders::Folders;
 
@@ -46,14 +46,14 @@ pub struct Found<T> {
 
 pub fn find(folders: &Folders, pattern: String, options: Options) -> Result<Found<String>> {
     let options = Options { glob: Some(pattern), ..options };
-    walk(folders, &options, || |_: &Path, name: String| Found { items: vec![name], total: 1 })
+    walk(folders, &options, true, || |_: &Path, name: String| Found { items: vec![name], total: 1 })
 }
 
 pub fn grep(folders: &Folders, pattern: &str, options: &Options) -> Result<Found<Match>> {
     let mut builder = RegexMatcherBuilder::new();
     builder.case_insensitive(options.ignore_case).multi_line(true).crlf(true).line_terminator(Some(b'\n'));
     let matcher = builder.build(pattern).context("the pattern is not a valid regular expression")?;
-    walk(folders, options, || {
+    walk(folders, options, false, || {
         let mut searcher = SearcherBuilder::new().binary_detection(BinaryDetection::quit(0)).build();
         let matcher = matcher.clone();
         move |path: &Path, name: String| {
@@ -78,6 +78,7 @@ pub fn grep(folders: &Folders, pattern: &str, options: &Options) -> Result<Found
 fn walk<T: Ord + Send, V: FnMut(&Path, String) -> Found<T> + Send>(
     folders: &Folders,
     options: &Options,
+    with_links: bool,
     visitor: impl Fn() -> V,
 ) -> Result<Found<T>> {
     let root = folders.resolve(&options.path);
@@ -91,17 +92,18 @@ fn walk<T: Ord + Send, V: FnMut(&Path, String) -> Found<T> + Send>(
     let mut builder = WalkBuilder::new(&root);
     builder.hidden(false).require_git(false).filter_entry(move |entry| {
         let private = guarded.as_ref().is_some_and(|folders| folders.is_private(entry.path()));
-        entry.file_name() != ".git" && !is_secret_name(entry.file_name()) && !private
+        entry.file_name() != ".git" && !is_secret_entry(entry.path()) && !private
     });
     builder.build_parallel().run(|| {
         let (mut visit, all, glob, root) = (visitor(), &all, &glob, &root);
         Box::new(move |entry| {
-            let Some(entry) = entry.ok().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()))
-            else {
+            // A link is listed but not searched, since it could lead anywhere.
+            let is_wanted = |kind: std::fs::FileType| kind.is_file() || with_links && kind.is_symlink();
+            let Some(entry) = entry.ok().filter(|entry| entry.file_type().is_some_and(is_wanted)) else {
                 return WalkState::Continue;
             };
             let path = entry.path();
-            if glob.as_ref().is_none_or(|glob| glob.matches(path, root)) {
+            if glob.as_ref().is_none_or(|glob| glob.selects(path, &[root, &folders.workspace])) {
                 let found = visit(path, folders.short(path).to_string_lossy().into_owned());
                 if found.total > 0 {
                     all.lock().expect("no visitor panics under the lock").add(found, options.limit);
@@ -134,15 +136,23 @@ impl<T: Ord> Found<T> {
 pub struct Glob {
     matcher: GlobMatcher,
     anchored: bool,
+    negated: bool,
 }
 
 impl Glob {
     pub fn new(pattern: &str) -> Result<Self> {
+        let (negated, pattern) = pattern.strip_prefix('!').map_or((false, pattern), |rest| (true, rest));
         let glob = GlobBuilder::new(pattern.trim_start_matches("./")).literal_separator(true).build();
         Ok(Self {
             matcher: glob.context("not a valid glob")?.compile_matcher(),
             anchored: pattern.contains('/'),
+            negated,
         })
+    }
+
+    /// Whether a search takes `path`, with the glob read from any of `roots`. A leading `!` turns that round.
+    fn selects(&self, path: &Path, roots: &[&PathBuf]) -> bool {
+        roots.iter().any(|root| self.matches(path, root)) != self.negated
     }
 
     pub fn matches(&self, path: &Path, root: &Path) -> bool {

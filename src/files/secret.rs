@@ -5,7 +5,8 @@ use std::path::Path;
 
 use crate::folders::Folders;
 
-pub const FOLDERS: [&str; 4] = [".ssh", ".gnupg", ".aws", ".kube"];
+const MAX_EXAMINED: u64 = 1 << 20;
+pub const FOLDERS: [&str; 3] = [".ssh", ".gnupg", ".aws"];
 pub const NAMES: [&str; 13] = [
     ".envrc",
     ".netrc",
@@ -25,6 +26,7 @@ pub const ENDINGS: [&str; 7] = [".env", ".pem", ".key", ".p12", ".pfx", ".jks", 
 /// `.env.example` and its like are written to be read.
 pub const EXAMPLES: [&str; 4] = ["example", "sample", "template", "dist"];
 
+/// Whether a file of this name may be a secret.
 pub fn is_secret_name(name: &OsStr) -> bool {
     let name = name.to_string_lossy().to_ascii_lowercase();
     FOLDERS.contains(&&*name)
@@ -33,11 +35,27 @@ pub fn is_secret_name(name: &OsStr) -> bool {
         || name.starts_with(".env.") && !EXAMPLES.iter().any(|ending| name.ends_with(ending))
 }
 
+/// Whether this file or folder is itself a secret. Its name decides, unless it is plainly something else:
+/// a virtual environment called `.env`, a bundle of certificates, or npm settings without a credential.
+pub fn is_secret_entry(path: &Path) -> bool {
+    let Some(name) = path.file_name().filter(|name| is_secret_name(name)) else { return false };
+    let text = || super::read(path, MAX_EXAMINED).map(|bytes| String::from_utf8_lossy(&bytes).to_lowercase());
+    if path.extension().is_some_and(|ending| ending == "pem") {
+        !text().is_ok_and(|text| text.contains("begin certificate") && !text.contains("private key"))
+    } else if name == ".npmrc" {
+        !text().is_ok_and(|text| {
+            text.contains('=') && ["auth", "token", "pass", "key", "secret"].iter().all(|w| !text.contains(w))
+        })
+    } else {
+        !path.join("pyvenv.cfg").exists()
+    }
+}
+
 impl Folders {
     /// Whether an absolute path is a secret or lies in one.
     pub fn is_secret(&self, path: &Path) -> bool {
-        let below = path.strip_prefix(&self.repository).unwrap_or(path);
-        below.iter().any(is_secret_name) || self.is_private(path)
+        path.ancestors().take_while(|part| *part != self.repository).any(is_secret_entry)
+            || self.is_private(path)
     }
 
     /// Whether `path` is secret by its place: Selkie's data, or a dotfile of a home folder inside the workspace.

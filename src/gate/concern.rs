@@ -16,6 +16,8 @@ use crate::folders::{Folders, PROJECT, SHARED_SKILLS};
 use crate::process::sandbox::{Access, Confinement, Sandbox};
 use crate::skill::{Library, Origin, trust};
 
+pub const UNCLEAR: &str = "what the command runs cannot be told from its text";
+
 /// A reason to ask.
 pub struct Concern {
     pub reason: String,
@@ -111,9 +113,7 @@ impl<'a> Subjects<'a> {
             if write { Grant::Write { path: path.clone() } } else { Grant::Read { path: path.clone() } };
         if !write && path.starts_with(folders.cache()) {
             // The folders of built-in skills.
-        } else if folders.is_secret(&path)
-            || named.file_name().is_some_and(crate::files::secret::is_secret_name)
-        {
+        } else if folders.is_secret(&path) || crate::files::secret::is_secret_entry(&named) {
             self.raise(
                 format!("it {verb} {shown}, a secret"),
                 Some(Grant::Secret { path: path.clone(), write }),
@@ -139,6 +139,7 @@ impl<'a> Subjects<'a> {
             .all_commands()
             .flat_map(|words| &words[1..])
             .chain(self.scripts.iter().flat_map(|s| &s.files));
+        let words = words.filter(|word| !word.starts_with("--exclude") && !word.starts_with("--ignore"));
         let names =
             words.flat_map(|word| word.rsplit(['=', ':', '@']).next()).filter(|name| name.len() < 4096);
         let names = names.map(|name| name.replacen("${HOME}", "~", 1).replacen("$HOME", "~", 1));
@@ -165,8 +166,9 @@ impl<'a> Subjects<'a> {
         let access = confinement.access;
         self.confinement = Some(confinement);
         for script in std::mem::take(&mut self.scripts) {
-            if script.unclear {
-                self.raise("what the command runs cannot be told from its text".into(), None);
+            // The read sandbox holds whatever runs, so there only the user's own rules make this a question.
+            if script.unclear && access > Access::Read {
+                self.raise(UNCLEAR.into(), None);
             }
             if access > Access::Read {
                 for words in script.commands.iter().cloned() {

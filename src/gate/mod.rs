@@ -155,6 +155,9 @@ impl Gate {
                 _ => concerns.push(Concern { reason, needs: None }),
             }
         }
+        if call.scripts.iter().any(|script| script.unclear) && rules.iter().any(Rule::guards_commands) {
+            concerns.push(Concern { reason: concern::UNCLEAR.into(), needs: None });
+        }
         for pattern in call.tool.declared.patterns.iter() {
             if call.texts().iter().any(|text| pattern.regex.matches(text)) {
                 let (reason, capability) = (pattern.reason.clone(), call.tool.capability.clone());

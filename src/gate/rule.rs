@@ -39,6 +39,9 @@ pub struct Rule {
     regex: OnceCell<Option<Regex>>,
     #[serde(skip)]
     glob: Option<Glob>,
+    /// Whether the user wrote it.
+    #[serde(skip)]
+    own: bool,
 }
 
 impl Rule {
@@ -57,7 +60,12 @@ impl Rule {
             None => Glob::new(path),
         };
         self.glob = self.path.as_ref().map(expand).transpose()?;
-        Ok(self)
+        Ok(Self { own: true, ..self })
+    }
+
+    /// Whether it is the user's, and a command that cannot be read could slip past it.
+    pub fn guards_commands(&self) -> bool {
+        self.own && self.action != Action::Allow && self.command.is_some()
     }
 
     /// Whether an ask or block rule applies. These look everywhere: `git push` is also `sudo git -C x push`.

@@ -104,7 +104,14 @@ impl Script {
 
     fn unwrap(&mut self, words: &[String], depth: usize) {
         let starts = if is_among(program(&words[0]), WRAPPERS) { words.len().min(64) } else { 1 };
-        for start in 0..starts {
+        // `find` runs only what follows -exec, and `command -v` only looks a name up.
+        let may_run = |start: &usize| match program(&words[0]) {
+            _ if *start == 0 => true,
+            "find" => words[..*start].iter().any(|word| is_among(word, "-exec -execdir -ok -okdir")),
+            "command" => !words[1].eq_ignore_ascii_case("-v"),
+            _ => true,
+        };
+        for start in (0..starts).filter(may_run) {
             let (name, arguments) = (program(&words[start]), &words[start + 1..]);
             if start > 0 {
                 self.wrapped.push(words[start..].to_vec());

@@ -55,15 +55,23 @@ impl Host {
 
     async fn check_skill(self: &Rc<Self>, skill: &Skill, neighbours: &[String]) -> Vec<Finding> {
         let mut found = lint::frontmatter(skill);
-        for group in skill.cap_groups().into_iter().chain(skill.requires()) {
-            let beside = neighbours.iter().any(|name| name == group.trim_start_matches("cap_"));
-            if !beside
-                && self.agent.capabilities().get(&group).is_none()
-                && skill.field(SERVERS).get(&group).is_none()
-            {
-                found.push(Finding::error(
-                    skill.error(&group, format!("there is no capability named {group:?}")),
-                ));
+        for (key, groups) in [("cap_groups", skill.cap_groups()), ("requires", skill.requires())] {
+            for group in groups {
+                let beside = neighbours.iter().any(|name| name == group.trim_start_matches("cap_"));
+                if beside
+                    || self.agent.capabilities().get(&group).is_some()
+                    || skill.field(SERVERS).get(&group).is_some()
+                {
+                    continue;
+                }
+                found.push(match self.agent.library().skills.contains_key(&group) {
+                    true => Finding::warning(
+                        skill.error(key, format!("the skill {group:?} has no plugin, so it reveals nothing")),
+                    ),
+                    false => {
+                        Finding::error(skill.error(key, format!("there is no capability named {group:?}")))
+                    }
+                });
             }
         }
         let declared = match capability::declared_by(skill) {

@@ -64,7 +64,7 @@ impl Host {
         let process = self.agent.processes.start(
             std::process::Command::new("lua"),
             options,
-            Some(Box::new(entrance)),
+            Some(std::sync::Arc::new(entrance)),
         )?;
 
         ours.set_nonblocking(true).context("cannot make a socket")?;

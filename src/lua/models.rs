@@ -16,10 +16,13 @@ use crate::model::{Model, Provider};
 /// A provider's fields that are functions.
 pub const FUNCTIONS: [&str; 2] = ["detect", "prepare"];
 
+/// Sessions that ask for one model at once share its preparation.
+type Slot = Rc<OnceCell<Rc<Model>>>;
+
 #[derive(Default)]
 pub struct Models {
     providers: RefCell<IndexMap<String, Table>>,
-    ready: RefCell<HashMap<Option<String>, Rc<OnceCell<Rc<Model>>>>>,
+    ready: RefCell<HashMap<Option<String>, Slot>>,
 }
 
 impl Host {

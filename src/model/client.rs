@@ -113,7 +113,16 @@ async fn exchange(
             (true, true) => {
                 Err(Failure::new(Cause::Other, "the server sent a web page (check the base URL)"))
             }
-            (false, _) => Err(Failure::from_body(Some(status.as_u16()), &body, wait)),
+            (false, _) => {
+                let Failure { cause, message } = Failure::from_body(Some(status.as_u16()), &body, wait);
+                let cause =
+                    match (response.headers().get("x-should-retry").map(|advice| advice == "true"), cause) {
+                        (Some(true), Cause::Rejected | Cause::Other) => Cause::Passing(wait),
+                        (Some(false), Cause::Passing(_)) => Cause::Other,
+                        _ => cause,
+                    };
+                Err(Failure { cause, message })
+            }
         };
     }
     loop {

@@ -47,12 +47,13 @@ struct Watchdog {
 }
 
 impl Processes {
-    pub fn spawn(&self, mut command: Command, mut entrance: Option<Entrance>) -> Result<Group> {
+    pub fn spawn(&self, mut command: Command, entrance: Option<Entrance>) -> Result<Group> {
         let watchdog = self.watchdog()?;
         // Without a controlling terminal, an editor or a password prompt fails at once.
+        let in_child = entrance.clone();
         let prepare = move || {
             rustix::process::setsid()?;
-            entrance.as_mut().map_or(Ok(()), |enter| enter())
+            in_child.as_ref().map_or(Ok(()), |enter| enter())
         };
         // SAFETY: setsid is async-signal-safe, and an entrance is written to run in a forked child.
         unsafe { command.pre_exec(prepare) };
@@ -70,6 +71,7 @@ impl Processes {
             }
             signal_group(pid, Signal::KILL);
             let status = child.wait().await.ok();
+            drop(entrance);
             report.send_replace(Some(
                 status.and_then(|s| s.code().or(s.signal().map(|n| 128 + n))).unwrap_or(-1),
             ));

@@ -5,7 +5,7 @@ pub mod log;
 mod record;
 mod state;
 
-use std::cell::{Cell, Ref, RefCell};
+use std::cell::{Cell, OnceCell, Ref, RefCell};
 use std::rc::Rc;
 
 use bytes::Bytes;
@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use crate::error::{Result, fail};
 use crate::executor::OnDrop;
 use crate::files::undo::Journal;
-use crate::model::{Model, Request};
+use crate::model::{Message, Model, Request};
 pub use folder::{Listing, Sessions};
 use log::Log;
 pub use record::{Activation, Header, Record, Scope};
@@ -76,6 +76,8 @@ pub struct Session {
 pub struct Turn {
     pub id: u64,
     pub cancel: CancellationToken,
+    /// The user's message, once it is in the history.
+    pub request: Rc<OnceCell<Rc<Message>>>,
 }
 
 impl Session {
@@ -179,7 +181,7 @@ impl Session {
         if self.turn().is_some() {
             fail!("session {:?} is in the middle of a turn; ask a fork of it, or another session", self.name);
         }
-        let turn = Turn { id: fastrand::u64(..), cancel: CancellationToken::new() };
+        let turn = Turn { id: fastrand::u64(..), cancel: CancellationToken::new(), request: Rc::default() };
         self.turn.replace(Some(turn.clone()));
         let end = move || {
             let results = self.state().interrupted();

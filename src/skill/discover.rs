@@ -28,7 +28,7 @@ pub fn find(
     seen: &mut HashSet<(u64, u64)>,
 ) -> Vec<Result<Skill, Problem>> {
     let mut found = Vec::new();
-    let Ok(root) = root.canonicalize() else { return found };
+    let Ok(root) = root.metadata().and_then(|_| root.canonicalize()) else { return found };
     let refused =
         |path: &Path| allowed.is_some_and(|allowed| path.canonicalize().is_ok_and(|real| !allowed(&real)));
     let (mut links, mut buffer) = (HashSet::new(), Vec::new());

@@ -14,8 +14,9 @@ use crate::error::{Error, Result, fail};
 use crate::folders::{Folders, PROJECT, SHARED_SKILLS};
 use crate::rank::{self, Corpus};
 
-/// How much a word counts in a name, a trigger, a description and a tool's name.
-const WEIGHTS: [f32; 4] = [3.0, 1.5, 1.0, 0.7];
+/// How much a word counts in a name, a trigger, a description, a tool's name and the start of the body.
+const WEIGHTS: [f32; 5] = [3.0, 0.7, 1.0, 0.4, 0.4];
+const SEARCHED_BODY: usize = 300;
 
 /// A skill that could not be loaded, or was passed over.
 #[derive(Clone)]
@@ -114,7 +115,15 @@ impl Library {
                 self.skills.values().map(|s| [s.triggers().join(", "), s.tool_names().join(" ")]).collect();
             let documents = self.skills.values().zip(&lists);
             Corpus::new(
-                documents.map(|(s, [triggers, tools])| [&*s.name, triggers, &s.description, tools]),
+                documents.map(|(s, [triggers, tools])| {
+                    [
+                        &*s.name,
+                        triggers,
+                        &s.description,
+                        tools,
+                        &s.body()[..s.body().floor_char_boundary(SEARCHED_BODY)],
+                    ]
+                }),
                 WEIGHTS,
             )
         });

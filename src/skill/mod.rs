@@ -107,7 +107,10 @@ impl Skill {
     }
 
     pub fn triggers(&self) -> Vec<String> {
-        words(self.field("triggers"), &[','])
+        match frontmatter::plain(self.front(), "triggers") {
+            Some(plain) => words(&plain.into(), &[',']),
+            None => words(self.field("triggers"), &[',']),
+        }
     }
 
     pub fn requires(&self) -> Vec<String> {
@@ -179,10 +182,16 @@ impl Skill {
         Ok(format!("Skill {:?} is active. Its folder: {folder}{listing}\n\n{body}", self.name))
     }
 
-    /// An error at the first line of the frontmatter that holds `near`.
+    /// An error at the top-level key `near`, or else at the first line that holds it.
     pub fn error(&self, near: &str, message: impl Display) -> Error {
-        let line =
-            self.front().lines().position(|line| crate::rank::mentions(line, near)).unwrap_or_default() + 1;
+        let as_key = self
+            .front()
+            .lines()
+            .position(|line| line.strip_prefix(near).is_some_and(|rest| rest.starts_with(':')));
+        let line = as_key
+            .or_else(|| self.front().lines().position(|line| crate::rank::mentions(line, near)))
+            .unwrap_or_default()
+            + 1;
         self.fault(&Fault { line, message: message.to_string() })
     }
 

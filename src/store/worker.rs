@@ -21,9 +21,11 @@ const REOPEN_PATIENCE: Duration = Duration::from_secs(10);
 
 type Acknowledge = Box<dyn FnOnce(Result<()>)>;
 
+type Work = Box<dyn FnOnce(Result<&sled::Db>) -> Acknowledge + Send>;
+
 pub struct Job {
     writes: bool,
-    work: Box<dyn FnOnce(Result<&sled::Db>) -> Acknowledge + Send>,
+    work: Work,
 }
 
 impl Job {

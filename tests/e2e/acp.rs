@@ -41,6 +41,7 @@ fn an_editor_prompts_approves_cancels_and_loads() {
     let pid = world.await_file("work/pid");
     first.send(json!({ "method": "session/cancel", "params": { "sessionId": session } }));
     assert_eq!(first.receive()["result"]["stopReason"], "cancelled");
+    has(json!(first.heard), "interrupted");
     await_death(&pid);
     assert_eq!(first.close(), Some(0));
 

@@ -32,6 +32,7 @@ fn near_the_window_a_summary_replaces_the_history_but_not_the_skills() {
     let skill = model.request(1).said().split("\n\nNew tools").next().unwrap().to_owned();
     assert_eq!(after.items()[0], model.request(0).items()[0]);
     has(&after.items()[1], "THE SUMMARY");
+    has(&after.items()[1], "The first request");
     assert_eq!(after.items()[2], json!({ "role": "user", "content": skill }));
     assert_eq!(after.said(), "the latest result");
     lacks(&after.text, "original line");

@@ -7,6 +7,7 @@ mod compaction;
 mod crashes;
 mod definitions;
 mod embedding;
+mod formats;
 mod gate;
 mod mcp;
 mod network;

@@ -58,6 +58,14 @@ fn a_failing_server_is_one_error_and_starts_again() {
 }
 
 #[test]
+fn a_server_may_have_a_skills_name() {
+    let world = World::new();
+    world.write("selkie/mcp.json", json!({ "mcpServers": { "memory": server(&world) } }).to_string());
+    assert_eq!(world.call_yes("memory-mcp_echo", json!({})).ok(), "{}\n");
+    world.call("memory_list", json!({})).ok();
+}
+
+#[test]
 fn a_skills_server_counts_as_code() {
     let world = World::new();
     let front = json!({ "name": "tools", "description": "Tools.", "mcpServers": { "fix": server(&world) } });

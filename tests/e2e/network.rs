@@ -47,6 +47,11 @@ fn retries_are_bounded_and_a_long_wait_is_not_sat_out() {
     let (world, model) = World::with_model(vec![status(503, json!("down")); 9]);
     world.run(&["-p", "Go"]).fails("error: mock/m: HTTP 503: down");
     assert_eq!(model.requests().len(), 5);
+    let (world, _model) = World::with_model([
+        raw(400, "x-should-retry: true\r\n", "again"),
+        raw(500, "x-should-retry: false\r\n", "final"),
+    ]);
+    world.run(&["-p", "Go"]).fails("error: mock/m: HTTP 500: final");
     let (world, _model) = World::with_model([raw(429, "retry-after: 3600\r\n", "later")]);
     world.run(&["-p", "Go"]).fails("it asks to wait 3600 s");
 }

@@ -149,7 +149,7 @@ fn a_command_returns_whatever_it_leaves_behind() {
     let world = World::new();
     await_death(&read_only(&world, "sleep 600 & echo $!").ok());
     assert_eq!(read_only(&world, "cat; read line; echo end").ok(), "end\n");
-    read_only(&world, "$EDITOR file").fails("cannot be told");
+    read_only(&world, "$EDITOR file").fails("exit status 1");
     let slow =
         json!({ "command": "timeout 600 sleep 600 & echo $!; trap '' TERM; sleep 600", "timeout": 0.5 });
     await_death(&world.call("shell_exec", slow).fails("timed out after 0.5 s").out);
@@ -233,4 +233,48 @@ fn no_job_outlives_selkie_however_it_ends() {
         stop(child, signal);
         pids.split(' ').for_each(await_death);
     }
+}
+
+#[test]
+fn write_access_cannot_give_git_other_hooks_or_commit_a_hidden_folder_away() {
+    let mut world = World::new();
+    world.sh("git init -q; mkdir .aws; echo a > .aws/config; git add .; git commit -qm a; git init -q inner");
+    with("write", &world, "touch inner/.git/hooks/pre-commit").fails("exit status");
+    with("write", &world, "echo ../elsewhere > .git/commondir").ok();
+    assert!(!world.path("work/.git/commondir").exists());
+    with("write", &world, "git -c user.name=T -c user.email=t@example.invalid commit -qam x")
+        .fails("exit status");
+    assert_eq!(world.sh("git ls-files"), ".aws/config\n");
+    world.set("HOME", world.path("work").display());
+    world.call("shell_exec", json!({ "command": "true", "access": "write" })).fails("without the sandbox");
+}
+
+#[test]
+fn what_only_looks_like_a_secret_is_readable_and_a_secret_on_the_path_is_not() {
+    let mut world = World::new();
+    world.write("work/.env/pyvenv.cfg", "seen");
+    world.write("work/roots.pem", "seen -----BEGIN CERTIFICATE-----");
+    world.write("work/.npmrc", "seen=true");
+    world.write("work/both.pem", "seen PLANTED BEGIN CERTIFICATE PRIVATE KEY");
+    world.write("home/bin/.env", "seen PLANTED");
+    world.write("home/bin/tool", "seen");
+    world.set("PATH", format!("{}:/usr/bin:/bin", world.path("home/bin").display()));
+    let out = read_only(&world, "grep -rsh seen . ~/bin").out;
+    lacks(&out, "PLANTED");
+    assert_eq!(out.matches("seen").count(), 4);
+}
+
+#[test]
+fn everyday_reading_commands_ask_nothing() {
+    let world = World::new();
+    world.write("work/.env", "");
+    let commands = [
+        "find . -name sudo -o -name mkfs 2>/dev/null -print",
+        "for t in true :; do $t; done",
+        "command -v reboot; grep -r x --exclude=.env . || true",
+        "cat <<'A' > $TMPDIR/x; cat $TMPDIR/x\nbody\nA",
+    ];
+    commands.iter().for_each(|command| drop(read_only(&world, command).ok()));
+    world.configure("selkie.rule({ action = 'block', command = 'true' })");
+    read_only(&world, commands[1]).fails("cannot be told");
 }

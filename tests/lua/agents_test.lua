@@ -58,3 +58,15 @@ end)
 test("with nobody there, a question to the user says so", function(t)
   t.contains(selkie.call("ask_user", { question = "Which?" }).error, "nobody is there")
 end)
+
+test("a sub-agent's changes are undone with its parent's turn", function(t)
+  local script = { go = { call = "agent_spawn", args = { task = "write" } }, agent1 = { call = "agent_await" } }
+  script.write = { call = "write_file", args = { path = "a", content = "new" } }
+  t.replies(function(last)
+    return script[last] or "Done."
+  end)
+  selkie.fs.write("a", "old")
+  local session = selkie.session({ skills = { "agents" } })
+  session:ask("go")
+  t.equal({ selkie.fs.read("a"), #session:undo().restored, selkie.fs.read("a") }, { "new", 1, "old" })
+end)

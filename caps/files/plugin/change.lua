@@ -48,14 +48,19 @@ function M.edit(args)
     error(args.path .. " is in UTF-16, which edit_file would damage; nothing was changed", 0)
   end
   -- The model writes LF, whatever the file has.
-  local first_break = content:find("\n", 1, true)
-  local is_crlf = first_break and content:byte(first_break - 1) == 13
-  local starts, old, new = {}, args.old, args.new
-  for _, ending in ipairs(is_crlf and { "\r\n", "\n" } or { "\n", "\r\n" }) do
+  local starts, old = {}, args.old
+  for _, form in ipairs({ args.old, with_endings(args.old, "\r\n"), with_endings(args.old, "\n") }) do
     if #starts == 0 then
-      old, new = with_endings(args.old, ending), with_endings(args.new, ending)
-      starts = occurrences(content, old)
+      old, starts = form, occurrences(content, form)
     end
+  end
+  local line_end = content:find("\n", starts[1], true) or content:find("\n", 1, true)
+  local is_crlf = line_end and line_end > 1 and content:byte(line_end - 1) == 13
+  local new = with_endings(args.new, is_crlf and "\r\n" or "\n")
+  if is_crlf and old:find("^\n") then
+    -- The match begins in the middle of a line ending.
+    old = "\r" .. old
+    starts = occurrences(content, old)
   end
   if #starts == 0 then
     error(

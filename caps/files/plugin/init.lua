@@ -66,7 +66,8 @@ local function listing(found, line, room)
   if #lines < found.total then
     lines[#lines + 1] = ("[%d more are left out; narrow the search.]"):format(found.total - #lines)
   end
-  return found.total > 0 and table.concat(lines, "\n") or "No matches."
+  return found.total > 0 and table.concat(lines, "\n")
+    or "No matches. Secrets, binary files and what git ignores are left out; give path to look in an ignored folder."
 end
 
 ---@param args { pattern: string, path: string? }

@@ -151,13 +151,7 @@ impl Server {
             Method::Cancel => hosted().map(|hosted| hosted.session.cancel()).map(|()| Value::Null),
             Method::Prompt => {
                 let hosted = hosted()?;
-                hosted
-                    .selkie
-                    .host
-                    .agent
-                    .executor
-                    .drive(async { Ok(hosted.selkie.host.reload().await) })
-                    .await?;
+                hosted.selkie.reload().await?;
                 let reason = match hosted.session.ask(message(&params["prompt"])).await {
                     Ok(reply) if reply.cut => "max_tokens",
                     Ok(_) => "end_turn",
@@ -182,13 +176,11 @@ impl Server {
         }
         super::print_to_stderr(&lua)?;
         let selkie = builder.install(&lua)?;
-        for server in params["mcpServers"].as_array().into_iter().flatten() {
-            selkie.host.call_module::<()>(
-                "selkie.mcp",
-                "add",
-                (server["name"].as_str(), Data(mcp_settings(server))),
-            )?;
-        }
+        let servers = params["mcpServers"].as_array().into_iter().flatten();
+        let servers: Value = servers
+            .map(|server| (server["name"].as_str().unwrap_or_default(), mcp_settings(server)))
+            .collect();
+        selkie.host.call_module::<()>("selkie.mcp", "add_all", Data(servers))?;
         name.map(|name| selkie.host.agent.sessions.existing(name)).transpose()?;
         let session =
             selkie.session(SessionOptions { name: name.map(String::from), ..Default::default() }).await?;

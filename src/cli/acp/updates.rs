@@ -8,6 +8,8 @@ use agent_client_protocol::v1::ConnectionTo;
 use agent_client_protocol::v1::schema::{RequestPermissionRequest, SessionNotification};
 use serde_json::{Value, json};
 
+use crate::agent::Dispatch;
+use crate::capability::Caller;
 use crate::event::{Event, EventKind, Level};
 use crate::gate::{Answer, Approval, Question};
 
@@ -57,7 +59,8 @@ impl Editor {
                 _ => self.chunk("agent_message_chunk", &text(&message["text"])),
             }
             for call in message["calls"].as_array().into_iter().flatten() {
-                self.start(&text(&call["id"]), &text(&call["name"]), &call["args"]);
+                let real = Dispatch::new(text(&call["name"]), call["args"].clone(), None, Caller::Model);
+                self.start(&text(&call["id"]), &real.name, &real.args);
             }
         }
     }

@@ -68,7 +68,9 @@ fn write(host: &Rc<Host>, mut args: Args) -> Result<()> {
     let (path, bytes) = (path(host, &mut args)?, args.take::<LuaString>("text")?.as_bytes());
     host.agent.note_change();
     let call = host.agent.current_call().filter(|call| !call.tool.declared.effects.writes.0.is_empty());
-    match call.as_ref().and_then(|call| call.session.as_ref()) {
+    // A sub-agent's changes are undone with the turn that started it.
+    let calls = std::iter::successors(call.as_deref(), |call| call.parent.as_deref());
+    match calls.filter_map(|call| call.session.as_ref()).last() {
         Some(session) => session.journal.write(
             session.turn().map_or_else(|| fastrand::u64(..), |turn| turn.id),
             &path,

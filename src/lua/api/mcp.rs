@@ -38,16 +38,27 @@ struct Server {
     cwd: Option<std::path::PathBuf>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 struct Client {
     changed: Arc<Notify>,
     stale: Arc<AtomicBool>,
+    progressed: Arc<Notify>,
+    stderr: Arc<Mutex<Output>>,
+    timeout: Duration,
 }
 
 impl ClientHandler for Client {
     async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
         self.stale.store(true, Ordering::Relaxed);
         self.changed.notify_one();
+    }
+
+    async fn on_progress(
+        &self,
+        _: rmcp::model::ProgressNotificationParam,
+        _: NotificationContext<RoleClient>,
+    ) {
+        self.progressed.notify_waiters();
     }
 
     fn get_info(&self) -> rmcp::model::ClientConfig {
@@ -59,8 +70,6 @@ impl ClientHandler for Client {
 
 struct Connection {
     service: RunningService<RoleClient, Client>,
-    timeout: Duration,
-    stderr: Arc<Mutex<Output>>,
     on_change: Option<Function>,
     _process: Option<Group>,
 }
@@ -70,7 +79,7 @@ pub fn define(selkie: &Module) -> Result<()> {
     let class = selkie.class("connection")?;
     class.waiting("tools", async |_, mut args| {
         let connection = this(&mut args)?;
-        within(connection.timeout, &connection.stderr, connection.service.list_all_tools()).await.map(Data)
+        connection.service.service().patiently(connection.service.list_all_tools()).await.map(Data)
     })?;
     class.waiting("call", async |host, mut args| {
         let (connection, name, arguments) =
@@ -78,8 +87,7 @@ pub fn define(selkie: &Module) -> Result<()> {
         let params =
             serde_json::from_value(json!({ "name": name, "arguments": arguments })).context("args")?;
         host.agent.note_change();
-        let result =
-            within(connection.timeout, &connection.stderr, connection.service.call_tool(params)).await;
+        let result = connection.service.service().patiently(connection.service.call_tool(params)).await;
         connection.catch_up(&host).await;
         result.map(Data)
     })?;
@@ -99,8 +107,9 @@ async fn connect(host: Rc<Host>, mut args: Args) -> Result<Table> {
     let (argv, on_change) = (fields.list::<String>("argv")?, fields.take("on_change")?);
     let timeout = fields.seconds("timeout")?.unwrap_or(TIMEOUT);
     let Server { url, headers, env, cwd } = fields.rest()?;
-    let (agent, client, stderr) =
-        (&host.agent, Client::default(), Arc::new(Mutex::new(Output::new(LAST_WORDS))));
+    let (agent, (changed, stale, progressed)) = (&host.agent, Default::default());
+    let client =
+        Client { changed, stale, progressed, stderr: Arc::new(Output::new(LAST_WORDS).into()), timeout };
     let (service, process) = if let Some(url) = url {
         let headers = crate::http::headers(&headers)?
             .iter()
@@ -108,7 +117,7 @@ async fn connect(host: Rc<Host>, mut args: Args) -> Result<Table> {
             .collect();
         let config = StreamableHttpClientTransportConfig::with_uri(url).custom_headers(headers);
         let transport = StreamableHttpClientTransport::with_client(agent.http.client(false)?, config);
-        (within(timeout, &stderr, client.clone().serve(transport)).await?, None)
+        (client.patiently(client.clone().serve(transport)).await?, None)
     } else {
         // A server is someone else's program, so it gets only the keys that it is given.
         let keyless = agent.sandbox.confine(Access::Full, &agent.folders, &agent.library(), &[])?;
@@ -116,13 +125,13 @@ async fn connect(host: Rc<Host>, mut args: Args) -> Result<Table> {
         let mut command = options.command(&argv, &agent.folders, Some(&keyless))?;
         let (input, output, errors) = (process::outgoing()?, process::incoming()?, process::incoming()?);
         command.stdin(input.0).stdout(output.1).stderr(errors.1);
-        let (group, kept) = (agent.processes.spawn(command, None)?, stderr.clone());
+        let (group, kept) = (agent.processes.spawn(command, None)?, client.stderr.clone());
         let keep = move |bytes: &[u8]| kept.lock().into_iter().for_each(|mut kept| kept.push(bytes));
         tokio::spawn(process::pump(Some(errors.0), group.ended(), keep));
         let transport = AsyncRwTransport::new_client(output.0, input.1).with_max_line_length(MAX_MESSAGE);
-        (within(timeout, &stderr, client.clone().serve(transport)).await?, Some(group))
+        (client.patiently(client.clone().serve(transport)).await?, Some(group))
     };
-    let connection = Rc::new(Connection { service, timeout, stderr, on_change, _process: process });
+    let connection = Rc::new(Connection { service, on_change, _process: process });
     let (watched, owner) = (Rc::downgrade(&connection), host.clone());
     host.spawn(async move {
         loop {
@@ -146,21 +155,27 @@ impl Connection {
     }
 }
 
-async fn within<T, E: std::error::Error + 'static>(
-    timeout: Duration,
-    stderr: &Mutex<Output>,
-    request: impl Future<Output = Result<T, E>>,
-) -> Result<T> {
-    let reason = match tokio::time::timeout(timeout, request).await {
-        Ok(Ok(answer)) => return Ok(answer),
-        Ok(Err(error)) => Error::root_cause(&error),
-        Err(_) => return Err(Error::new(format!("timed out after {} s", timeout.as_secs_f64()))),
-    };
-    // A dying server's last words may be a moment behind its closed pipe.
-    tokio::time::sleep(Duration::from_millis(20)).await;
-    let said = stderr.lock().map(|kept| kept.since(0, true).0).unwrap_or_default();
-    Err(Error::new(match String::from_utf8_lossy(&said).trim() {
-        "" => reason,
-        said => format!("{reason}; the server's last words: {said}"),
-    }))
+impl Client {
+    /// Waits for an answer for as long as the server reports progress.
+    async fn patiently<T, E: std::error::Error + 'static>(
+        &self,
+        request: impl Future<Output = Result<T, E>>,
+    ) -> Result<T> {
+        let silence = async {
+            while tokio::time::timeout(self.timeout, self.progressed.notified()).await.is_ok() {}
+            None
+        };
+        let reason = match futures_lite::future::or(async { Some(request.await) }, silence).await {
+            Some(Ok(answer)) => return Ok(answer),
+            Some(Err(error)) => Error::root_cause(&error),
+            None => return Err(Error::new(format!("timed out after {} s", self.timeout.as_secs_f64()))),
+        };
+        // A dying server's last words may be a moment behind its closed pipe.
+        tokio::time::sleep(Duration::from_millis(20)).await;
+        let said = self.stderr.lock().map(|kept| kept.since(0, true).0).unwrap_or_default();
+        Err(Error::new(match String::from_utf8_lossy(&said).trim() {
+            "" => reason,
+            said => format!("{reason}; the server's last words: {said}"),
+        }))
+    }
 }

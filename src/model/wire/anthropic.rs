@@ -196,7 +196,13 @@ impl Decoder for Reading {
             "message_stop" => self.stopped = true,
             _ => {}
         }
-        if self.stop_reason.as_deref() == Some("refusal") { Err(stream::filtered()) } else { Ok(()) }
+        match self.stop_reason.as_deref() {
+            Some("refusal") => Err(stream::filtered()),
+            Some("schema_enforcement_failed") => {
+                Err(Failure::passing("the reply did not keep to its schema"))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn whole(&mut self, body: &[u8], emit: Emit) -> Result<(), Failure> {

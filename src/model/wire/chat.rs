@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
 use super::stream::{self, Decoder, Delta, Emit};
@@ -83,8 +84,8 @@ fn assistant(reply: &Assistant, encoding: &Encoding) -> Value {
 #[derive(Deserialize)]
 struct Chunk<'a> {
     choices: Option<Vec<Choice>>,
-    usage: Option<Value>,
-    error: Option<Value>,
+    usage: Option<Box<Value>>,
+    error: Option<IgnoredAny>,
     #[serde(borrow)]
     object: Option<&'a str>,
 }
@@ -139,7 +140,7 @@ impl Reading {
             emit(Delta::Reasoning(thought));
         }
         let text = match piece.content {
-            Some(Value::String(text)) => text,
+            Some(Value::String(text)) if !text.is_empty() => text,
             Some(Value::Array(parts)) => parts.iter().map(|part| string(&part["text"])).collect(),
             _ => piece.refusal.unwrap_or_default(),
         };
@@ -166,7 +167,7 @@ impl Reading {
         });
         let open = open.filter(|&at| {
             let call = &self.calls[at];
-            let finished = || serde_json::from_str::<serde::de::IgnoredAny>(&call.arguments).is_ok();
+            let finished = || serde_json::from_str::<IgnoredAny>(&call.arguments).is_ok();
             let repeated = !id.is_empty() && arguments.is_empty();
             name.is_empty() || call.name.is_empty() || name == call.name && (repeated || !finished())
         });

@@ -73,7 +73,10 @@ impl Cache {
         let mounts = match access {
             Access::Write => {
                 self.namespaces.get_or_init(|| Mounts::probe(&policy.temp)).clone()?;
-                Some(Mounts::new(&folders.workspace, policy, &hidden)?.into())
+                let mut gits = Vec::new();
+                self.trees[&folders.repository].repositories(&folders.repository, &mut gits);
+                gits.retain(|git| git.starts_with(&folders.workspace));
+                Some(Mounts::new(&folders.workspace, policy, &gits, &hidden)?.into())
             }
             _ => None,
         };
@@ -93,7 +96,7 @@ impl Walls {
 
     pub fn entrance(&self) -> Option<Entrance> {
         let Self { ruleset, filter, mounts } = self.clone();
-        Some(Box::new(move || {
+        Some(Arc::new(move || {
             mounts.as_ref().map_or(Ok(()), |mounts| mounts.enter())?;
             seccomp::drop_privileges()?;
             // SAFETY: the call takes only an open descriptor and flags.

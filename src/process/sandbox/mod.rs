@@ -25,7 +25,7 @@ use tempfile::TempDir;
 use self::landlock as platform;
 #[cfg(not(target_os = "linux"))]
 use self::seatbelt as platform;
-use crate::error::{Context, Result};
+use crate::error::{Context, Result, fail};
 use crate::folders::Folders;
 use crate::skill::Library;
 use policy::Policy;
@@ -46,8 +46,8 @@ pub enum Access {
     Full,
 }
 
-/// Runs in the child before its program does.
-pub type Entrance = Box<dyn FnMut() -> std::io::Result<()> + Send + Sync>;
+/// Runs in the child before its program does, and is kept until that has ended.
+pub type Entrance = std::sync::Arc<dyn Fn() -> std::io::Result<()> + Send + Sync>;
 
 #[derive(Default)]
 pub struct Sandbox {
@@ -84,7 +84,19 @@ impl Sandbox {
         if access == Access::Full {
             return Ok(Confinement { access, env, walls: None });
         }
+        if access == Access::Write && folders.home.starts_with(&folders.workspace) {
+            fail!("in the home folder, a new dotfile could run anything");
+        }
         let policy = self.policy(folders, library)?;
+        // Git's housekeeping would try to leave the session, and report that as fatal.
+        let quiet = [
+            ("COUNT", "2"),
+            ("KEY_0", "maintenance.auto"),
+            ("VALUE_0", "false"),
+            ("KEY_1", "gc.auto"),
+            ("VALUE_1", "0"),
+        ];
+        env.extend(quiet.map(|(name, value)| (format!("GIT_CONFIG_{name}").into(), value.into())));
         env.push(("TMPDIR".into(), policy.temp.clone().into()));
         env.push(("XDG_CACHE_HOME".into(), policy.temp.join("cache").into()));
         let walls = self.cache.borrow_mut().walls(&policy, access, folders, shown)?;

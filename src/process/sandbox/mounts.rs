@@ -8,9 +8,12 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::ptr::null;
 
-use super::policy::Policy;
+use walkdir::WalkDir;
+
+use super::policy::{GIT_SETTINGS, Policy};
 use super::seccomp::check;
 use crate::error::{Context, Result};
+use crate::files::secret::is_secret_entry;
 
 const READ_ONLY: u64 = 0x1;
 const NO_DEVICES: u64 = 0x4;
@@ -26,28 +29,48 @@ pub struct Mounts {
     read_only: Vec<CString>,
     /// With whether it is a folder.
     hidden: Vec<(CString, bool)>,
+    /// Files that would give git other hooks and settings. What does not exist cannot be made read-only, so
+    /// these are removed afterwards.
+    unwanted: Vec<PathBuf>,
+}
+
+impl Drop for Mounts {
+    fn drop(&mut self) {
+        self.unwanted.iter().for_each(|path| drop(std::fs::remove_file(path)));
+    }
 }
 
 impl Mounts {
-    pub fn new(workspace: &Path, policy: &Policy, hidden: &[PathBuf]) -> Result<Self> {
-        let hooks = workspace.join(".git/hooks");
-        if workspace.join(".git").is_dir() {
-            std::fs::create_dir_all(&hooks).at(&hooks)?;
-        }
+    /// `gits` are the workspace's `.git` folders.
+    pub fn new(workspace: &Path, policy: &Policy, gits: &[PathBuf], hidden: &[PathBuf]) -> Result<Self> {
+        gits.iter().try_for_each(|git| std::fs::create_dir_all(git.join("hooks")).at(git))?;
+        let in_gits = gits.iter().flat_map(|git| GIT_SETTINGS.map(|name| git.join(name)));
         let link = Some(workspace.join(".git")).filter(|git| git.is_file());
-        let protected: Vec<_> = policy.protected.iter().chain(&link).filter(|path| path.exists()).collect();
+        let all = policy.protected.iter().cloned().chain(in_gits).chain(link);
+        let (protected, absent): (Vec<_>, Vec<_>) = all.partition(|path| path.exists());
         let parents =
             protected.iter().flat_map(|path| path.ancestors().skip(1).take_while(|p| *p != workspace));
         let mut pinned: Vec<_> = parents.collect();
         pinned.sort();
         pinned.dedup();
-        let hidden = hidden.iter().filter(|path| path.starts_with(workspace) && path.exists());
-        Ok(Self {
-            pinned: pinned.into_iter().map(c_path).collect(),
-            read_only: protected.into_iter().map(|path| c_path(path)).collect(),
-            hidden: hidden.map(|path| (c_path(path), path.is_dir())).collect(),
-            ..Self::writing(&[workspace, &policy.temp])
-        })
+
+        let mut mounts = Self::writing(&[workspace, &policy.temp]);
+        mounts.pinned = pinned.into_iter().map(c_path).collect();
+        mounts.read_only = protected.iter().map(|path| c_path(path)).collect();
+        mounts.unwanted = absent
+            .into_iter()
+            .filter(|path| path.ends_with("commondir") || path.ends_with("config.worktree"))
+            .collect();
+        for path in hidden.iter().filter(|path| path.starts_with(workspace) && path.exists()) {
+            if path.is_dir() && !is_secret_entry(path) {
+                mounts.hidden.push((c_path(path), true));
+                continue;
+            }
+            // A secret folder's files are hidden one by one: git would commit an empty one as their deletion.
+            let files = WalkDir::new(path).into_iter().flatten().filter(|entry| entry.file_type().is_file());
+            mounts.hidden.extend(files.map(|file| (c_path(file.path()), false)));
+        }
+        Ok(mounts)
     }
 
     /// Whether this system lets the user make such a namespace.
@@ -60,12 +83,10 @@ impl Mounts {
 
     fn writing(folders: &[&Path]) -> Self {
         let (user, group) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
-        Self {
-            user_map: format!("{user} {user} 1"),
-            group_map: format!("{group} {group} 1"),
-            writable: folders.iter().map(|folder| c_path(folder)).collect(),
-            ..Self::default()
-        }
+        let mut mounts = Self::default();
+        (mounts.user_map, mounts.group_map) = (format!("{user} {user} 1"), format!("{group} {group} 1"));
+        mounts.writable = folders.iter().map(|folder| c_path(folder)).collect();
+        mounts
     }
 
     pub fn enter(&self) -> io::Result<()> {

@@ -17,11 +17,15 @@ const TOOLCHAINS: &str = ".cargo .rustup .nvm .volta .bun .deno .pyenv .rbenv .a
 const CREDENTIALS: &str = ".cargo/credentials .cargo/credentials.toml .config/git/credentials .luarocks/upload_config.lua \
     /etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssl/private /etc/ssh /etc/environment";
 
+/// What in a `.git` folder decides which programs git runs.
+pub const GIT_SETTINGS: [&str; 6] =
+    ["hooks", "config", "config.worktree", "commondir", "modules", "worktrees"];
+
 #[derive(PartialEq)]
 pub struct Policy {
     /// Readable as they are.
     pub system: Vec<PathBuf>,
-    /// Readable but for their secrets: the repository first, then skills.
+    /// Readable but for their secrets: the repository first, then skills and the user's own programs.
     pub trees: Vec<PathBuf>,
     /// Not readable, even inside one of the above.
     pub hidden: Vec<PathBuf>,
@@ -38,6 +42,11 @@ impl Policy {
         let on_path: Vec<_> = std::env::split_paths(&from_env("PATH").unwrap_or_default()).collect();
         let homes =
             ["CARGO_HOME", "RUSTUP_HOME", "PYENV_ROOT", "GOROOT", "JAVA_HOME", "VIRTUAL_ENV", "CONDA_PREFIX"];
+        // People keep a .env beside their own scripts.
+        let is_users = |path: &PathBuf| {
+            path.starts_with(&folders.home) && *path != folders.home && !path.starts_with(&folders.repository)
+        };
+        let scripts = outermost(real(on_path.iter().cloned().chain(listed(".local/bin"))).filter(is_users));
         let tools = listed(TOOLCHAINS).chain(on_path).chain(homes.into_iter().filter_map(from_env));
         let tools = tools.filter(|path| path.is_absolute()).chain(git_folders(&folders.repository));
         let system = outermost(real(listed(SYSTEM).chain(tools)).filter(|path| {
@@ -49,7 +58,10 @@ impl Policy {
         let roots = real(library.roots.iter().cloned().chain([folders.cache()]));
         let skills = outermost(roots.chain(skills.map(|skill| skill.folder().into())));
 
-        let mut hidden: Vec<_> = real(listed(CREDENTIALS).chain([folders.data.clone()])).collect();
+        // Hiding one file costs a rule for each of its neighbours, so what cannot be read anyway is left out.
+        let readable = |path: &PathBuf| rustix::fs::access(path, rustix::fs::Access::READ_OK).is_ok();
+        let mut hidden: Vec<_> =
+            real(listed(CREDENTIALS).chain([folders.data.clone()])).filter(readable).collect();
         hidden.extend(
             from_env("CARGO_HOME")
                 .iter()
@@ -59,26 +71,19 @@ impl Policy {
             hidden.push(folders.home.clone());
         }
 
-        let git = [
-            ".git/hooks",
-            ".git/config",
-            ".git/config.worktree",
-            ".git/modules",
-            ".git/info",
-            ".git/worktrees",
-        ];
-        let own = git
+        let git = GIT_SETTINGS.map(|name| folders.workspace.join(".git").join(name));
+        let own = [PROJECT, trust::MCP_FILE]
             .into_iter()
-            .chain([PROJECT, trust::MCP_FILE])
             .chain(SHARED_SKILLS)
-            .map(|p| folders.workspace.join(p));
+            .map(|name| folders.workspace.join(name))
+            .chain(git);
         let protected =
             own.chain([folders.config.clone(), folders.data.clone()]).chain(skills.iter().cloned());
         let inside = |path: &PathBuf| path.starts_with(&folders.workspace) && *path != folders.workspace;
         Self {
             system,
             protected: protected.filter(inside).collect(),
-            trees: [folders.repository.clone()].into_iter().chain(skills).collect(),
+            trees: [folders.repository.clone()].into_iter().chain(skills).chain(scripts).collect(),
             hidden,
             devices: listed(DEVICES).collect(),
             temp,

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use crate::error::{Result, fail};
-use crate::files::secret::is_secret_name;
+use crate::files::secret::{is_secret_entry, is_secret_name};
 use crate::folders::Folders;
 
 const MAX_FOLDERS: usize = 300_000;
@@ -60,6 +60,17 @@ impl Folder {
         self.folders.iter().for_each(|(name, folder)| folder.secrets(&path.join(name), found));
     }
 
+    /// The folders named `.git` in it.
+    pub fn repositories(&self, path: &Path, found: &mut Vec<PathBuf>) {
+        for (name, folder) in &self.folders {
+            if name == ".git" {
+                found.push(path.join(name))
+            } else {
+                folder.repositories(&path.join(name), found)
+            }
+        }
+    }
+
     fn read(&mut self, path: &Path, places: &Folders) {
         let mut known = std::mem::take(&mut self.folders);
         self.secrets.clear();
@@ -68,7 +79,10 @@ impl Folder {
             let name = entry.file_name();
             self.bulk |= BULK_MARKS.iter().any(|mark| name == *mark);
             let is_kernels = path.parent().is_none() && ["proc", "sys", "dev"].iter().any(|top| name == *top);
-            if is_secret_name(&name) || has_private && places.is_private(&entry.path()) || is_kernels {
+            if is_secret_name(&name) && is_secret_entry(&entry.path())
+                || has_private && places.is_private(&entry.path())
+                || is_kernels
+            {
                 self.secrets.push(name);
             } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 let bulk = BULK_NAMES.iter().any(|bulk| name == *bulk);

@@ -1,0 +1,49 @@
+//! What earlier releases stored must open whole. The fixtures are never regenerated; a new version adds its own.
+
+use crate::support::*;
+
+/// The folder that the fixtures were made in.
+const MADE_IN: &str = "/tmp/sample";
+
+/// The name under which a folder's or a file's record is kept.
+fn digest(world: &World, path: &str) -> String {
+    world.lua(&format!("io.write(selkie.text.digest('{path}'))")).ok().lines().last().unwrap().into()
+}
+
+/// Moves a record that is kept under a path's digest to where this world's path leads.
+fn relocate(world: &World, folder: &str, path: &str, endings: &[&str]) {
+    let (old, new) = (format!("{MADE_IN}/{path}"), world.path(path).display().to_string());
+    let (from, to) = (digest(world, &old), digest(world, &new));
+    for ending in endings {
+        let record = format!("selkie/data/{folder}/{from}{ending}");
+        world.write(&format!("selkie/data/{folder}/{to}{ending}"), world.read(&record).replace(&old, &new));
+        std::fs::remove_file(world.path(&record)).unwrap();
+    }
+}
+
+#[test]
+fn version_1_opens() {
+    let (world, model) =
+        World::with_model([call("lua_run_script", json!({ "code": "return 1 + 1" })), say("Third answer.")]);
+    world.sh(&format!("cp -R '{ROOT}/tests/fixtures/v1/.' ../selkie"));
+    let shown = world.run(&["session", "show", "sample"]).ok();
+    ["First question.", "First answer.", "Second answer."].iter().for_each(|said| has(&shown, said));
+    let resumed = world.run(&["-s", "sample", "-p", "Third question."]);
+    lacks(&resumed.err, "warning");
+    has(model.request(0).text, "The summary.");
+    assert_eq!(model.request(1).said(), "2\n");
+
+    let stored =
+        "print(selkie.json.encode(selkie.store:open('sample'):get('key')), selkie.schedule.list()[1].cron)";
+    assert_eq!(world.lua(stored).ok(), "[1,\"two\"]\t0 9 * * *\n");
+    assert_eq!(world.run(&["skill", "remove", "notes"]).ok(), "removed notes\n");
+
+    world.write("work/a.txt", "new\n");
+    relocate(&world, "undo/sample.d", "work/a.txt", &["", ".json"]);
+    world.run(&["session", "undo", "sample"]).ok();
+    assert_eq!(world.read("work/a.txt"), "old\n");
+
+    relocate(&world, "trust", "work", &[""]);
+    world.write("work/.selkie/init.lua", "print(\"trusted\")\n");
+    assert_eq!(world.lua("").ok(), "trusted\n");
+}
