@@ -1,6 +1,16 @@
-# What Lua 5.4 adds to selene's library for 5.3.
-base: lua53
+# What selene's library for Lua 5.3 lacks of 5.4.
 lua_versions: [lua54]
 globals:
-  coroutine.close:
-    args: [{ type: any }]
+  assert:
+    args: [{ type: "..." }]
+  coroutine.isyieldable:
+    args: []
+  io.lines:
+    args: [{ type: "...", required: false }]
+  io.stderr.write:
+    method: true
+    args: [{ type: "..." }]
+  load:
+    args: [{ type: "..." }]
+  utf8.offset:
+    args: [{ type: string }, { type: number }, { type: number, required: false }]

@@ -31,7 +31,11 @@ class Scratch:
         self.root, self.work = root, root / "work"
         self.work.mkdir()
         self.env = {"PATH": "/usr/bin:/bin", "HOME": str(root / "home"), "SELKIE_HOME": str(root / "selkie")}
-        self.env |= {"SELKIE_MODEL": "openai/scripted", "OPENAI_BASE_URL": "http://unused.invalid", "TERM": "xterm"}
+        self.env |= {
+            "SELKIE_MODEL": "openai/scripted",
+            "OPENAI_BASE_URL": "http://unused.invalid",
+            "TERM": "xterm",
+        }
 
     def write(self, path: str, text: str) -> Path:
         file = self.root / path
@@ -40,7 +44,9 @@ class Scratch:
         return file
 
     def run(self, *command: str) -> str:
-        return subprocess.check_output(command, cwd=self.work, env=self.env, stdin=subprocess.DEVNULL, text=True)
+        return subprocess.check_output(
+            command, cwd=self.work, env=self.env, stdin=subprocess.DEVNULL, text=True
+        )
 
     def time(self, expected: str, *command: str) -> float:
         """Milliseconds for a command, which must print `expected`."""
@@ -57,7 +63,9 @@ class Scratch:
     def time_lua(self, statement: str, count: int, setup: str = "") -> float:
         """Milliseconds for one statement inside a running script, after one to warm up."""
         loop = f"local start = selkie.time.now() for _ = 1, {count} do {statement} end"
-        return float(self.lua(f"{setup} {statement} {loop} print((selkie.time.now() - start) * 1e3 / {count})"))
+        return float(
+            self.lua(f"{setup} {statement} {loop} print((selkie.time.now() - start) * 1e3 / {count})")
+        )
 
     def model(self, script: list[Json]) -> ScriptedModel:
         model = ScriptedModel(script, ["completions"])

@@ -17,7 +17,12 @@ from scratch import ROOT, RUNS, SELKIE, Scratch, median_ms
 from scripted_model import Json, render_step
 
 Rows = Iterator[tuple[str, float]]
-WORDS = [f"{a}{b}{c}" for a in ("re", "un", "de", "") for b in ("port", "load", "mark", "form") for c in ("", "s", "ing")]
+WORDS = [
+    f"{a}{b}{c}"
+    for a in ("re", "un", "de", "")
+    for b in ("port", "load", "mark", "form")
+    for c in ("", "s", "ing")
+]
 
 
 def sentence(words: int) -> str:
@@ -30,18 +35,26 @@ def call(name: str, /, **arguments: object) -> Json:
 
 def skills(scratch: Scratch, size: int) -> Rows:
     for n in range(size):
-        scratch.write(f"selkie/skills/s{n}/SKILL.md", f"---\nname: s{n}\ndescription: {sentence(30)}\n---\n{sentence(300)}")
+        scratch.write(
+            f"selkie/skills/s{n}/SKILL.md",
+            f"---\nname: s{n}\ndescription: {sentence(30)}\n---\n{sentence(300)}",
+        )
     yield "one prompt, ms", scratch.time_prompt()
     yield "REPL start, ms", median_ms(lambda: scratch.in_terminal((b"", "›".encode())))
     search = "assert(selkie.skills.search('loading the reports for term17')[1])"
-    yield "first search, ms", float(scratch.lua(f"local t = selkie.time.now() {search} print((selkie.time.now() - t) * 1e3)"))
+    yield (
+        "first search, ms",
+        float(scratch.lua(f"local t = selkie.time.now() {search} print((selkie.time.now() - t) * 1e3)")),
+    )
     yield "later search, ms", scratch.time_lua(search, 20)
 
 
 def capabilities(scratch: Scratch, size: int) -> Rows:
     for n in range(size):
         tools = "".join(f"  - name: t{n}_{k}\n    description: {sentence(12)}\n" for k in range(5))
-        scratch.write(f"selkie/caps/c{n}/SKILL.md", f"---\nname: c{n}\ndescription: A.\ntools:\n{tools}---\nBody")
+        scratch.write(
+            f"selkie/caps/c{n}/SKILL.md", f"---\nname: c{n}\ndescription: A.\ntools:\n{tools}---\nBody"
+        )
         scratch.write(f"selkie/caps/c{n}/plugin/init.lua", "return { execute = function() return 'ran' end }")
     yield "one prompt, ms", scratch.time_prompt()
     yield "selkie call, ms", scratch.time_call("ran", "t7_3")
@@ -62,7 +75,10 @@ def sessions(scratch: Scratch, size: int) -> Rows:
 def store(scratch: Scratch, size: int) -> Rows:
     keys = f"local keys = {{}} for n = 1, {size} do keys[n] = n end"
     scratch.lua(f"{keys} selkie.map(keys, function(n) selkie.store:set('k' .. n, n) end, {{ limit = 1000 }})")
-    yield "a process that reads one key, ms", median_ms(lambda: scratch.lua("assert(selkie.store:get('k7') == 7)"))
+    yield (
+        "a process that reads one key, ms",
+        median_ms(lambda: scratch.lua("assert(selkie.store:get('k7') == 7)")),
+    )
     yield "one more update, ms", scratch.time_lua("selkie.store:update('k7', math.abs)", 50)
 
 
@@ -85,19 +101,30 @@ def files(scratch: Scratch, megabytes: int) -> Rows:
     yield "first page, ms", scratch.time_call("xxx", "read_file", path="large")
     yield "last page, ms", scratch.time_call("end", "read_file", path="large", offset=megabytes * 10_000)
     scratch.write("work/edited", block * (megabytes // 100) + "needle\n")
-    yield "edit a hundredth of that, ms", scratch.time_call("Edited", "edit_file", path="edited", old="needle", new="needle")
+    yield (
+        "edit a hundredth of that, ms",
+        scratch.time_call("Edited", "edit_file", path="edited", old="needle", new="needle"),
+    )
 
 
 def rendering(scratch: Scratch, kilobytes: int) -> Rows:
-    part = f"## Title\n\nSome **bold** and `code`: {sentence(110)}\n\n```python\nprint('{sentence(5)}')\n```\n"
+    part = (
+        f"## Title\n\nSome **bold** and `code`: {sentence(110)}\n\n```python\nprint('{sentence(5)}')\n```\n"
+    )
     text = (part * kilobytes * 2)[: kilobytes * 1000]
     with scratch.model([{"text": [text[at : at + 20] for at in range(0, len(text), 20)]}] * (RUNS + 1)):
-        yield "a reply in the REPL, ms", median_ms(lambda: scratch.in_terminal((b"", "›".encode()), (b"Go\r", b"cached")))
+        yield (
+            "a reply in the REPL, ms",
+            median_ms(lambda: scratch.in_terminal((b"", "›".encode()), (b"Go\r", b"cached"))),
+        )
 
 
 def memory(scratch: Scratch, size: int) -> Rows:
     scratch.write("selkie/memory/user.md", "".join(f"- {sentence(15)}\n" for _ in range(size)))
-    yield "memory_search, ms", scratch.time_lua("assert(selkie.call('memory_search', { query = 'term17 reports' }).success)", 10)
+    yield (
+        "memory_search, ms",
+        scratch.time_lua("assert(selkie.call('memory_search', { query = 'term17 reports' }).success)", 10),
+    )
 
 
 def concurrent(scratch: Scratch, size: int) -> Rows:
@@ -150,21 +177,38 @@ def calls(scratch: Scratch, _: int) -> Rows:
     yield "selkie run of an empty script, ms", scratch.time("", SELKIE, "run", empty)
     yield "lua5.4 of the same, ms", scratch.time("", "lua5.4", empty)
     if (module := ROOT / "target/module/release/libselkie.so").exists():
-        yield "lua5.4 with the native module, ms", scratch.time("", "lua5.4", "-e", f"package.loadlib('{module}', 'luaopen_selkie')()")
-    yield "selkie call read_file, ms", scratch.time_call("note", "read_file", path=scratch.write("work/a", "note").name)
+        yield (
+            "lua5.4 with the native module, ms",
+            scratch.time("", "lua5.4", "-e", f"package.loadlib('{module}', 'luaopen_selkie')()"),
+        )
+    yield (
+        "selkie call read_file, ms",
+        scratch.time_call("note", "read_file", path=scratch.write("work/a", "note").name),
+    )
     tool = "selkie.tool({ name = 'x', description = 'X.', run = function() return 'x' end })"
     yield "selkie.call of a Lua tool, µs", scratch.time_lua("selkie.call('x')", 50_000, tool) * 1e3
-    yield "a code-mode script, ms", scratch.time_lua("assert(selkie.call('lua_run_script', { code = 'return 1' }).success)", 200)
+    yield (
+        "a code-mode script, ms",
+        scratch.time_lua("assert(selkie.call('lua_run_script', { code = 'return 1' }).success)", 200),
+    )
     yield "/bin/true, ms", scratch.time_lua("selkie.process.run({ '/bin/true' })", 500)
-    yield "/bin/true in the sandbox, ms", scratch.time_lua("selkie.process.run({ '/bin/true' }, { sandbox = 'read' })", 500)
+    yield (
+        "/bin/true in the sandbox, ms",
+        scratch.time_lua("selkie.process.run({ '/bin/true' }, { sandbox = 'read' })", 500),
+    )
 
 
 def mcp(scratch: Scratch, _: int) -> Rows:
     command = [SELKIE, "run", str(ROOT / "tests/fixtures/mcp_server.lua")]
     add = f"selkie.mcp.add('fix', {{ command = '{command[0]}', args = {{ 'run', '{command[2]}' }} }})"
-    yield "a call through Selkie, µs", scratch.time_lua("assert(selkie.call('fix_echo').success)", 2000, add) * 1e3
+    yield (
+        "a call through Selkie, µs",
+        scratch.time_lua("assert(selkie.call('fix_echo').success)", 2000, add) * 1e3,
+    )
     request = b'{"id":1,"method":"tools/call","params":{"name":"echo","arguments":{}}}\n'
-    with subprocess.Popen(command, cwd=scratch.work, env=scratch.env, stdin=-1, stdout=-1, bufsize=0) as server:
+    with subprocess.Popen(
+        command, cwd=scratch.work, env=scratch.env, stdin=-1, stdout=-1, bufsize=0
+    ) as server:
         assert server.stdin and server.stdout
         send, receive = server.stdin.write, server.stdout.read
         yield "the server alone, µs", median_ms(lambda: [(send(request), receive(4096)) for _ in range(1000)])
@@ -172,13 +216,34 @@ def mcp(scratch: Scratch, _: int) -> Rows:
 
 def https(scratch: Scratch, _: int) -> Rows:
     yield "one prompt over HTTP, ms", scratch.time_prompt()
-    subject = ["-subj", "/CN=bench", "-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"]
-    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", "key", "-out", "certificate"]
-    subprocess.run(["openssl", "req", "-x509", *key, *subject], cwd=scratch.work, capture_output=True, check=True)
+    subject = [
+        "-subj",
+        "/CN=bench",
+        "-addext",
+        "subjectAltName=IP:127.0.0.1",
+        "-addext",
+        "basicConstraints=CA:FALSE",
+    ]
+    key = [
+        "-newkey",
+        "ec",
+        "-pkeyopt",
+        "ec_paramgen_curve:P-256",
+        "-nodes",
+        "-keyout",
+        "key",
+        "-out",
+        "certificate",
+    ]
+    subprocess.run(
+        ["openssl", "req", "-x509", *key, *subject], cwd=scratch.work, capture_output=True, check=True
+    )
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(scratch.work / "certificate", scratch.work / "key")
     usual = Path("/etc/ssl/certs/ca-certificates.crt").read_text()
-    scratch.env["SSL_CERT_FILE"] = str(scratch.write("roots", usual + (scratch.work / "certificate").read_text()))
+    scratch.env["SSL_CERT_FILE"] = str(
+        scratch.write("roots", usual + (scratch.work / "certificate").read_text())
+    )
     model = scratch.model([{"text": "Done."}] * (RUNS + 2))
     model.socket = context.wrap_socket(model.socket, server_side=True)
     scratch.env["OPENAI_BASE_URL"] = model.base_url.replace("http", "https")

@@ -81,7 +81,8 @@ local function context(folder)
 
   function t.run(path, ...)
     local printed, file = {}, path:find("^/") and path or folder .. "/" .. path
-    local globals = setmetatable({ arg = { [0] = file, ... } }, { __index = _G })
+    local globals = setmetatable({ arg = { ... } }, { __index = _G })
+    globals.arg[0] = file
     function globals.print(...)
       local words = table.pack(...)
       for index = 1, words.n do

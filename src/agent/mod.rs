@@ -203,10 +203,13 @@ impl Agent {
         Ok(())
     }
 
-    /// Adds one tool that is always visible.
-    pub fn add_tool(&self, tool: Rc<Tool>) -> Result<()> {
+    /// Adds one tool that is always visible, as a capability of its own.
+    pub fn add_tool(&self, mut tool: Tool) -> Result<()> {
+        if self.capabilities().get(&tool.capability).is_some() {
+            tool.capability += "-tool";
+        }
+        let (name, tool) = (tool.capability.clone(), Rc::new(tool));
         self.capabilities().check_clash(&tool)?;
-        let name = tool.capability.clone();
         self.register(Capability::declared(&name, true, None, move || Ok(Rc::from([tool]))), None)
     }
 

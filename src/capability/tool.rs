@@ -74,8 +74,8 @@ pub struct ToolResult {
 }
 
 impl Tool {
-    pub fn new(declared: Declaration, capability: &str, run: Handler, preview: Option<Preview>) -> Rc<Self> {
-        Rc::new(Self { declared, capability: capability.into(), run, preview, schema: OnceCell::new() })
+    pub fn new(declared: Declaration, capability: &str, run: Handler, preview: Option<Preview>) -> Self {
+        Self { declared, capability: capability.into(), run, preview, schema: OnceCell::new() }
     }
 
     pub fn name(&self) -> &str {

@@ -187,7 +187,8 @@ impl Gate {
         // The answer to one question may settle the next, so they wait in line.
         let _turn = self.take_turn().await;
         let session = session.map(String::from);
-        let mut grants: Vec<Grant> = store.get(kept_key(folders)).await?.unwrap_or_default();
+        // Without the store the user is only asked more often.
+        let mut grants: Vec<Grant> = store.get(kept_key(folders)).await.ok().flatten().unwrap_or_default();
         grants.extend(self.given.borrow().get(&session).into_iter().flatten().cloned());
         call.concerns.retain(|concern| {
             !concern.needs.as_ref().is_some_and(|needs| grants.iter().any(|g| g.covers(needs)))

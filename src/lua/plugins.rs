@@ -61,7 +61,7 @@ impl Host {
                 }
                 _ => Box::pin(async { Ok(None) }),
             });
-            Tool::new(declared, &skill.name, run, Some(preview))
+            Rc::new(Tool::new(declared, &skill.name, run, Some(preview)))
         };
         Ok(capability::declared_by(skill)?.into_iter().map(tool).collect())
     }

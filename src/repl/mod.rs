@@ -62,7 +62,7 @@ impl Repl<'_> {
             self.screen.settle();
             match (self.signals.take(), outcome) {
                 (Some(libc::SIGINT), _) if interactive => {
-                    terminal::say(console::style(" interrupted").for_stderr().dim())
+                    terminal::say(terminal::style(" interrupted").dim())
                 }
                 (Some(signal), _) => return Ok(128 + signal as u8),
                 (None, Ok(Next::Read)) => {}
@@ -88,7 +88,7 @@ impl Repl<'_> {
             Some("/help".into()),
         ];
         let line = parts.into_iter().flatten().collect::<Vec<_>>().join(" · ");
-        terminal::say(console::style(crate::text::printable(&line)).for_stderr().dim());
+        terminal::say(terminal::style(crate::text::printable(&line)).dim());
     }
 
     /// The editor has a thread of its own, so that sub-agents and jobs go on meanwhile.

@@ -1,6 +1,7 @@
 //! What the command line and the REPL share: showing events, asking the user, and signals.
 
 mod highlight;
+mod lines;
 mod markdown;
 pub mod questions;
 mod screen;
@@ -8,6 +9,7 @@ mod signals;
 
 use std::io::Write;
 
+pub use lines::style;
 pub use screen::{Screen, View};
 pub use signals::Signals;
 
@@ -36,11 +38,7 @@ pub fn say(line: impl std::fmt::Display) {
 }
 
 pub fn report(error: &crate::Error) {
-    say(format!(
-        "{} {}",
-        console::style("error:").for_stderr().red().bold(),
-        crate::text::printable(&error.to_string())
-    ));
+    say(format!("{} {}", style("error:").red().bold(), crate::text::printable(&error.to_string())));
 }
 
 /// The terminal's width in columns.

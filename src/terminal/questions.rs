@@ -9,7 +9,7 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::termios::{LocalModes, QueueSelector, tcflush, tcgetattr};
 
-use super::screen::{coloured_diff, style};
+use super::lines::{coloured_diff, style};
 use super::{Screen, say};
 use crate::gate::{Answer, Approval, Question};
 use crate::lua::{Prompt, Prompter};

@@ -131,6 +131,44 @@ fn a_proxy_from_the_environment_is_used() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+#[allow(deprecated, reason = "the provider that Selkie is built with")]
+fn https_needs_a_trusted_certificate_for_the_right_name() {
+    use std::io::{Read, Write};
+
+    use rustls::pki_types::pem::PemObject;
+    use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+
+    let pem = format!("{ROOT}/tests/fixtures/loopback.pem");
+    let config = rustls::ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+    let (certificate, key) =
+        (CertificateDer::from_pem_file(&pem).unwrap(), PrivateKeyDer::from_pem_file(&pem).unwrap());
+    let config = std::sync::Arc::new(config.with_single_cert(vec![certificate], key).unwrap());
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    std::thread::spawn(move || {
+        for socket in listener.incoming().flatten() {
+            let mut stream =
+                rustls::StreamOwned::new(rustls::ServerConnection::new(config.clone()).unwrap(), socket);
+            if stream.read(&mut [0; 16]).is_ok() {
+                let _ = write!(stream, "{STREAM}{}", say("Secure.").stream("", 0));
+                let _ = stream.read_to_end(&mut Vec::new());
+            }
+        }
+    });
+    let mut world = World::new();
+    let ask = |world: &World, host: &str| {
+        let mut command = world.command(&["-m", "openai/m", "-p", "Go"]);
+        Ran::from(command.env("OPENAI_BASE_URL", format!("https://{host}:{port}")).output().unwrap())
+    };
+    ask(&world, "127.0.0.1").fails("certificate");
+    world.set("SSL_CERT_FILE", pem);
+    assert_eq!(ask(&world, "127.0.0.1").ok(), "Secure.\n");
+    ask(&world, "localhost").fails("certificate");
+}
+
+#[test]
 fn an_endless_event_is_refused() {
     let (world, _model) = World::with_model([Step::Stall(format!("{STREAM}data: {}", "x".repeat(17 << 20)))]);
     world.run(&["-p", "Go"]).fails("larger than the limit of 16 MiB");

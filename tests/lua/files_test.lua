@@ -8,7 +8,7 @@ local function edit(content, old, new, all)
 end
 
 test("an edit changes no other byte", function(t)
-  t.equal(edit("\u{feff}alpha\r\nbeta\r\n", "alpha\nbeta", "one\ntwo"), { "\u{feff}one\r\ntwo\r\n" })
+  t.equal(edit("\239\187\191alpha\r\nbeta\r\n", "alpha\nbeta", "one\ntwo"), { "\239\187\191one\r\ntwo\r\n" })
   t.equal(edit("alpha\r\nbeta", "beta", "b\nc"), { "alpha\r\nb\r\nc" })
   t.equal(edit("a\r\nb\nc\n", "b\nc", "d\ne"), { "a\r\nd\ne\n" })
   t.equal(edit("caf\233 old %1", "old %1", "%0 new"), { "caf\233 %0 new" })

@@ -94,3 +94,8 @@ test("a rewritten activation is sent only as rewritten, and a late one is kept",
   session:close()
   t.equal(selkie.session({ name = "s" }):skills(), { "git", "lua" })
 end)
+
+test("a tool may have a capability's name", function(t)
+  selkie.tool({ name = "memory", description = "Mine.", run = selkie.json.encode })
+  t.equal({ t.call("memory"), t.call("memory_list") }, { "{}", "Nothing was found." })
+end)

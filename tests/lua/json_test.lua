@@ -25,7 +25,7 @@ test("what JSON cannot hold is refused", function(t)
     [cyclic] = "cyclic",
     [deep] = "nested more than",
     [{ 1, nil, 3 }] = "gaps",
-    [{ 1, a = 2 }] = "only string keys",
+    [{ [1] = 1, a = 2 }] = "only string keys",
     [{ 0 / 0 }] = "JSON has no",
     ["\255"] = "UTF-8",
     [print] = "cannot hold a function",

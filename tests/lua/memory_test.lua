@@ -17,7 +17,7 @@ test("facts are saved once, found, updated and forgotten", function(t)
 end)
 
 test("a file edited by hand is read, and keeps its other lines", function(t)
-  selkie.fs.write(FILE, "\u{feff}# Mine\r\n\r\n* Likes tea,\r  never coffee\r\nA bare line")
+  selkie.fs.write(FILE, "\239\187\191# Mine\r\n\r\n* Likes tea,\r  never coffee\r\nA bare line")
   t.contains(t.call("memory_search", { query = "coffee" }), "Likes tea, never coffee")
   t.call("memory_save", { text = "New." })
   t.equal(selkie.fs.read(FILE), "# Mine\n\n* Likes tea,\n  never coffee\nA bare line\n- New.\n")

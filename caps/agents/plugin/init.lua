@@ -89,10 +89,10 @@ end
 ---@param skills string[]
 ---@return string[]?
 local function inherited(parent, skills)
-  local names = parent and parent:tools()
   if not parent or not parent.restricted then
     return nil
   end
+  local names = parent:tools()
   local has = " " .. table.concat(names, " ") .. " " .. table.concat(parent:skills(), " ") .. " "
   for _, skill in ipairs(skills) do
     if not has:find(" activate_skill ", 1, true) and not has:find(" " .. skill .. " ", 1, true) then

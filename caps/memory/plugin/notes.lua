@@ -27,8 +27,8 @@ function M.read(scope)
   while first <= #content do
     local last = content:find("\n", first, true) --[[@as integer]]
     local line, previous = content:sub(first, last - 1), notes[#notes]
-    if line:byte(-1) == 32 or line:find("\u{a0}", 1, true) then
-      line = line:gsub("\u{a0}", " "):gsub(" +$", "")
+    if line:byte(-1) == 32 or line:find("\194\160", 1, true) then
+      line = line:gsub("\194\160", " "):gsub(" +$", "")
     end
     local item = line:match("^[-*+] +(.*)")
     if not item and previous and previous.last == first - 1 and line:find("^%s+%S") then

@@ -43,7 +43,7 @@ pub async fn dispatch(
     Ok(Data(host.agent.dispatch(Dispatch::new(name, arguments, session, Caller::Script)).await))
 }
 
-fn tool(host: &Rc<Host>, args: &Args, table: Table, capability: Option<&str>) -> Result<Rc<Tool>> {
+fn tool(host: &Rc<Host>, args: &Args, table: Table, capability: Option<&str>) -> Result<Tool> {
     let fields = args.fields("tool", Some(table))?;
     let (name, description): (String, String) = (fields.take("name")?, fields.take("description")?);
     let (run, parameters) = (Callback::new(host, fields.take("run")?), fields.schema("parameters")?);
@@ -76,7 +76,7 @@ fn capability(host: &Rc<Host>, mut args: Args) -> Result<Function> {
     let (lua, owner, weak) = (args.lua.clone(), name.clone(), Rc::downgrade(host));
     let convert = move |lua: &mlua::Lua, tables: Vec<Table>| -> Result<Tools> {
         let (host, args) = (weak.upgrade().ok_or(Error::Interrupted)?, Args::of("selkie.capability", lua));
-        tables.into_iter().map(|table| tool(&host, &args, table, Some(&owner))).collect()
+        tables.into_iter().map(|table| tool(&host, &args, table, Some(&owner)).map(Rc::new)).collect()
     };
     let capability = match tools {
         Value::Function(list) => {
