@@ -16,8 +16,12 @@ selkie.command({
   name = "standup-daily",
   description = "write STANDUP.md here each weekday at nine",
   run = function()
-    local job =
-      selkie.schedule.add({ name = "standup", cron = "0 9 * * 1-5", prompt = PROMPT .. " Write them to STANDUP.md." })
+    local job = selkie.schedule.add({
+      name = "standup",
+      workspace = ".",
+      cron = "0 9 * * 1-5",
+      prompt = PROMPT .. " Write them to STANDUP.md.",
+    })
     return "Next: " .. os.date("%a %H:%M", math.floor(job.due or 0))
   end,
 })

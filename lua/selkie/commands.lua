@@ -194,10 +194,14 @@ command("undo", "put back the files that the last turn changed", function(_, ses
   return session:undo().summary
 end)
 
-command("jobs", "list background jobs; /jobs tail NAME, /jobs stop NAME", function(text)
+command("jobs", "list background jobs; /jobs tail NAME, /jobs stop NAME", function(text, session)
   local line, action, name = require("selkie.jobs").line, text:match("^(%S+)%s+(.+)$")
   if action == "tail" then
     return (selkie.jobs.tail(name))
+  elseif text ~= "" and action ~= "stop" then
+    -- The skill of this name is meant.
+    session:activate("jobs")
+    return { ask = text }
   end
   return lines(action == "stop" and { selkie.jobs.stop(name) } or selkie.jobs.list(), line, "There are no jobs.")
 end)
@@ -257,6 +261,12 @@ command("lua", "run Lua: /lua CODE", function(code, session)
   return table.concat(values, "\t")
 end)
 
-command("quit", "leave", function()
-  return { exit = true }
+command("clear", "start a new session", function(_, session)
+  return session_actions.new(nil, session)
 end)
+
+for _, name in ipairs({ "quit", "exit" }) do
+  command(name, "leave", function()
+    return { exit = true }
+  end)
+end

@@ -60,19 +60,21 @@ function M.add(given)
   if only_one(job, { "at", "every", "cron" }) == "every" and not (type(job.every) == "number" and job.every >= 1) then
     error("bad argument 'every' to selkie.schedule.add: expected seconds, 1 or more", 2)
   end
-  job.version, job.workspace = VERSION, job.workspace or selkie.folders.workspace
-  job.script = job.script and selkie.fs.resolve(job.script)
+  job.version, job.script = VERSION, job.script and selkie.fs.resolve(job.script)
   local at = type(job.at) == "string" and selkie.time.parse(job.at, job.zone) or job.at
-  local due = at or next_time(job, now)
+  local due, changed = at or next_time(job, now), false
   local kept = store:update(job.name, function(old)
-    -- Adding the same job again, as init.lua does at each start, must not put it off or run it anew.
-    if old and selkie.json.encode(settings(old)) == selkie.json.encode(settings(job)) then
-      return old
-    end
+    -- init.lua adds the same job at each start, in any folder. That must not move it, put it off or run it anew.
+    job.workspace = given.workspace and selkie.fs.resolve(given.workspace)
+      or old and old.workspace
+      or selkie.folders.workspace
+    changed = not old or selkie.json.encode(settings(old)) ~= selkie.json.encode(settings(job))
     job.due, job.results = due, selkie.json.array()
-    return job
+    return changed and job or old
   end)
-  touch()
+  if changed then
+    touch()
+  end
   return kept
 end
 

@@ -327,7 +327,7 @@ local schedule = {}
 ---@field args? table For the script, tool or event.
 ---@field model? string
 ---@field timeout? number Seconds; 3,600.
----@field workspace? string The present one.
+---@field workspace? string The folder in which a job of this name was first added.
 ---@field due? number Set by Selkie.
 ---@field results? { time: number, success: boolean, output: string }[] Set by Selkie: the last five, the latest first.
 ---@field version? integer Set by Selkie.

@@ -109,7 +109,7 @@ local sessions = {}
 
 ---The latest first.
 ---@param limit? integer
----@return { name: string, title: string, workspace: string, updated: string, parent: string? }[]
+---@return { name: string, title: string, workspace: string, updated: string, parent: string?, scripted: boolean }[]
 function sessions.list(limit) end
 
 ---All messages of a stored session, compacted ones too.

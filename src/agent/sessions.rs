@@ -49,10 +49,10 @@ impl Agent {
         Ok(session)
     }
 
-    /// The name of the session that was last used in this workspace.
+    /// The name of the session that the user last had in this workspace.
     pub fn latest(&self) -> Option<String> {
         let mut here = self.sessions.list().filter(|found| found.workspace == self.folders.workspace);
-        here.find(|found| found.parent.is_none()).map(|found| found.name)
+        here.find(|found| found.parent.is_none() && !found.scripted).map(|found| found.name)
     }
 
     pub fn fork(&self, parent: &Session, name: Option<String>) -> Result<Rc<Session>> {

@@ -1,6 +1,6 @@
 //! `selkie skill`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::rc::Rc;
 
@@ -11,6 +11,7 @@ use super::{App, Outcome, done, usage};
 use crate::agent::DISABLED;
 use crate::error::{Context, Error, Result, fail};
 use crate::event::Level;
+use crate::folders::Folders;
 use crate::lua::Prompt;
 use crate::skill::install::{self, Source};
 use crate::skill::{Origin, Skill, trust};
@@ -50,7 +51,7 @@ fn list(app: &App, query: Option<&str>, json: bool) -> Outcome {
 fn check(app: &App, paths: &[PathBuf]) -> Outcome {
     let mut findings = Vec::new();
     for path in paths {
-        findings.extend(app.block_on(app.selkie.host.check(path))?);
+        findings.extend(app.block_on(app.selkie.host.check(&locate(path)?))?);
     }
     let errors = findings.iter().filter(|finding| finding.level == Level::Error).count();
     let lines = findings
@@ -77,7 +78,21 @@ fn new(app: &App, name: &str, plugin: bool) -> Outcome {
         let text = String::from_utf8_lossy(bytes).replace("my-skill", name).replace("my_tool", &tool);
         files::write(&folder.join(path), text.as_bytes())?;
     }
+    terminal::say(format!(
+        "Edit it in this folder, then: selkie skill check {name}{}",
+        if plugin { format!(" && selkie test {name}") } else { String::new() }
+    ));
     done(folder.to_string_lossy())
+}
+
+/// A path, or else the folder of the user's skill of that name.
+pub fn locate(path: &Path) -> Result<PathBuf> {
+    let config = Folders::new(None, None)?.config;
+    let places = [path.into(), config.join("skills").join(path), config.join("caps").join(path)];
+    places
+        .into_iter()
+        .find(|place| place.exists())
+        .ok_or_else(|| Error::new(format!("{}: there is no such file or skill", path.display())))
 }
 
 /// Installs the skills in `source`, or only one of them. Those that bring code are shown and asked about.
@@ -136,7 +151,7 @@ fn consent(app: &App, skill: &Skill, yes: bool) -> Result<()> {
     Ok(())
 }
 
-fn clone(app: &App, url: &str, scratch: &std::path::Path) -> Result<Source> {
+fn clone(app: &App, url: &str, scratch: &Path) -> Result<Source> {
     // A repository that is one skill may leave its name to its folder's.
     let root = scratch.join(install::folder_name(
         url.trim_end_matches('/').trim_end_matches(".git").rsplit('/').next().unwrap_or(url),

@@ -39,6 +39,7 @@ pub fn run(paths: &[PathBuf]) -> Outcome {
 fn files(paths: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for path in paths {
+        let path = super::skills::locate(&path)?;
         let walk = WalkDir::new(&path).sort_by_file_name().into_iter();
         for entry in walk.filter_entry(|entry| {
             ![".git", "node_modules", "target"].iter().any(|name| entry.file_name() == *name)

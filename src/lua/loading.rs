@@ -42,6 +42,10 @@ impl Host {
         let package: Table =
             lua.globals().get("package").context("the Lua state needs its package library")?;
         package.get::<Table>("loaded")?.set("selkie", self.module())?;
+        // So that a line from the manual works in init.lua as it stands.
+        if !lua.globals().contains_key("selkie")? {
+            lua.globals().raw_set("selkie", self.module())?;
+        }
         let (host, own) =
             (self.clone(), Some(self.agent.folders.config.join("lua")).filter(|folder| folder.exists()));
         let searcher = lua.create_function(move |lua, module: String| {

@@ -1,8 +1,7 @@
 //! `@path` in a message attaches that file.
 
-use crate::agent::Ask;
+use crate::agent::{Agent, Ask};
 use crate::error::{Result, fail};
-use crate::folders::Folders;
 use crate::model::Image;
 use crate::{files, text};
 
@@ -10,14 +9,19 @@ const MAX_TEXT: u64 = 1 << 20;
 const IMAGES: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
 
 /// A word after `@` that names no file, such as a person's handle, is left alone.
-pub fn attach(message: &str, folders: &Folders) -> Result<Ask> {
-    let mut ask = Ask::from(message);
+pub fn attach(message: &str, agent: &Agent) -> Result<Ask> {
+    let (mut ask, folders) = (Ask::from(message), &agent.folders);
     let words = message.replace("\\ ", "\0");
     for word in
         words.split_whitespace().filter_map(|word| word.strip_prefix('@')).map(|word| word.replace('\0', " "))
     {
         let names = [word.as_str(), word.trim_end_matches([',', '.', ';', ':', '?', '!', ')'])];
-        let Some(name) = names.into_iter().find(|name| folders.absolute(name).is_file()) else { continue };
+        let Some(name) = names.into_iter().find(|name| folders.absolute(name).is_file()) else {
+            if names[1].contains(['.', '/']) || folders.absolute(names[1]).is_dir() {
+                agent.events.warn(format!("@{} is not a file, so nothing is attached", names[1]));
+            }
+            continue;
+        };
         let path = folders.resolve(name);
         if path
             .extension()

@@ -16,6 +16,8 @@ use rustyline::{
 use crate::error::{Context, Result};
 use crate::lua::Keys;
 
+/// After this long, Escape is a key of its own and not the start of Alt-Enter.
+const ESCAPE_MS: u16 = 40;
 const MAX_HISTORY: usize = 5000;
 
 pub enum Input {
@@ -44,8 +46,12 @@ impl Editor {
     ) -> Result<Self> {
         let mode = if keys == Some(Keys::Vi) { EditMode::Vi } else { EditMode::Emacs };
         let config = Config::builder().max_history_size(MAX_HISTORY).context("history")?;
-        let config =
-            config.edit_mode(mode).history_ignore_space(true).completion_type(CompletionType::List).build();
+        let config = config
+            .edit_mode(mode)
+            .keyseq_timeout(Some(ESCAPE_MS))
+            .history_ignore_space(true)
+            .completion_type(CompletionType::List)
+            .build();
         let mut inner = rustyline::Editor::with_config(config).context("cannot use the terminal")?;
         inner.set_helper(Some(Helper { completions, files: FilenameCompleter::new() }));
         let to_edit = ToEdit::default();

@@ -8,7 +8,7 @@ use std::process::Command;
 use std::rc::Rc;
 
 use mlua::{Function, Table, Value};
-use rustix::termios::{OptionalActions, tcgetattr, tcsetattr};
+use rustix::termios::{LocalModes, OptionalActions, tcgetattr, tcsetattr};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use crate::error::{Context, Error, Result};
@@ -41,6 +41,11 @@ impl Repl<'_> {
         let _restore = OnDrop(|| {
             let _ = settings.as_ref().map(|saved| tcsetattr(std::io::stdin(), OptionalActions::Now, saved));
         });
+        if let Some(mut quiet) = settings.clone() {
+            // An echoed ^C would move the cursor from under the spinner.
+            quiet.local_modes.remove(LocalModes::ECHOCTL);
+            let _ = tcsetattr(std::io::stdin(), OptionalActions::Now, &quiet);
+        }
         let (sender, mut completions) = unbounded_channel();
         let mut editor =
             Editor::new(agent.folders.data.join("history"), self.host.settings.borrow().keys, sender)?;
@@ -98,6 +103,7 @@ impl Repl<'_> {
         draft: String,
         completions: &mut UnboundedReceiver<Completion>,
     ) -> Result<(Editor, Input)> {
+        drop(self.host.agent.gate.take_turn().await);
         let reading = unblock(move || editor.read(&draft).map(|input| (editor, input)));
         let completing = async {
             while let Some((before, answer)) = completions.recv().await {
@@ -105,10 +111,15 @@ impl Repl<'_> {
             }
             std::future::pending().await
         };
-        futures_lite::future::or(reading, completing).await
+        let way = self.screen.make_way();
+        let input = futures_lite::future::or(reading, completing).await;
+        drop(way);
+        input
     }
 
     async fn handle(&mut self, line: &str) -> Result<Next> {
+        // A question that has waited for the keyboard comes first.
+        drop(self.host.agent.gate.take_turn().await);
         if let Some(command) = line.strip_prefix('!') {
             let shell = std::env::var("SHELL").unwrap_or_else(|_| "/bin/sh".into());
             let status =
@@ -137,10 +148,7 @@ impl Repl<'_> {
             message = outcome.get("ask")?;
         }
         if let Some(message) = message {
-            self.host
-                .agent
-                .ask(&self.session, attachments::attach(&message, &self.host.agent.folders)?)
-                .await?;
+            self.host.agent.ask(&self.session, attachments::attach(&message, &self.host.agent)?).await?;
         }
         Ok(Next::Read)
     }

@@ -34,6 +34,7 @@ pub struct Listing {
     pub updated: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent: Option<String>,
+    pub scripted: bool,
 }
 
 impl Sessions {
@@ -97,9 +98,9 @@ impl Sessions {
         logs.into_iter().rev().filter_map(|(modified, path)| {
             let mut line = Vec::new();
             BufReader::with_capacity(512, File::open(&path).ok()?).read_until(b'\n', &mut line).ok()?;
-            let Header { title, workspace, parent, .. } = log::read_header(&line, &path).ok()?;
+            let Header { title, workspace, parent, scripted, .. } = log::read_header(&line, &path).ok()?;
             let updated = format!("{:.0}", Timestamp::try_from(modified).ok()?);
-            Some(Listing { name: name_of(&path), title, workspace, updated, parent })
+            Some(Listing { name: name_of(&path), title, workspace, updated, parent, scripted })
         })
     }
 

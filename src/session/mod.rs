@@ -129,8 +129,15 @@ impl Session {
     pub fn entitle(&self, prompt: &str) {
         let header = &mut self.state.borrow_mut().header;
         if header.title.is_empty() {
-            header.title = crate::text::one_line(&prompt[..prompt.floor_char_boundary(80)]);
+            header.title = crate::text::one_line(
+                prompt[..prompt.floor_char_boundary(80)].trim().lines().next().unwrap_or_default(),
+            );
         }
+    }
+
+    /// Notes, before the session is first written, that it is one of a script's many.
+    pub fn mark_scripted(&self) {
+        self.state.borrow_mut().header.scripted = true;
     }
 
     pub async fn sync(&self) -> Result<()> {

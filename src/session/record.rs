@@ -25,6 +25,9 @@ pub struct Header {
     /// The session whose tool call made this one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent: Option<String>,
+    /// Whether a script made it without a name.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub scripted: bool,
 }
 
 /// Every other line.

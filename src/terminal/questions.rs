@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::termios::{LocalModes, QueueSelector, tcflush, tcgetattr};
+use rustix::termios::{QueueSelector, tcflush};
 
 use super::lines::{coloured_diff, style};
 use super::{Screen, say};
@@ -41,9 +41,11 @@ pub fn prompter(screen: Rc<Screen>) -> Prompter {
 }
 
 async fn approve(screen: &Screen, question: Question) -> Option<Answer> {
-    let keyboard = wait_for_keyboard().await?;
+    let keyboard = wait_for_keyboard(screen).await?;
     let _way = screen.make_way();
-    say(format!("{} {}", style("?").yellow().bold(), style(printable(&question.tool)).bold()));
+    let whose =
+        if question.session.is_none_or(|name| screen.follows(&name)) { "" } else { ", for a sub-agent" };
+    say(format!("{} {}{whose}", style("?").yellow().bold(), style(printable(&question.tool)).bold()));
     say(coloured_diff(&question.preview, usize::MAX));
     say(style(format!("  Asked because {}.", printable(&question.reasons.join("; ")))).dim());
     let lasting = !question.keeps.is_empty();
@@ -66,7 +68,7 @@ async fn approve(screen: &Screen, question: Question) -> Option<Answer> {
 }
 
 pub async fn choose(screen: &Screen, Prompt { question, choices }: Prompt) -> Option<String> {
-    let keyboard = wait_for_keyboard().await?;
+    let keyboard = wait_for_keyboard(screen).await?;
     let _way = screen.make_way();
     say(format!("{} {}", style("?").yellow().bold(), printable(&question)));
     (1..).zip(&choices).for_each(|(number, choice)| say(format!("  {number}. {}", printable(choice))));
@@ -80,10 +82,13 @@ pub async fn choose(screen: &Screen, Prompt { question, choices }: Prompt) -> Op
     Some(numbered.or_else(named).cloned().unwrap_or(line))
 }
 
-/// A question from the background waits while the line editor has the keyboard.
-async fn wait_for_keyboard() -> Option<File> {
+/// A question from the background waits until the line editor lets go of the keyboard.
+async fn wait_for_keyboard(screen: &Screen) -> Option<File> {
     let keyboard = keyboard()?;
-    while !tcgetattr(&keyboard).ok()?.local_modes.contains(LocalModes::ICANON) {
+    if screen.is_taken() {
+        say(style("\r\nWork in the background has a question. Press Enter to see it.\r").yellow());
+    }
+    while screen.is_taken() {
         tokio::time::sleep(POLL).await;
     }
     // What was typed before the question was seen is no answer to it.

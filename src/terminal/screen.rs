@@ -12,6 +12,7 @@ use super::lines::{coloured_diff, count, gist, style, summary, tool_line};
 use super::markdown::Markdown;
 use super::{print, print_line, say, width};
 use crate::event::{Event, EventKind, Level};
+use crate::executor::OnDrop;
 use crate::text::printable;
 
 const LIVE_LINES: usize = 6;
@@ -50,7 +51,8 @@ struct State {
     /// What to say of each running call, and whether another call made it.
     calls: HashMap<String, (String, bool)>,
     in_turn: bool,
-    asking: bool,
+    /// What waits to be written while someone types.
+    held: Option<Vec<Box<dyn FnOnce()>>>,
 }
 
 impl Screen {
@@ -76,11 +78,23 @@ impl Screen {
         state.hide();
     }
 
-    /// Keeps the spinner away until the guard is dropped.
+    /// Holds all output back until the guard is dropped, while someone types.
     pub fn make_way(&self) -> impl Drop {
         self.state.borrow_mut().hide();
-        self.state.borrow_mut().asking = true;
-        crate::executor::OnDrop(|| self.state.borrow_mut().asking = false)
+        self.state.borrow_mut().held = Some(Vec::new());
+        OnDrop(|| {
+            let held = self.state.borrow_mut().held.take();
+            held.into_iter().flatten().for_each(|write| write());
+        })
+    }
+
+    /// Whether the line editor or a question has the keyboard.
+    pub fn is_taken(&self) -> bool {
+        self.state.borrow().held.is_some()
+    }
+
+    pub fn follows(&self, session: &str) -> bool {
+        self.state.borrow().session.as_ref().is_none_or(|followed| followed == session)
     }
 
     pub fn show(&self, event: &Event) {
@@ -133,7 +147,7 @@ impl Screen {
             EventKind::Reasoning { .. } => state.spin("thinking", ""),
             EventKind::Text { text } if self.streams() => {
                 let lines = state.markdown.push(text, width());
-                state.print(&lines);
+                state.print(lines);
                 let pending = tail(&state.markdown.pending).to_owned();
                 state.spin("", &pending);
             }
@@ -161,27 +175,29 @@ impl State {
     fn end_reply(&mut self) {
         let rest = self.markdown.finish(width());
         self.live.iter().for_each(|live| live.set_message(""));
-        self.print(&rest);
+        self.print(rest);
     }
 
-    fn print(&self, text: &str) {
+    fn print(&mut self, text: String) {
         if !text.is_empty() {
-            self.above(|| drop(print(text)));
+            self.above(move || drop(print(&text)));
         }
     }
 
-    fn say(&self, line: &str) {
+    fn say(&mut self, line: &str) {
+        let line = line.to_owned();
         self.above(|| say(line));
     }
 
-    fn above(&self, write: impl FnOnce()) {
-        match &self.live {
-            Some(live) => live.suspend(write),
-            None => write(),
+    fn above(&mut self, write: impl FnOnce() + 'static) {
+        match (&mut self.held, &self.live) {
+            (Some(held), _) => held.push(Box::new(write)),
+            (None, Some(live)) => live.suspend(write),
+            (None, None) => write(),
         }
     }
 
-    fn log(&self, level: Level, message: &str) {
+    fn log(&mut self, level: Level, message: &str) {
         let message = printable(message);
         match level {
             Level::Debug if std::env::var_os("SELKIE_DEBUG").is_none() => {}
@@ -193,7 +209,7 @@ impl State {
 
     /// Shows text that is still changing above the spinner, and a label beside it.
     fn spin(&mut self, label: &str, changing: &str) {
-        if !self.in_turn || self.asking || !std::io::stderr().is_terminal() {
+        if !self.in_turn || self.held.is_some() || !std::io::stderr().is_terminal() {
             return;
         }
         let live = self.live.get_or_insert_with(|| {
@@ -212,7 +228,7 @@ impl State {
     fn progress(&mut self, label: &str, done: u64, total: u64) {
         if self.in_turn {
             return self.spin(&format!("{} {}%", printable(label), done * 100 / total.max(1)), "");
-        } else if done >= total || self.asking {
+        } else if done >= total || self.held.is_some() {
             return self.hide();
         }
         let bar = self.live.get_or_insert_with(|| {

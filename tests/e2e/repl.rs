@@ -194,3 +194,24 @@ fn with_no_model_a_local_one_is_offered_downloaded_served_and_stopped() {
     terminal.prompted("\x04").status();
     await_death(&world.read("work/server.pid"));
 }
+
+#[test]
+fn a_question_from_the_background_waits_for_enter_and_takes_no_other_line() {
+    let model = Model::answering(|request| match request.said() {
+        "Go" => call("agent_spawn", json!({ "task": "later" })),
+        "later" => calls([
+            ("shell_exec", json!({ "command": "until [ -e go ]; do sleep 0.01; done" })),
+            ("shell_exec", json!({ "command": "touch made", "access": "full" })),
+        ]),
+        _ => say("Noted."),
+    });
+    let world = World::new();
+    world.use_model(&model, "");
+    let mut terminal = repl(&world);
+    terminal.enter("/agents Go").expect("Noted.").prompted("=6 * 7");
+    world.write("work/go", "");
+    terminal.expect("Press Enter").press("\r").expect("for a sub-agent").expect("why not: ");
+    assert!(!world.path("work/made").exists());
+    terminal.press("y\r").expect("42");
+    eventually("the command", || world.path("work/made").exists());
+}

@@ -15,12 +15,13 @@ fn jobs_run_in_their_folder_unattended_and_a_missed_one_runs_once() {
     world.write("work/slow.lua", "io.open('trace', 'a'):write('('):close() require('selkie').sleep(1.5) io.open('trace', 'a'):write(')'):close()");
     let adding = "selkie.schedule.add({ name = 'missed', at = '2001-01-01 09:00', prompt = 'Report' })
         selkie.schedule.add({ name = 'risky', at = 0, tool = 'shell_exec', args = { command = 'touch no', access = 'full' } })
-        selkie.schedule.add({ name = 'slow', every = 1, script = 'slow.lua' })";
+        selkie.schedule.add({ name = 'slow', every = 1, script = '../work/slow.lua' })";
     world.lua(adding).ok();
     let daemon = world.command(&["daemon"]).current_dir(world.path("home")).spawn().unwrap();
     eventually("two runs", || world.read("work/trace").len() >= 4);
     world.run(&["daemon"]).fails("already running");
-    world.lua(adding).ok();
+    Ran::from(world.command(&["run", "../work/script.lua"]).current_dir(world.path("tmp")).output().unwrap())
+        .ok();
     eventually("a third run", || world.read("work/trace").len() >= 6);
     assert_eq!(stop(daemon, libc::SIGTERM).status, 143);
     assert!(world.read("work/trace").starts_with("()()()"));

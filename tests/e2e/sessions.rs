@@ -14,6 +14,7 @@ fn sessions_are_continued_listed_shown_forked_and_deleted() {
         say("Two."),
         say("Three."),
     ]);
+    world.lua("selkie.session({ skills = { 'git' } })").ok();
     world.run(&["-c", "-p", "Go"]).fails("no earlier session");
     world.run(&["-s", "../odd name", "-p", "First"]).ok();
     world.run(&["-c", "-p", "Second"]).ok();

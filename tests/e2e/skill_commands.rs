@@ -5,9 +5,9 @@ use crate::support::*;
 #[test]
 fn a_new_plugin_passes_its_check_and_its_tests_and_works() {
     let world = World::new();
-    let folder = world.run(&["skill", "new", "my-words", "--plugin"]).ok();
-    assert_eq!(world.run(&["skill", "check", folder.trim()]).ok(), "ok\n");
-    has(world.run(&["test", folder.trim()]).ok(), "2 passed, 0 failed");
+    world.run(&["skill", "new", "my-words", "--plugin"]).ok();
+    assert_eq!(world.run(&["skill", "check", "my-words"]).ok(), "ok\n");
+    has(world.run(&["test", "my-words"]).ok(), "2 passed, 0 failed");
     assert_eq!(world.call("my_words_count", json!({ "word": "a" })).ok(), "a: 1\n");
     world.run(&["skill", "new", "my-words"]).fails("exists already");
     assert_eq!(world.run(&["skill", "new", "../Out"]).status, 2);

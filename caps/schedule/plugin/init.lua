@@ -29,6 +29,7 @@ function tools.schedule_add(args, call)
   if args.at and selkie.time.parse(args.at) < selkie.time.now() then
     error(("%s is in the past; it is now %s"):format(args.at, when(selkie.time.now())), 0)
   end
+  job.workspace = selkie.folders.workspace
   job.model = args.prompt and call.session and call.session:model() or nil
   return ("%s is due at %s, if `selkie daemon` is running."):format(args.name, when(selkie.schedule.add(job).due))
 end

@@ -101,7 +101,7 @@ fn limits(fields: &Fields) -> Result<Limits> {
 
 async fn open(host: Rc<Host>, mut args: Args) -> Result<Table> {
     let fields = args.options("options")?;
-    let options = SessionOptions {
+    let mut options = SessionOptions {
         name: fields.take("name")?,
         model: fields.take("model")?,
         system: fields.take("system")?,
@@ -110,7 +110,16 @@ async fn open(host: Rc<Host>, mut args: Args) -> Result<Table> {
         limits: limits(&fields)?,
     };
     fields.done()?;
-    object(&host, &host.agent.open(options).await?)
+    let (skills, scripted) =
+        (std::mem::take(&mut options.skills), options.name.is_none() && !host.script.borrow().is_empty());
+    let session = host.agent.open(options).await?;
+    if scripted {
+        session.mark_scripted();
+    }
+    for skill in skills {
+        host.agent.activate(&session, &skill).await?;
+    }
+    object(&host, &session)
 }
 
 async fn close(host: Rc<Host>, mut args: Args) -> Result<()> {
