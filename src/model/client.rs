@@ -1,13 +1,13 @@
 //! Sends a request, streams its reply, and tries again when that can help.
 
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use futures_util::FutureExt;
 use reqwest::header::{CONTENT_TYPE, HeaderMap};
 use reqwest::{Client, Response};
-use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
-use tokio::time::{sleep, timeout};
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout};
 
 use super::sse::MAX_EVENT;
 use super::{Api, Assistant, Cause, Delta, Failure, Model, Stream};
@@ -70,38 +70,64 @@ async fn attempt_once(
 ) -> Result<Assistant, Failure> {
     let request = client.post(model.url.clone()).headers(model.headers.clone()).body(body);
     let idle = model.provider.idle_timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let (sender, mut deltas) = unbounded_channel();
-    let mut task = tokio::spawn(exchange(request, model.provider.api, idle.unwrap_or(IDLE_TIMEOUT), sender));
+    let deltas = Arc::<Deltas>::default();
+    let mut task =
+        tokio::spawn(exchange(request, model.provider.api, idle.unwrap_or(IDLE_TIMEOUT), deltas.clone()));
     let abort = task.abort_handle();
     let _abort = OnDrop(move || abort.abort());
-    let mut outcome = None;
-    while let Some(mut delta) = deltas.recv().await {
-        while let Ok(next) = deltas.try_recv() {
-            if let Some(other_kind) = delta.absorb(next) {
-                report(Progress::Delta(std::mem::replace(&mut delta, other_kind))).await;
+    let mut streaming = false;
+    loop {
+        let arrival = async {
+            if std::mem::replace(&mut streaming, true) {
+                sleep(PACE).await;
             }
+            deltas.arrived.notified().await;
+            None
+        };
+        let outcome = futures_lite::future::or(async { Some((&mut task).await) }, arrival).await;
+        for delta in deltas.take() {
+            report(Progress::Delta(delta)).await;
         }
-        report(Progress::Delta(delta)).await;
-        if outcome.is_none() {
-            outcome = timeout(PACE, &mut task).await.ok();
+        if let Some(outcome) = outcome {
+            return outcome.unwrap_or_else(|error| Err(Failure::new(Cause::Other, error.to_string())));
         }
     }
-    let outcome = match outcome {
-        Some(outcome) => outcome,
-        None => task.await,
-    };
-    outcome.unwrap_or_else(|error| Err(Failure::new(Cause::Other, error.to_string())))
+}
+
+/// The deltas that have not been reported yet, with neighbours of one kind joined.
+#[derive(Default)]
+struct Deltas {
+    waiting: Mutex<Vec<Delta>>,
+    arrived: Notify,
+}
+
+impl Deltas {
+    fn push(&self, delta: Delta) {
+        let mut waiting = self.waiting.lock().expect("nothing panics under the lock");
+        let apart = match waiting.last_mut() {
+            Some(last) => last.absorb(delta),
+            None => {
+                self.arrived.notify_one();
+                Some(delta)
+            }
+        };
+        waiting.extend(apart);
+    }
+
+    fn take(&self) -> Vec<Delta> {
+        std::mem::take(&mut self.waiting.lock().expect("nothing panics under the lock"))
+    }
 }
 
 async fn exchange(
     request: reqwest::RequestBuilder,
     api: Api,
     idle: Duration,
-    deltas: UnboundedSender<Delta>,
+    deltas: Arc<Deltas>,
 ) -> Result<Assistant, Failure> {
     let stalled = || Failure::passing(format!("the server sent nothing for {} s", idle.as_secs_f64()));
     let mut response = timeout(idle, request.send()).await.map_err(|_| stalled())?.map_err(transport)?;
-    let mut emit = |delta| drop(deltas.send(delta));
+    let mut emit = |delta| deltas.push(delta);
     let mut stream = Stream::new(api);
     let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
     let (status, is_page) = (response.status(), kind.starts_with("text/html"));
@@ -125,18 +151,23 @@ async fn exchange(
             }
         };
     }
-    loop {
-        let chunk = match response.chunk().now_or_never() {
-            Some(chunk) => Ok(chunk),
-            None => timeout(if stream.ended() { CLOSING_TIME } else { idle }, response.chunk()).await,
-        };
-        match chunk {
-            Ok(Ok(Some(bytes))) => stream.feed(&bytes, &mut emit)?,
-            Ok(Err(error)) if !stream.ended() => return Err(transport(error)),
-            Err(_) if !stream.ended() => return Err(stalled()),
-            _ => return stream.finish(&mut emit),
+    // One timer serves the whole stream. When it rings early, it is set again.
+    let (mut timer, mut heard) = (std::pin::pin!(sleep(idle)), Instant::now());
+    while !stream.ended() {
+        tokio::select! {
+            biased;
+            chunk = response.chunk() => match chunk.map_err(transport)? {
+                Some(bytes) => stream.feed(&bytes, &mut emit).map(|()| heard = Instant::now())?,
+                None => break,
+            },
+            () = &mut timer => match heard.elapsed() < idle {
+                true => timer.as_mut().reset(heard + idle),
+                false => return Err(stalled()),
+            },
         }
     }
+    let _ = timeout(CLOSING_TIME, async { while let Ok(Some(_)) = response.chunk().await {} }).await;
+    stream.finish(&mut emit)
 }
 
 async fn read_whole(response: &mut Response) -> Result<Vec<u8>, Failure> {

@@ -12,6 +12,8 @@ use crate::error::{Context, Error, Result};
 use crate::{files, text};
 
 const MAX_DEPTH: usize = 6;
+/// Fewer folders than this are not worth a thread.
+const MIN_SHARE: usize = 100;
 
 /// The skill file in `folder`, however its name is capitalised.
 pub fn skill_file(folder: &Path) -> Option<PathBuf> {
@@ -19,66 +21,46 @@ pub fn skill_file(folder: &Path) -> Option<PathBuf> {
     entries.filter(|entry| entry.file_name().eq_ignore_ascii_case("SKILL.md")).map(|entry| entry.path()).min()
 }
 
-/// Every skill below `root` whose file and folder, with links followed, `allowed` accepts.
-/// `seen` holds the files found so far, so that a skill that is linked from two places is found once.
+/// Says whether a file or folder, with links followed, may be read.
+pub type Allowed<'a> = Option<&'a (dyn Fn(&Path) -> bool + Sync)>;
+
+/// What a folder turns out to be.
+#[allow(clippy::large_enum_variant, reason = "nearly all are skills")]
+enum Folder {
+    /// With its file's identity, if that could be opened. Whatever lies deeper is its resource.
+    Skill(Option<(u64, u64)>, Result<Skill, Problem>),
+    Other(Vec<Result<PathBuf, Problem>>),
+}
+
+/// Every skill below `root`, in order of path. `seen` holds the files found so far, so that a skill that is
+/// linked from two places is found once.
 pub fn find(
     root: &Path,
     origin: Origin,
-    allowed: Option<&dyn Fn(&Path) -> bool>,
+    allowed: Allowed,
     seen: &mut HashSet<(u64, u64)>,
 ) -> Vec<Result<Skill, Problem>> {
-    let mut found = Vec::new();
-    let Ok(root) = root.metadata().and_then(|_| root.canonicalize()) else { return found };
-    let refused =
-        |path: &Path| allowed.is_some_and(|allowed| path.canonicalize().is_ok_and(|real| !allowed(&real)));
-    let (mut links, mut buffer) = (HashSet::new(), Vec::new());
-    let mut walk = WalkDir::new(&root).follow_links(true).max_depth(MAX_DEPTH).into_iter();
-    while let Some(entry) = walk.next() {
-        let entry = match entry {
-            Ok(entry) if entry.file_type().is_dir() => entry,
-            Err(error) if error.io_error().is_some() => {
-                let path = error.path().unwrap_or(&root).to_owned();
-                found.push(Err(Problem {
-                    error: Error::new(format!("{}: {}", path.display(), Error::root_cause(&error))),
-                    path,
-                }));
-                continue;
+    let (mut found, mut visited) = (Vec::new(), HashSet::new());
+    let mut level = Vec::from_iter(root.metadata().and_then(|_| root.canonicalize()));
+    for _ in 0..=MAX_DEPTH {
+        let mut below = Vec::new();
+        for folder in on_all_cores(&level, |folder| examine(folder, origin, allowed)) {
+            match folder {
+                Folder::Skill(Some(identity), _) if !seen.insert(identity) => {}
+                Folder::Skill(_, skill) => found.push(skill),
+                Folder::Other(children) => {
+                    below.extend(children.into_iter().flat_map(|child| child.map_err(|e| found.push(Err(e)))))
+                }
             }
-            _ => continue,
-        };
-        let linked = entry.path_is_symlink().then(|| entry.path().canonicalize().ok()).flatten();
-        let passed_over = entry.file_name() == ".git" || entry.file_name() == "node_modules";
-        if passed_over || linked.as_ref().is_some_and(|real| !links.insert(real.clone())) {
-            walk.skip_current_dir();
-            continue;
         }
-        let folder = if links.is_empty() {
-            entry.into_path()
-        } else {
-            entry.path().canonicalize().unwrap_or_default()
-        };
-        let mut path = folder.join("SKILL.md");
-        let skill = if refused(&folder) {
-            path = folder;
-            Err(outside(&path))
-        } else {
-            let mut opened = files::open(&path);
-            if opened.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
-                let Some(other) = skill_file(&folder) else { continue };
-                opened = files::open(&other);
-                path = other;
-            }
-            match opened.at(&path) {
-                _ if refused(&path) => Err(outside(&path)),
-                Ok((_, metadata)) if !seen.insert((metadata.dev(), metadata.ino())) => Ok(None),
-                Ok((file, metadata)) => read(file, metadata.len(), &mut buffer).at(&path).map(Some),
-                Err(error) => Err(error),
-            }
-        };
-        // Whatever lies deeper in a skill's folder is its resource.
-        walk.skip_current_dir();
-        let skill = skill.transpose().map(|text| Skill::new(text?.into(), path.clone(), origin));
-        found.extend(skill.map(|skill| skill.map_err(|error| Problem { path, error })));
+        if below.is_empty() {
+            break;
+        }
+        visited.extend(level);
+        below.retain(|folder| !visited.contains(folder));
+        below.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+        below.dedup();
+        level = below;
     }
     fn path(found: &Result<Skill, Problem>) -> &std::ffi::OsStr {
         found.as_ref().map_or_else(|problem| &problem.path, |skill| &skill.path).as_os_str()
@@ -87,14 +69,70 @@ pub fn find(
     found
 }
 
+fn examine(folder: &Path, origin: Origin, allowed: Allowed) -> Folder {
+    let refused =
+        |path: &Path| allowed.is_some_and(|allowed| path.canonicalize().is_ok_and(|real| !allowed(&real)));
+    let problem = |path: &Path, error| Problem { path: path.into(), error };
+    if refused(folder) {
+        return Folder::Skill(None, Err(problem(folder, outside(folder))));
+    }
+    let mut path = folder.join("SKILL.md");
+    let mut opened = files::open(&path);
+    if opened.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
+        let Some(other) = skill_file(folder) else { return Folder::Other(subfolders(folder)) };
+        (opened, path) = (files::open(&other), other);
+    }
+    let opened = if refused(&path) { Err(outside(&path)) } else { opened.at(&path) };
+    let identity = opened.as_ref().ok().map(|(_, metadata)| (metadata.dev(), metadata.ino()));
+    let text = opened.and_then(|(file, metadata)| read(file, metadata.len()).at(&path));
+    let skill = text.and_then(|text| Skill::new(text.into(), path.clone(), origin));
+    Folder::Skill(identity, skill.map_err(|error| problem(&path, error)))
+}
+
+/// With links followed.
+fn subfolders(folder: &Path) -> Vec<Result<PathBuf, Problem>> {
+    let problem = |path: &Path, cause: String| Problem {
+        path: path.into(),
+        error: Error::new(format!("{}: {cause}", path.display())),
+    };
+    let subfolder = |entry: Result<walkdir::DirEntry, walkdir::Error>| match entry {
+        Ok(entry) if entry.file_name() == ".git" || entry.file_name() == "node_modules" => None,
+        Ok(entry) if entry.path_is_symlink() => match entry.path().canonicalize() {
+            Ok(real) => real.is_dir().then_some(Ok(real)),
+            Err(error) => Some(Err(problem(entry.path(), error.to_string()))),
+        },
+        Ok(entry) => entry.file_type().is_dir().then(|| Ok(entry.into_path())),
+        Err(error) => Some(Err(problem(folder, Error::root_cause(&error)))),
+    };
+    WalkDir::new(folder).min_depth(1).max_depth(1).into_iter().filter_map(subfolder).collect()
+}
+
+fn on_all_cores(folders: &[PathBuf], examine: impl Fn(&PathBuf) -> Folder + Sync) -> Vec<Folder> {
+    let share = |folders: &[PathBuf]| folders.iter().map(&examine).collect::<Vec<_>>();
+    if folders.len() < 2 * MIN_SHARE {
+        return share(folders);
+    }
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let (first, rest) = folders.split_at(folders.len().div_ceil(cores).max(MIN_SHARE));
+    std::thread::scope(|scope| {
+        let threads: Vec<_> =
+            rest.chunks(first.len()).map(|folders| scope.spawn(|| share(folders))).collect();
+        let mut all = share(first);
+        all.extend(
+            threads.into_iter().flat_map(|thread| thread.join().expect("reading a skill does not panic")),
+        );
+        all
+    })
+}
+
 /// The size is known, so one read does it.
-fn read(file: std::fs::File, size: u64, buffer: &mut Vec<u8>) -> std::io::Result<String> {
+fn read(mut file: std::fs::File, size: u64) -> std::io::Result<String> {
     if size > MAX_SKILL_BYTES {
         return Err(files::too_large(MAX_SKILL_BYTES));
     }
-    buffer.resize(size as usize, 0);
-    (&file).read_exact(buffer)?;
-    Ok(text::decode(buffer))
+    let mut bytes = vec![0; size as usize];
+    file.read_exact(&mut bytes)?;
+    Ok(text::decode(&bytes))
 }
 
 pub fn outside(path: &Path) -> Error {

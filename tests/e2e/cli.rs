@@ -82,6 +82,16 @@ fn a_broken_init_lua_stops_everything_with_its_line() {
 }
 
 #[test]
+fn text_is_streamed_before_the_reply_ends() {
+    let start = "HTTP/1.1 200 OK\r\n\r\ndata: {\"choices\":[{\"delta\":{\"content\":\"Early words\"}}]}\n\n";
+    let (world, _model) = World::with_model([Step::Stall(start.into())]);
+    assert_eq!(
+        Terminal::start(world.command(&["-p", "Go"]), 80).expect("Early words").press("\x03").status(),
+        Some(130)
+    );
+}
+
+#[test]
 fn a_closed_stdout_ends_a_script_quietly() {
     let world = World::new();
     let mut child = world.script("while true do print('y') end").spawn().unwrap();
