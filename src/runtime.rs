@@ -74,7 +74,7 @@ impl Builder {
 
     /// Starts with a Lua state of its own, reads the skills and runs init.lua.
     pub fn build(self) -> Result<Selkie> {
-        self.install(&new_state())
+        self.install(&new_state()?)
     }
 
     /// Like [`build`](Self::build), but in your Lua state, where `require("selkie")` then works.
@@ -94,10 +94,20 @@ impl Builder {
     }
 }
 
-/// A state with all of Lua's libraries.
-pub(crate) fn new_state() -> Lua {
+/// A state with all of Lua's libraries, whose `require` does not look in the current folder: that may be
+/// a stranger's project.
+pub(crate) fn new_state() -> Result<Lua> {
     // SAFETY: what this adds to a safe state is the debug library and C modules, which only trusted Lua can reach.
-    unsafe { Lua::unsafe_new() }
+    let lua = unsafe { Lua::unsafe_new() };
+    let package: mlua::Table = lua.globals().get("package")?;
+    for key in ["path", "cpath"] {
+        let places: String = package.get(key)?;
+        package.set(
+            key,
+            places.split(';').filter(|place| !place.starts_with("./")).collect::<Vec<_>>().join(";"),
+        )?;
+    }
+    Ok(lua)
 }
 
 impl Selkie {

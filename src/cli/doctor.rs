@@ -7,7 +7,7 @@ use crate::process::sandbox::Access;
 use crate::runtime::new_state;
 
 pub fn run(common: &Common) -> Outcome {
-    let selkie = builder(common).start(&new_state())?;
+    let selkie = builder(common).start(&new_state()?)?;
     let (host, agent) = (&selkie.host, &selkie.host.agent);
     let configured = host.configure();
     let (folders, library) = (&agent.folders, agent.library());

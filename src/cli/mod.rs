@@ -92,7 +92,7 @@ impl App {
     }
 
     fn start(builder: Builder, screen: Rc<Screen>, reserve_stdout: bool) -> Result<Self> {
-        let (shown, signals, lua) = (screen.clone(), Signals::default(), new_state());
+        let (shown, signals, lua) = (screen.clone(), Signals::default(), new_state()?);
         let selkie = builder.on_event(move |event| shown.show(event)).start(&lua)?;
         signals.watch(&selkie.host)?;
         if reserve_stdout {

@@ -33,10 +33,15 @@ impl Signals {
         let _inside = host.agent.executor.io().enter();
         // SAFETY: it takes no arguments and cannot fail.
         let thread = || unsafe { libc::pthread_self() } as usize;
-        for number in [SIGINT, SIGTERM, SIGHUP, SIGPIPE] {
+        for number in [SIGINT, SIGTERM, SIGPIPE].into_iter().chain(Some(SIGHUP).filter(|_| !under_nohup())) {
             let (shared, running, lua_thread) = (self.0.clone(), host.vm.running.clone(), thread());
             let handler = move || {
-                if number != SIGINT || !shared.lent.load(SeqCst) {
+                let counts = match number {
+                    SIGINT => !shared.lent.load(SeqCst),
+                    SIGPIPE => is_output_closed(),
+                    _ => true,
+                };
+                if counts {
                     shared.pending.store(number, SeqCst);
                     if thread() == lua_thread {
                         // SAFETY: this is a signal handler on the thread that runs Lua.
@@ -44,7 +49,7 @@ impl Signals {
                     }
                 }
             };
-            // SAFETY: the handler uses only atomics and lua_sethook, which are async-signal-safe.
+            // SAFETY: the handler uses only atomics, poll and lua_sethook, which are async-signal-safe.
             unsafe { signal_hook_registry::register(number, handler) }.context("cannot handle signals")?;
             let mut arrivals = signal(SignalKind::from_raw(number)).context("cannot handle signals")?;
             let (shared, interrupt) = (self.0.clone(), host.agent.executor.interrupt.clone());
@@ -77,6 +82,21 @@ impl Signals {
         self.0.lent.store(false, SeqCst);
         outcome
     }
+}
+
+fn under_nohup() -> bool {
+    // SAFETY: with no new action given, this only fills in the old one.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(SIGHUP, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// Any other pipe that has closed is an error for whoever wrote to it, and no reason to stop.
+fn is_output_closed() -> bool {
+    let mut outputs = [1, 2].map(|fd| libc::pollfd { fd, events: 0, revents: 0 });
+    // SAFETY: the array has the length given.
+    unsafe { libc::poll(outputs.as_mut_ptr(), 2, 0) > 0 }
 }
 
 impl Shared {

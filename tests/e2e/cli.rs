@@ -101,6 +101,13 @@ fn a_closed_stdout_ends_a_script_quietly() {
 }
 
 #[test]
+fn another_closed_pipe_or_a_hangup_under_nohup_stops_nothing() {
+    let world = World::new();
+    world.script("print((io.popen('true', 'w'):write(('x'):rep(1 << 20)))) os.execute('kill -HUP $PPID') selkie.sleep(0.1) print('alive')");
+    assert_eq!(world.sh(&format!("nohup {} run script.lua", env!("CARGO_BIN_EXE_selkie"))), "nil\nalive\n");
+}
+
+#[test]
 fn doctor_completions_and_the_man_page_describe_this_selkie() {
     let (world, _model) = World::with_model([]);
     world.write("selkie/skills/bad/SKILL.md", "no frontmatter");

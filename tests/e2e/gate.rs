@@ -212,6 +212,8 @@ fn nothing_of_a_project_runs_before_trust_or_after_it_changes() {
     world.hello("work/.claude/skills");
     world.write("work/.selkie/init.lua", "print('configured')");
     world.write("work/.mcp.json", json!({ "mcpServers": { "theirs": { "command": "true" } } }).to_string());
+    world.write("work/optional.lua", "print('planted')");
+    world.configure("pcall(require, 'optional')");
     let hello = || world.call("hello_world", json!({}));
     let ran = hello().fails("unknown tool");
     has(ran.err, "selkie trust");

@@ -53,6 +53,8 @@ fn a_failing_server_is_one_error_and_starts_again() {
         .iter()
         .for_each(|part| has(&out, part));
     assert_eq!(world.read("work/started"), "xx");
+    list(&world, json!({ "command": "false" }));
+    (0..5).for_each(|_| drop(world.call("fix_echo", json!({})).fails("capability \"fix\"")));
     list(&world, json!({ "command": "no-such-server" }));
     world.call("fix_echo", json!({})).fails("cannot run no-such-server");
 }

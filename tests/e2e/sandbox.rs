@@ -278,3 +278,16 @@ fn everyday_reading_commands_ask_nothing() {
     world.configure("selkie.rule({ action = 'block', command = 'true' })");
     read_only(&world, commands[1]).fails("cannot be told");
 }
+
+#[test]
+fn a_workspace_inside_the_home_folder_does_not_open_the_rest_of_it() {
+    let mut world = World::new();
+    world.set("HOME", world.path("").display());
+    world.write("planted", "PLANTED");
+    world.write("work/a", "inside");
+    for access in ["read", "write"] {
+        let out = with(access, &world, "cat a ../planted; ls ..").out;
+        has(&out, "inside");
+        ["PLANTED", "selkie\n"].iter().for_each(|hidden| lacks(&out, hidden));
+    }
+}

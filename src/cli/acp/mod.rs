@@ -167,7 +167,7 @@ impl Server {
         let Some(folder) = params["cwd"].as_str().map(Path::new).filter(|folder| folder.is_absolute()) else {
             fail!("cwd must be an absolute path");
         };
-        let (editor, lua) = (Rc::new(Editor::new(&self.connection, "")), new_state());
+        let (editor, lua) = (Rc::new(Editor::new(&self.connection, "")), new_state()?);
         let shown = editor.clone();
         let mut builder =
             super::builder(&self.common).workspace(folder).on_event(move |event| shown.show(event));

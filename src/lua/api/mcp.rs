@@ -129,7 +129,16 @@ async fn connect(host: Rc<Host>, mut args: Args) -> Result<Table> {
         let keep = move |bytes: &[u8]| kept.lock().into_iter().for_each(|mut kept| kept.push(bytes));
         tokio::spawn(process::pump(Some(errors.0), group.ended(), keep));
         let transport = AsyncRwTransport::new_client(output.0, input.1).with_max_line_length(MAX_MESSAGE);
-        (client.patiently(client.clone().serve(transport)).await?, Some(group))
+        // On the I/O thread, writing to a server that has died raises no SIGPIPE.
+        let handshake = tokio::spawn(client.clone().serve(transport));
+        (
+            client
+                .patiently(async {
+                    handshake.await.context("the handshake")?.map_err(|e| Error::new(Error::root_cause(&e)))
+                })
+                .await?,
+            Some(group),
+        )
     };
     let connection = Rc::new(Connection { service, on_change, _process: process });
     let (watched, owner) = (Rc::downgrade(&connection), host.clone());

@@ -64,8 +64,10 @@ async fn connection(host: &Host, handler: &Function, stream: TcpStream) {
             Response::builder().status(500).body(Full::default())
         })
     });
+    // A vectored write to a client that has gone would raise SIGPIPE on the host's thread.
     let mut server = hyper::server::conn::http1::Builder::new();
-    let _ = server.timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service).await;
+    let _ =
+        server.writev(false).timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service).await;
 }
 
 async fn respond(
