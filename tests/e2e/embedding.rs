@@ -54,6 +54,12 @@ async fn the_module_works_in_a_hosts_state_and_two_runtimes_share_nothing() {
     }
     let ((one, _model), two) = (World::with_model([say("Hello, host.")]), World::new());
     one.plugin("life", "", "return { execute = function() return 'alive' end, destroy = function() selkie.fs.write('gone', 'yes') end }");
+    // SAFETY: it only sets the default disposition, and gives the old one.
+    let reset_signals = || {
+        [libc::SIGINT, libc::SIGTERM, libc::SIGCHLD]
+            .map(|number| unsafe { libc::signal(number, libc::SIG_DFL) })
+    };
+    reset_signals();
     let lua = mlua::Lua::new();
     let (first, second) = (builder(&one).install(&lua).unwrap(), builder(&two).build().unwrap());
     let code = "local selkie = require('selkie')
@@ -63,8 +69,5 @@ async fn the_module_works_in_a_hosts_state_and_two_runtimes_share_nothing() {
     assert!(first.call("mine", json!({})).await.success && !second.call("mine", json!({})).await.success);
     drop(first);
     assert_eq!(one.read("work/gone"), "yes");
-    for number in [libc::SIGINT, libc::SIGTERM, libc::SIGCHLD] {
-        // SAFETY: it reads the disposition by setting the default, which is what it should be already.
-        assert_eq!(unsafe { libc::signal(number, libc::SIG_DFL) }, libc::SIG_DFL);
-    }
+    assert_eq!(reset_signals(), [libc::SIG_DFL; 3]);
 }
