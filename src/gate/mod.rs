@@ -155,6 +155,9 @@ impl Gate {
                 _ => concerns.push(Concern { reason, needs: None }),
             }
         }
+        if call.scripts.iter().any(|script| script.multiplies) {
+            blocks.push("it is a fork bomb".into());
+        }
         if call.scripts.iter().any(|script| script.unclear) && rules.iter().any(Rule::guards_commands) {
             concerns.push(Concern { reason: concern::UNCLEAR.into(), needs: None });
         }

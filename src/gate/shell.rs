@@ -3,6 +3,8 @@
 use tree_sitter::{Node, Parser};
 
 const MAX_COMMAND: usize = 128 << 10;
+/// Bytes of words in all. A nested command counts again in each that holds it.
+const MAX_WORDS: usize = 1 << 20;
 const MAX_NESTING: usize = 8;
 /// Programs that run their arguments as a command.
 pub const WRAPPERS: &str = "sudo doas env nice ionice nohup time timeout stdbuf setsid command builtin exec xargs find \
@@ -25,6 +27,8 @@ pub struct Script {
     pub does_more: bool,
     /// Whether what it runs cannot be told.
     pub unclear: bool,
+    /// Whether it defines a function that starts two of itself.
+    pub multiplies: bool,
 }
 
 pub fn is_among(word: &str, list: &str) -> bool {
@@ -54,7 +58,13 @@ fn parse_nested(source: &str, depth: usize) -> Script {
     let hides = |line: &str| line.ends_with("\\\\") || line.ends_with('\\') && line.contains('#');
     script.unclear = tree.root_node().has_error() || written.lines().any(hides);
     let mut nodes = vec![tree.root_node()];
+    let mut budget = MAX_WORDS;
     while let Some(node) = nodes.pop() {
+        let copied = is_among(node.kind(), "command file_redirect heredoc_redirect function_definition");
+        match budget.checked_sub(if copied { node.byte_range().len() } else { 0 }) {
+            Some(left) => budget = left,
+            None => return Script { unclear: true, ..Script::default() },
+        }
         script.visit(node, &source);
         let first = nodes.len();
         nodes.extend(node.named_children(&mut node.walk()));
@@ -79,6 +89,11 @@ impl Script {
                 let computed = |name: &String| name != "[" && name.contains(['$', '`', '*', '?', '[', '{']);
                 self.unclear |= words.first().is_none_or(computed);
                 self.commands.extend(Some(words).filter(|words| !words.is_empty()));
+            }
+            "function_definition" => {
+                let name =
+                    field("name").first().and_then(|name| source.get(name.byte_range())).unwrap_or_default();
+                self.multiplies |= text.replace(' ', "").contains(&format!("{{{name}|{name}&"));
             }
             "file_redirect" => {
                 let targets = field("destination");
@@ -124,6 +139,7 @@ impl Script {
                 self.wrapped.extend(inner.commands.into_iter().chain(inner.wrapped));
                 self.files.extend(inner.files);
                 self.unclear |= inner.unclear;
+                self.multiplies |= inner.multiplies;
                 return;
             }
         }

@@ -112,7 +112,10 @@ local chunk, problem = globals.load(code, "@" .. name)
 if not chunk then
   error(problem, 0)
 end
-local returned = chunk()
+local ok, returned = pcall(chunk)
+if not ok then
+  error(type(returned) == "table" and host.encode(returned) or tostring(returned), 0)
+end
 if returned ~= nil then
   globals.print(type(returned) == "table" and host.encode(returned) or returned)
 end

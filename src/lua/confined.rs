@@ -1,12 +1,9 @@
 //! Runs the model's Lua in a child process that can compute, print and ask for tool calls, and nothing else.
 //!
-//! The child is a fork that never execs, because in a host program there is no Selkie executable to run.
 //! Calls and their results travel as JSON lines over one socket.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Write};
-use std::os::fd::{AsRawFd, FromRawFd};
-use std::os::unix::net::UnixStream;
+use std::io::{BufRead, BufReader, Write};
 use std::rc::Rc;
 
 use futures_util::StreamExt;
@@ -19,12 +16,10 @@ use super::{Host, json};
 use crate::agent::Dispatch;
 use crate::capability::{Caller, ToolResult};
 use crate::error::{Context, Result, fail};
-use crate::process::{Options, Process};
+use crate::process::{Ends, Process};
 
 const MAX_MEMORY: usize = 256 << 20;
 const MAX_CONCURRENT_CALLS: usize = 32;
-/// The child's descriptor for the socket.
-const CHANNEL: i32 = 3;
 
 pub struct Script {
     pub code: Vec<u8>,
@@ -49,24 +44,7 @@ impl Host {
             fail!("a script cannot run another script");
         }
         call.iter().for_each(|call| call.runs_script.set(true));
-        let (ours, theirs) = UnixStream::pair().context("cannot make a socket")?;
-        #[cfg(target_os = "linux")]
-        let filter = crate::process::sandbox::seccomp::Filter::for_computing()?;
-        let entrance = move || {
-            isolate(&theirs)?;
-            #[cfg(target_os = "linux")]
-            filter.install()?;
-            let status = std::panic::catch_unwind(|| run(&script).is_ok()).map_or(2, |ok| i32::from(!ok));
-            // SAFETY: ends the child without running the parent's exit handlers.
-            unsafe { libc::_exit(status) }
-        };
-        let options = Options { merge: true, limit, ..Options::default() };
-        let process = self.agent.processes.start(
-            std::process::Command::new("lua"),
-            options,
-            Some(std::sync::Arc::new(entrance)),
-        )?;
-
+        let (process, ours) = self.agent.processes.fork(limit, move |ends| run(&script, ends).is_ok())?;
         ours.set_nonblocking(true).context("cannot make a socket")?;
         let socket = tokio::net::UnixStream::from_std(ours).context("cannot make a socket")?;
         let (host, ended) = (self.clone(), process.group.ended());
@@ -115,32 +93,8 @@ async fn serve(socket: tokio::net::UnixStream, answer: impl AsyncFn(String) -> O
     tokio::join!(reading, answering);
 }
 
-/// Leaves the child only its standard streams and the socket, and none of the parent's signal handlers.
-fn isolate(socket: &UnixStream) -> io::Result<()> {
-    // SAFETY: these are plain system calls, in a child that never returns to the code that owned the descriptors.
-    unsafe {
-        if libc::dup2(socket.as_raw_fd(), CHANNEL) < 0 {
-            return Err(io::Error::last_os_error());
-        }
-        libc::signal(libc::SIGTERM, libc::SIG_DFL);
-        libc::signal(libc::SIGINT, libc::SIG_DFL);
-        libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
-        #[cfg(target_os = "linux")]
-        if libc::syscall(libc::SYS_close_range, CHANNEL + 1, u32::MAX, 0) == 0 {
-            return Ok(());
-        }
-        for descriptor in CHANNEL + 1..libc::getdtablesize() {
-            libc::close(descriptor);
-        }
-    }
-    Ok(())
-}
-
 /// The child's whole life. Nothing is freed, since a finaliser could loop.
-fn run(script: &Script) -> Result<()> {
-    // SAFETY: `isolate` has left these open, and nothing else in this process uses them.
-    let (out, channel): (&File, &File) =
-        unsafe { (Box::leak(File::from_raw_fd(1).into()), Box::leak(File::from_raw_fd(CHANNEL).into())) };
+fn run(script: &Script, Ends { output: out, channel }: Ends) -> Result<()> {
     let attempt = || -> Result<()> {
         let libraries = StdLib::STRING | StdLib::TABLE | StdLib::MATH | StdLib::UTF8 | StdLib::COROUTINE;
         let lua: &Lua = Box::leak(Lua::new_with(libraries, LuaOptions::default())?.into());

@@ -151,6 +151,7 @@ impl Host {
         });
         self.agent.executor.settle();
         self.agent.sandbox.close();
+        self.agent.store.close();
     }
 
     pub fn lua(&self) -> Result<Lua> {

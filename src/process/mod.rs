@@ -1,5 +1,6 @@
 //! Child processes. Each leads a session of its own, and none outlives Selkie.
 
+mod fork;
 pub mod output;
 mod run;
 pub mod sandbox;
@@ -17,6 +18,7 @@ use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::error::{Context, Result};
+pub use fork::Ends;
 pub use run::{Options, Process, incoming, outgoing, pump};
 use sandbox::Entrance;
 

@@ -2,7 +2,7 @@
 
 mod worker;
 
-use std::cell::OnceCell;
+use std::cell::RefCell;
 use std::path::PathBuf;
 use std::sync::mpsc;
 
@@ -14,7 +14,7 @@ use worker::Job;
 
 pub struct Store {
     folder: PathBuf,
-    worker: OnceCell<(mpsc::Sender<Job>, std::thread::JoinHandle<()>)>,
+    worker: RefCell<Option<(mpsc::Sender<Job>, std::thread::JoinHandle<()>)>>,
 }
 
 /// A key within a space, such as one plugin's. No space can name another's keys.
@@ -24,7 +24,7 @@ pub fn key(space: &str, key: &str) -> String {
 
 impl Store {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, worker: OnceCell::new() }
+        Self { folder, worker: RefCell::default() }
     }
 
     pub async fn get<T: DeserializeOwned>(&self, key: String) -> Result<Option<T>> {
@@ -72,6 +72,14 @@ impl Store {
             .await
     }
 
+    /// Waits until the database has been closed in good order.
+    pub fn close(&self) {
+        if let Some((jobs, thread)) = self.worker.take() {
+            drop(jobs);
+            let _ = thread.join();
+        }
+    }
+
     async fn read(&self, key: String) -> Result<Option<sled::IVec>> {
         self.run(false, move |db| db.get(key)).await
     }
@@ -81,22 +89,19 @@ impl Store {
         writes: bool,
         work: impl FnOnce(&sled::Db) -> sled::Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (jobs, _) = self.worker.get_or_init(|| {
+        let (job, outcome) = Job::new(writes, work);
+        let start = || {
             let ((jobs, queue), folder) = (mpsc::channel(), self.folder.clone());
             (jobs, std::thread::spawn(move || worker::serve(&folder, &queue)))
-        });
-        let (job, outcome) = Job::new(writes, work);
-        jobs.send(job).context("the store has stopped")?;
+        };
+        self.worker.borrow_mut().get_or_insert_with(start).0.send(job).context("the store has stopped")?;
         outcome.await.context("the store has stopped")?
     }
 }
 
 impl Drop for Store {
     fn drop(&mut self) {
-        if let Some((jobs, thread)) = self.worker.take() {
-            drop(jobs);
-            let _ = thread.join();
-        }
+        self.close();
     }
 }
 

@@ -55,10 +55,8 @@ async fn the_module_works_in_a_hosts_state_and_two_runtimes_share_nothing() {
     let ((one, _model), two) = (World::with_model([say("Hello, host.")]), World::new());
     one.plugin("life", "", "return { execute = function() return 'alive' end, destroy = function() selkie.fs.write('gone', 'yes') end }");
     // SAFETY: it only sets the default disposition, and gives the old one.
-    let reset_signals = || {
-        [libc::SIGINT, libc::SIGTERM, libc::SIGCHLD]
-            .map(|number| unsafe { libc::signal(number, libc::SIG_DFL) })
-    };
+    let reset = |number| unsafe { libc::signal(number, libc::SIG_DFL) };
+    let reset_signals = || [libc::SIGINT, libc::SIGTERM, libc::SIGCHLD].map(reset);
     reset_signals();
     let lua = mlua::Lua::new();
     let (first, second) = (builder(&one).install(&lua).unwrap(), builder(&two).build().unwrap());

@@ -96,6 +96,7 @@ fn every_part_of_a_command_must_be_allowed() {
         "PATH=. touch ok",
         "./touch ok",
         "touch okay",
+        &format!("touch ok {}{}", "$(a ".repeat(20_000), ")".repeat(20_000)),
         "touch ok 'unclosed",
     ];
     for command in sneaky {
@@ -111,6 +112,7 @@ fn the_strictest_rule_wins_and_yes_never_lifts_a_block() {
     // In the read sandbox none of these could do harm, even if the gate let it through.
     let blocked = [
         "sudo mkfs x",
+        "f() { f | f & }; echo never called",
         "/sbin/mkfs.ext4 x",
         "true && m'k'fs x",
         "bash -lc 'env A=1 mkfs x'",

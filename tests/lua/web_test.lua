@@ -47,6 +47,12 @@ test("a page that is too large, binary or not HTTP is one clear error", function
   t.contains(selkie.call("web_fetch", { url = "file:///etc/passwd" }).error, "not an http")
 end)
 
+test("a page that would crash the parser is one clear error", function(t)
+  local url = site({ ["/"] = { headers = { ["content-type"] = "text/html" }, body = ("<b>"):rep(200000) } })
+  allow(url)
+  t.contains(selkie.call("web_fetch", { url = url }).error, "too deeply nested")
+end)
+
 test("search speaks to each service", function(t)
   t.approve()
   local result = { title = "Title", url = "https://example.org" }

@@ -6,6 +6,12 @@ local NOTE_BYTES = 200
 
 local tools = {}
 
+---@param number number?
+---@return integer?
+local function count(number)
+  return number and math.floor(math.min(math.max(number, 1), 1e15))
+end
+
 ---@param args { path: string, offset: integer?, limit: integer?, column: integer? }
 ---@param call selkie.Call
 function tools.read_file(args, call)
@@ -13,9 +19,9 @@ function tools.read_file(args, call)
     return { output = "The image " .. args.path, images = { selkie.fs.image(args.path) } }
   end
   local page = selkie.fs.page(args.path, {
-    line = math.max(args.offset or 1, 1) // 1 | 0,
+    line = count(args.offset) or 1,
     column = args.column,
-    lines = args.limit and math.max(args.limit, 1) // 1 | 0,
+    lines = count(args.limit),
     bytes = call.limit - NOTE_BYTES,
   })
   if not page.next then

@@ -1,15 +1,21 @@
 //! Functions of values alone: `selkie.json`, `selkie.text` and `selkie.time`.
 
+use std::io::Write;
 use std::rc::Rc;
+use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, civil};
 use mlua::{LuaString, Table, Value};
 
-use crate::error::{Context, Result};
+use crate::error::{Result, fail};
 use crate::lua::bind::{Args, Module};
 use crate::lua::{Host, json};
+use crate::process::Ends;
 use crate::rank::Corpus;
+
+const MAX_MARKDOWN: usize = 64 << 20;
+const MARKDOWN_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn define(selkie: &Module) -> Result<()> {
     define_json(selkie)?;
@@ -66,14 +72,20 @@ fn rank(_: &Rc<Host>, mut args: Args) -> Result<Vec<usize>> {
     Ok(best.into_iter().map(|index| index + 1).collect())
 }
 
-async fn markdown(_: Rc<Host>, mut args: Args) -> Result<String> {
+/// A page can be nested so that the parser overflows its stack or takes hours, so that runs in a child.
+async fn markdown(host: Rc<Host>, mut args: Args) -> Result<mlua::BString> {
     let html = lossy(&mut args, "html")?;
-    let converter = || {
-        htmd::HtmlToMarkdown::builder()
+    let convert = move |Ends { mut output, .. }| {
+        let converter = htmd::HtmlToMarkdown::builder()
             .skip_tags(vec!["script", "style", "noscript", "svg", "template"])
-            .build()
+            .build();
+        converter.convert(html.as_str()).and_then(|markdown| output.write_all(markdown.as_bytes())).is_ok()
     };
-    crate::executor::unblock(move || converter().convert(html.as_str()).context("cannot read the HTML")).await
+    let (child, _) = host.agent.processes.fork(MAX_MARKDOWN, convert)?;
+    if tokio::time::timeout(MARKDOWN_TIMEOUT, child.wait()).await != Ok(0) {
+        fail!("the HTML is too deeply nested or too large to convert");
+    }
+    Ok(child.progress.borrow().stdout.since(0, true).0.into())
 }
 
 fn seconds(time: Timestamp) -> f64 {
