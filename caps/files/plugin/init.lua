@@ -8,7 +8,7 @@ local tools = {}
 
 ---@param number number?
 ---@return integer?
-local function count(number)
+local function positive(number)
   return number and math.floor(math.min(math.max(number, 1), 1e15))
 end
 
@@ -19,9 +19,9 @@ function tools.read_file(args, call)
     return { output = "The image " .. args.path, images = { selkie.fs.image(args.path) } }
   end
   local page = selkie.fs.page(args.path, {
-    line = count(args.offset) or 1,
+    line = positive(args.offset) or 1,
     column = args.column,
-    lines = count(args.limit),
+    lines = positive(args.limit),
     bytes = call.limit - NOTE_BYTES,
   })
   if not page.next then
