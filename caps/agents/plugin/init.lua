@@ -163,7 +163,7 @@ function tools.agent_await(args, call)
       while not agent.outcome and selkie.time.now() < deadline do
         selkie.sleep(0.01)
       end
-      agent.awaited, failed = agent.outcome ~= nil, failed or agent.failed
+      agent.awaited, failed = agent.outcome ~= nil, failed or agent.failed == true
       reports[#reports + 1] = ("[%s %s]\n%s"):format(agent.id, state(agent), agent.outcome or "")
     end
   end
