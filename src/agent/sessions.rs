@@ -29,6 +29,11 @@ pub struct SessionOptions {
 
 impl Agent {
     pub async fn open(&self, options: SessionOptions) -> Result<Rc<Session>> {
+        self.open_as(options, false).await
+    }
+
+    /// A `scripted` session is one of a script's many, so it never counts as the user's last.
+    pub async fn open_as(&self, options: SessionOptions, scripted: bool) -> Result<Rc<Session>> {
         let SessionOptions { name, model, system, skills, tools, limits } = options;
         let capabilities = self.capabilities();
         for name in tools.iter().flatten().filter(|name| capabilities.get(name).is_none()) {
@@ -37,8 +42,8 @@ impl Agent {
             }
         }
         let parent = self.current_call().and_then(|call| Some(call.session.as_ref()?.name.clone()));
-        let header =
-            Header { workspace: self.folders.workspace.clone(), system, tools, parent, ..Header::default() };
+        let workspace = self.folders.workspace.clone();
+        let header = Header { workspace, system, tools, parent, scripted, ..Header::default() };
         let (session, damage) = self.sessions.open(name, header)?;
         damage.into_iter().for_each(|message| self.events.warn(message));
         session.limits.set(limits.or(session.limits.get()));

@@ -135,11 +135,6 @@ impl Session {
         }
     }
 
-    /// Notes, before the session is first written, that it is one of a script's many.
-    pub fn mark_scripted(&self) {
-        self.state.borrow_mut().header.scripted = true;
-    }
-
     pub async fn sync(&self) -> Result<()> {
         let sync = self.log.borrow_mut().sync();
         sync.await

@@ -101,7 +101,7 @@ fn limits(fields: &Fields) -> Result<Limits> {
 
 async fn open(host: Rc<Host>, mut args: Args) -> Result<Table> {
     let fields = args.options("options")?;
-    let mut options = SessionOptions {
+    let options = SessionOptions {
         name: fields.take("name")?,
         model: fields.take("model")?,
         system: fields.take("system")?,
@@ -110,16 +110,8 @@ async fn open(host: Rc<Host>, mut args: Args) -> Result<Table> {
         limits: limits(&fields)?,
     };
     fields.done()?;
-    let (skills, scripted) =
-        (std::mem::take(&mut options.skills), options.name.is_none() && !host.script.borrow().is_empty());
-    let session = host.agent.open(options).await?;
-    if scripted {
-        session.mark_scripted();
-    }
-    for skill in skills {
-        host.agent.activate(&session, &skill).await?;
-    }
-    object(&host, &session)
+    let scripted = options.name.is_none() && !host.script.borrow().is_empty();
+    object(&host, &host.agent.open_as(options, scripted).await?)
 }
 
 async fn close(host: Rc<Host>, mut args: Args) -> Result<()> {
