@@ -54,6 +54,9 @@ impl Rule {
         if self.command.as_ref().is_some_and(|command| command.trim().is_empty()) {
             fail!("command is empty");
         }
+        if self.path.as_ref().is_some_and(|path| path.starts_with('!')) {
+            fail!("path cannot be negated with !: name the files that the rule is for");
+        }
         self.regex = self.pattern.as_deref().map(Regex::new).transpose()?.into();
         let expand = |path: &String| match path.strip_prefix("~/") {
             Some(rest) => Glob::new(&format!("{}/{rest}", globset::escape(&folders.home.to_string_lossy()))),

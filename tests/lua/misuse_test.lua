@@ -24,6 +24,7 @@ test("misuse names the argument", function(t)
     { 'did you mean "tool_call"', selkie.on, "toolcall", print },
     { "'args' to selkie.call", selkie.call, "grep", "x" },
     { "not a valid regular expression", selkie.rule, { action = "block", pattern = "(" } },
+    { "path cannot be negated", selkie.rule, { action = "allow", path = "!private/**" } },
   }) do
     t.raises(function()
       case[2](table.unpack(case, 3))
