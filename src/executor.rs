@@ -1,12 +1,14 @@
-//! Runs futures on the thread that owns the Lua state, with I/O on a tokio thread of its own.
+//! Runs futures on the thread that owns the Lua state.
 //!
-//! Because the I/O driver is elsewhere, the owning thread can block inside a future that it is
-//! polling. Lua needs that wherever it cannot yield.
+//! They are polled outside tokio's runtime, so the thread can block inside one. Lua needs that wherever it
+//! cannot yield. While it waits it runs the runtime, which saves two thread switches for each wait, until
+//! I/O is given a thread of its own.
 
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
+use std::task::{Poll, Wake, Waker};
 
 use async_executor::{LocalExecutor, Task};
 use tokio::runtime::{Builder, Handle, Runtime};
@@ -20,29 +22,53 @@ const MAX_NESTED_BLOCKS: u32 = 8;
 pub struct Executor {
     tasks: LocalExecutor<'static>,
     handle: Handle,
-    io: Option<Runtime>,
+    /// The runtime, unless the I/O thread has it.
+    runtime: RefCell<Option<Runtime>>,
+    /// Ends the I/O thread.
+    dropped: Arc<Notify>,
     blocks: Cell<u32>,
     /// Ends every wait that is under way.
     pub interrupt: Arc<Notify>,
 }
 
+#[derive(Default)]
+struct Bell(Notify);
+
+impl Wake for Bell {
+    fn wake(self: Arc<Self>) {
+        self.0.notify_one();
+    }
+}
+
 impl Executor {
     pub fn new() -> Result<Self> {
-        let io = Builder::new_multi_thread()
-            .worker_threads(1)
+        let runtime = Builder::new_current_thread()
             .max_blocking_threads(64)
-            .thread_name("selkie-io")
+            .thread_name("selkie-work")
             .on_thread_start(block_sigpipe)
             .enable_all()
             .build()
-            .context("cannot start the I/O thread")?;
+            .context("cannot set up I/O")?;
         Ok(Self {
             tasks: LocalExecutor::new(),
-            handle: io.handle().clone(),
-            io: Some(io),
+            handle: runtime.handle().clone(),
+            runtime: Some(runtime).into(),
+            dropped: Arc::default(),
             blocks: Cell::new(0),
             interrupt: Arc::default(),
         })
+    }
+
+    /// From now on I/O also goes on while this thread is busy, or waits in another executor.
+    pub fn start_io_thread(&self) -> Result<()> {
+        let (Some(runtime), dropped) = (self.runtime.take(), self.dropped.clone()) else { return Ok(()) };
+        let serve = move || {
+            block_sigpipe();
+            runtime.block_on(dropped.notified());
+            runtime.shutdown_background();
+        };
+        let thread = std::thread::Builder::new().name("selkie-io".into());
+        thread.spawn(serve).map(drop).context("cannot start the I/O thread")
     }
 
     pub fn io(&self) -> &Handle {
@@ -54,7 +80,7 @@ impl Executor {
         self.tasks.spawn(task)
     }
 
-    /// Makes `work` awaitable from any executor. An interrupt ends it.
+    /// Makes `work` awaitable, with the I/O thread from any executor. An interrupt ends it.
     pub async fn drive<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         self.enter(self.tasks.run(work)).await
     }
@@ -63,8 +89,8 @@ impl Executor {
         let depth = self.blocks.replace(self.blocks.get() + 1);
         let work = Box::pin(work);
         let outcome = match depth < MAX_NESTED_BLOCKS {
-            true => futures_lite::future::block_on(self.drive(work)),
-            false => futures_lite::future::block_on(self.enter(work)),
+            true => self.wait(self.drive(work)),
+            false => self.wait(self.enter(work)),
         };
         self.blocks.set(depth);
         outcome
@@ -74,6 +100,21 @@ impl Executor {
     pub fn settle(&self) {
         let _inside = self.handle.enter();
         while self.tasks.try_tick() {}
+    }
+
+    fn wait<T>(&self, work: impl Future<Output = T>) -> T {
+        let (mut work, bell) = (pin!(work), Arc::<Bell>::default());
+        let waker = Waker::from(bell.clone());
+        loop {
+            if let Poll::Ready(outcome) = work.as_mut().poll(&mut std::task::Context::from_waker(&waker)) {
+                return outcome;
+            }
+            let rung = tokio::task::unconstrained(bell.0.notified());
+            match &*self.runtime.borrow() {
+                Some(runtime) => runtime.block_on(rung),
+                None => futures_lite::future::block_on(rung),
+            }
+        }
     }
 
     async fn enter<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
@@ -94,9 +135,8 @@ impl Executor {
 
 impl Drop for Executor {
     fn drop(&mut self) {
-        if let Some(io) = self.io.take() {
-            io.shutdown_background();
-        }
+        self.dropped.notify_one();
+        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
     }
 }
 

@@ -1,5 +1,6 @@
 //! The HTTP client. Root certificates take milliseconds to load, so they wait for the first handshake.
 
+use std::cell::OnceCell;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -17,9 +18,9 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Default)]
 pub struct Http {
-    roots: OnceLock<Arc<LazyRoots>>,
+    roots: OnceCell<Arc<LazyRoots>>,
     /// The one that uses the environment's proxy, and the one that does not.
-    clients: [OnceLock<Result<Client>>; 2],
+    clients: [OnceCell<Result<Client>>; 2],
 }
 
 impl Http {

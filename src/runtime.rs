@@ -80,6 +80,8 @@ impl Builder {
     /// Like [`build`](Self::build), but in your Lua state, where `require("selkie")` then works.
     pub fn install(self, lua: &Lua) -> Result<Selkie> {
         let selkie = self.start(lua)?;
+        // A host may wait in an executor of its own, and may not expect SIGPIPE.
+        selkie.host.agent.executor.start_io_thread()?;
         selkie.host.configure().map(|()| selkie)
     }
 

@@ -18,6 +18,26 @@ local WAYS_OUT = {
     .. 'with access "full"; the user is then asked.',
 }
 
+---Built-ins of bash that are programs too. They agree with those unless they are given an option.
+local TWINS = { echo = true, ["false"] = true, printf = true, pwd = true, test = true, ["true"] = true }
+---Words of bash's own that a system may have a different program for.
+local BASH_ONLY = " alias bg cd command fc fg getopts hash jobs kill read time type ulimit umask unalias wait "
+
+---The words of a command that only runs one of the system's programs. Starting bash would double its time.
+---@param command string
+---@return string[]?
+local function plain_words(command)
+  local name = not command:find("[^A-Za-z0-9 _./:=,+@-]") and command:match("^ *(%w+)%f[ \0]")
+  if not name or BASH_ONLY:find(" " .. name .. " ", 1, true) or TWINS[name] and command:find(" %-") then
+    return nil
+  end
+  local words, program = {}, selkie.process.which(name)
+  for word in command:gmatch("[^ ]+") do
+    words[#words + 1] = word
+  end
+  return (program == "/usr/bin/" .. name or program == "/bin/" .. name) and words or nil
+end
+
 ---The argument list and options that run `command` on the terms that the gate gave `call`.
 ---@param command string
 ---@param call selkie.Call
@@ -26,7 +46,9 @@ local WAYS_OUT = {
 function M.shell(command, call, limit)
   shell = shell or selkie.fs.stat("/bin/bash") and "/bin/bash" or selkie.process.which("bash") or "/bin/sh"
   local env = { GIT_EDITOR = "false", EDITOR = "false", VISUAL = "false", PAGER = "cat", GIT_TERMINAL_PROMPT = "0" }
-  return { shell, "-c", "--", command }, { sandbox = call.sandbox, merge = true, limit = limit, env = env }
+  -- Outside the sandbox the user's own environment reaches bash, and may define functions.
+  local argv = WAYS_OUT[call.sandbox] and plain_words(command) or { shell, "-c", "--", command }
+  return argv, { sandbox = call.sandbox, merge = true, limit = limit, env = env }
 end
 
 ---The model's code, from `code` or the file at `path`, started in a confined child.

@@ -13,7 +13,6 @@ mod turn;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashSet;
 use std::rc::{Rc, Weak};
-use std::sync::Arc;
 
 use futures_util::future::LocalBoxFuture;
 use indexmap::IndexMap;
@@ -70,7 +69,7 @@ pub struct Agent {
     pub gate: Gate,
     pub sessions: Sessions,
     pub store: Store,
-    pub http: Arc<Http>,
+    pub http: Http,
     pub sandbox: Sandbox,
     pub processes: Processes,
     pub context: RefCell<IndexMap<String, Rc<ContextProvider>>>,
@@ -92,13 +91,9 @@ pub struct Agent {
 
 impl Agent {
     pub fn new(folders: Folders, named_model: Option<String>) -> Result<Self> {
-        let (executor, http) = (Executor::new()?, Arc::<Http>::default());
-        // The I/O thread has nothing else to do while Lua starts.
-        let early = http.clone();
-        executor.io().spawn(async move { early.client(false) });
         Ok(Self {
-            executor,
-            http,
+            executor: Executor::new()?,
+            http: Http::default(),
             sessions: Sessions::new(folders.data.clone()),
             store: Store::new(folders.data.join("store")),
             folders,

@@ -91,9 +91,6 @@ impl Tool {
         }
         let schema =
             self.schema.get_or_init(|| Schema::new(parameters).context(format!("the parameters of {name}")));
-        if plainly_matches(parameters, args) {
-            return Ok(());
-        }
         let schema = schema.as_ref().map_err(Clone::clone)?;
         let checked = schema.check(args).or_else(|_| {
             let mend = |name: &String, value: &mut Value| {

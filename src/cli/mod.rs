@@ -88,7 +88,9 @@ impl App {
 
     /// For a command that has nobody at its keyboard, and may speak a protocol on standard output.
     fn serve(common: &Common, command: &dyn Fn(&Self) -> Outcome) -> Outcome {
-        Self::start(builder(common), Rc::new(Screen::new(View::Quiet)), true)?.finish(command)
+        let app = Self::start(builder(common), Rc::new(Screen::new(View::Quiet)), true)?;
+        app.selkie.host.agent.executor.start_io_thread()?;
+        app.finish(command)
     }
 
     fn start(builder: Builder, screen: Rc<Screen>, reserve_stdout: bool) -> Result<Self> {

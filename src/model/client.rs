@@ -61,7 +61,7 @@ pub async fn complete(
     }
 }
 
-/// The exchange runs on the I/O thread, so that decoding does not wait for Lua or the terminal.
+/// The exchange is a task of its own, so that a burst of deltas is reported as one.
 async fn attempt_once(
     client: &Client,
     model: &Model,

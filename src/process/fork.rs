@@ -8,8 +8,8 @@ use std::io;
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::net::UnixStream;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 
+use super::child::{Child, Memory};
 use super::{Options, Process, Processes};
 use crate::error::{Context, Result};
 
@@ -25,41 +25,33 @@ pub struct Ends {
 
 impl Processes {
     /// Returns the process and the other end of its channel. It exits with 0 if `work` returns true, and else with 1.
-    pub fn fork(
-        &self,
-        limit: usize,
-        work: impl Fn(Ends) -> bool + Send + Sync + 'static,
-    ) -> Result<(Process, UnixStream)> {
+    pub fn fork(&self, limit: usize, work: impl Fn(Ends) -> bool) -> Result<(Process, UnixStream)> {
         let (ours, theirs) = UnixStream::pair().context("cannot make a socket")?;
-        // The entrance outlives the fork, and must not keep the child's end open here.
-        let socket = theirs.as_raw_fd();
         #[cfg(target_os = "linux")]
         let filter = super::sandbox::seccomp::Filter::for_computing()?;
-        let entrance = move || {
-            let ends = isolate(socket)?;
+        let body = || {
+            let ends = isolate(theirs.as_raw_fd())?;
             #[cfg(target_os = "linux")]
             filter.install()?;
             let status = catch_unwind(AssertUnwindSafe(|| work(ends))).map_or(2, |ok| i32::from(!ok));
             // SAFETY: ends the child without running the parent's exit handlers.
             unsafe { libc::_exit(status) }
         };
-        let options = Options { merge: true, limit, ..Options::default() };
-        Ok((
-            self.start(std::process::Command::new("a confined child"), options, Some(Arc::new(entrance)))?,
-            ours,
-        ))
+        let start = |streams| {
+            // SAFETY: the only lock that the child shares with other threads is the allocator's, which a fork frees.
+            unsafe { Child::start(&streams, Memory::Copied, &body) }.context("cannot start a child")
+        };
+        Ok((self.start(Options { merge: true, limit, ..Options::default() }, start)?, ours))
     }
 }
 
-/// Leaves the child only its standard streams and the socket, and none of the parent's signal handlers.
+/// Leaves the child only its standard streams and the socket.
 fn isolate(socket: i32) -> io::Result<Ends> {
     // SAFETY: these are plain system calls, in a child that never returns to the code that owned the descriptors.
     unsafe {
         if libc::dup2(socket, CHANNEL) < 0 {
             return Err(io::Error::last_os_error());
         }
-        libc::signal(libc::SIGTERM, libc::SIG_DFL);
-        libc::signal(libc::SIGINT, libc::SIG_DFL);
         libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
         #[cfg(target_os = "linux")]
         let closed = libc::syscall(libc::SYS_close_range, CHANNEL + 1, u32::MAX, 0) == 0;

@@ -1,112 +1,77 @@
 //! Child processes. Each leads a session of its own, and none outlives Selkie.
 
+mod child;
 mod fork;
 pub mod output;
+mod program;
 mod run;
 pub mod sandbox;
+mod watchdog;
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::HashMap;
-use std::io::Write;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, Command, Stdio};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::error::{Context, Result};
+use crate::error::Result;
+use child::Child;
 pub use fork::Ends;
+pub use program::{Program, which};
 pub use run::{Options, Process, incoming, outgoing, pump};
-use sandbox::Entrance;
+use watchdog::Watchdog;
 
 /// The time between asking a process to end and killing it.
 const GRACE: Duration = Duration::from_millis(300);
 
-/// Reads lists of live groups. When its input closes, which even `kill -9` causes, it kills those of the last.
-const WATCHDOG: &str = r#"while read -r line; do groups=$line; done
-for group in $groups; do kill -s KILL -- "-$group"; pkill -KILL -s "$group"; done"#;
+/// The exit status once there is one: 128 and the signal's number if a signal ended it.
+type Status = watch::Receiver<Option<i32>>;
 
 #[derive(Default)]
 pub struct Processes {
-    watchdog: OnceCell<Arc<Mutex<Watchdog>>>,
+    watchdog: OnceCell<Arc<Watchdog>>,
     stop_all: RefCell<CancellationToken>,
 }
 
 /// A process and all that it starts. Dropping this ends them.
 pub struct Group {
-    pub pid: u32,
-    /// The exit status once there is one: 128 and the signal's number if a signal ended it.
-    status: watch::Receiver<Option<i32>>,
+    pub pid: Pid,
+    status: Status,
     stop: DropGuard,
 }
 
-struct Watchdog {
-    child: Child,
-    groups: HashMap<u32, watch::Receiver<Option<i32>>>,
-}
-
 impl Processes {
-    pub fn spawn(&self, mut command: Command, entrance: Option<Entrance>) -> Result<Group> {
-        let watchdog = self.watchdog()?;
-        // Without a controlling terminal, an editor or a password prompt fails at once.
-        let in_child = entrance.clone();
-        let prepare = move || {
-            rustix::process::setsid()?;
-            in_child.as_ref().map_or(Ok(()), |enter| enter())
+    pub fn spawn(&self, start: impl FnOnce() -> Result<Child>) -> Result<Group> {
+        let watchdog = match self.watchdog.get() {
+            Some(watchdog) => watchdog.clone(),
+            None => Watchdog::start().map(|new| self.watchdog.get_or_init(|| new.into()).clone())?,
         };
-        // SAFETY: setsid is async-signal-safe, and an entrance is written to run in a forked child.
-        unsafe { command.pre_exec(prepare) };
-        let what = format!("cannot run {}", command.get_program().display());
-        let mut child = tokio::process::Command::from(command).spawn().context(what)?;
-        let pid = child.id().expect("the child has not been waited for");
+        let child = start()?;
         let ((report, status), stop) = (watch::channel(None), self.stop_all.borrow().child_token());
-        Watchdog::update(&watchdog, |groups| drop(groups.insert(pid, status.clone())));
-        let stopped = stop.clone();
+        let (pid, stopped) = (child.pid, stop.clone());
+        watchdog.update(|groups| drop(groups.insert(pid, status.clone())));
         tokio::spawn(async move {
-            if stopped.run_until_cancelled(child.wait()).await.is_none() {
+            if stopped.run_until_cancelled(child.ended()).await.is_none() {
                 signal_session(pid, Signal::TERM);
-                let _ = tokio::time::timeout(GRACE, child.wait()).await;
+                let _ = tokio::time::timeout(GRACE, child.ended()).await;
                 signal_session(pid, Signal::KILL);
+                child.ended().await;
             }
-            signal_group(pid, Signal::KILL);
-            let status = child.wait().await.ok();
-            drop(entrance);
-            report.send_replace(Some(
-                status.and_then(|s| s.code().or(s.signal().map(|n| 128 + n))).unwrap_or(-1),
-            ));
-            Watchdog::update(&watchdog, |groups| drop(groups.remove(&pid)));
+            let _ = kill_process_group(pid, Signal::KILL);
+            report.send_replace(Some(child.reap()));
+            watchdog.update(|groups| drop(groups.remove(&pid)));
         });
         Ok(Group { pid, status, stop: stop.drop_guard() })
     }
 
     pub async fn stop_all(&self) {
         self.stop_all.take().cancel();
-        let groups = self.watchdog.get().and_then(|watchdog| Some(watchdog.lock().ok()?.groups.clone()));
-        for mut status in groups.unwrap_or_default().into_values() {
+        for mut status in self.watchdog.get().into_iter().flat_map(|watchdog| watchdog.groups().into_values())
+        {
             let _ = status.wait_for(Option::is_some).await;
         }
-    }
-
-    fn watchdog(&self) -> Result<Arc<Mutex<Watchdog>>> {
-        if let Some(watchdog) = self.watchdog.get() {
-            return Ok(watchdog.clone());
-        }
-        let mut command = Command::new("/bin/sh");
-        command
-            .args(["-c", WATCHDOG])
-            .env_clear()
-            .env("PATH", "/usr/bin:/bin")
-            .current_dir("/")
-            .process_group(0);
-        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        let child = command.spawn().context("cannot run /bin/sh")?;
-        Ok(self
-            .watchdog
-            .get_or_init(|| Arc::new(Mutex::new(Watchdog { child, groups: HashMap::new() })))
-            .clone())
     }
 }
 
@@ -121,34 +86,13 @@ impl Group {
     }
 }
 
-impl Watchdog {
-    fn update(this: &Mutex<Self>, change: impl FnOnce(&mut HashMap<u32, watch::Receiver<Option<i32>>>)) {
-        let Ok(mut this) = this.lock() else { return };
-        change(&mut this.groups);
-        let line: String = this.groups.keys().map(|group| format!("{group} ")).chain(["\n".into()]).collect();
-        if let (Ok(None), Some(input)) = (this.child.try_wait(), &mut this.child.stdin) {
-            let _ = input.write_all(line.as_bytes());
-        }
-    }
-}
-
-impl Drop for Watchdog {
-    fn drop(&mut self) {
-        let _ = self.child.wait();
-    }
-}
-
-fn signal_group(leader: u32, signal: Signal) {
-    Pid::from_raw(leader as i32).map(|leader| kill_process_group(leader, signal));
-}
-
 /// Also reaches those that have made a group of their own, as `timeout` does.
-fn signal_session(leader: u32, signal: Signal) {
-    signal_group(leader, signal);
+fn signal_session(leader: Pid, signal: Signal) {
+    let _ = kill_process_group(leader, signal);
     let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
     for pid in entries.filter_map(|entry| entry.file_name().to_str()?.parse::<i32>().ok()) {
         // SAFETY: getsid only reads a number. (rustix's cannot take the 0 that kernel threads have.)
-        if unsafe { libc::getsid(pid) } == leader as i32 {
+        if unsafe { libc::getsid(pid) } == leader.as_raw_pid() {
             Pid::from_raw(pid).map(|pid| kill_process(pid, signal));
         }
     }

@@ -1,19 +1,19 @@
 //! A program whose output is collected while it runs.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
 
 use serde::Deserialize;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe;
 use tokio::sync::watch;
 
+use super::child::{Child, Streams};
 use super::output::Output;
-use super::sandbox::{Confinement, Entrance};
 use super::{Group, Processes};
-use crate::error::{Context, Result, fail};
-use crate::folders::Folders;
+use crate::error::{Context, Result};
 
 /// What is still read after a process has ended. A pipe holds no more, unless someone goes on writing.
 const MAX_LEFT_IN_PIPE: usize = 1 << 20;
@@ -49,44 +49,22 @@ pub struct Progress {
     pub status: Option<i32>,
 }
 
-impl Options {
-    pub fn command(
-        &self,
-        argv: &[String],
-        folders: &Folders,
-        confinement: Option<&Confinement>,
-    ) -> Result<Command> {
-        let Some((program, args)) = argv.split_first() else { fail!("the argument list is empty") };
-        let mut command =
-            confinement.map_or_else(|| Command::new(program), |confinement| confinement.command(program));
-        let cwd = folders.resolve(&self.cwd);
-        if !cwd.is_dir() {
-            fail!("cwd: {} is not a folder", cwd.display());
-        }
-        command.args(args).env("PWD", &cwd).current_dir(cwd).envs(&self.env);
-        Ok(command)
-    }
-}
-
 impl Processes {
-    pub fn start(
-        &self,
-        mut command: Command,
-        options: Options,
-        entrance: Option<Entrance>,
-    ) -> Result<Process> {
+    pub fn start(&self, options: Options, start: impl FnOnce(Streams) -> Result<Child>) -> Result<Process> {
         let (stdout, writer) = incoming()?;
         let (stderr, error_writer) = match options.merge {
             true => (None, writer.try_clone().context("cannot make a pipe")?),
             false => incoming().map(|(reader, writer)| (Some(reader), writer))?,
         };
-        command.stdout(writer).stderr(error_writer).stdin(Stdio::null());
-        if let Some(input) = options.stdin {
-            let (reader, mut writer) = outgoing()?;
-            command.stdin(reader);
-            tokio::spawn(async move { writer.write_all(&input).await });
-        }
-        let group = self.spawn(command, entrance)?;
+        let stdin = match options.stdin {
+            None => File::open("/dev/null").context("/dev/null")?.into(),
+            Some(input) => {
+                let (reader, mut writer) = outgoing()?;
+                tokio::spawn(async move { writer.write_all(&input).await });
+                reader
+            }
+        };
+        let group = self.spawn(|| start([stdin, writer, error_writer]))?;
 
         let output = || Output::new(options.limit);
         let (report, progress) =
@@ -117,15 +95,15 @@ impl Process {
 }
 
 /// A pipe from a child.
-pub fn incoming() -> Result<(pipe::Receiver, std::io::PipeWriter)> {
+pub fn incoming() -> Result<(pipe::Receiver, OwnedFd)> {
     let (reader, writer) = std::io::pipe().context("cannot make a pipe")?;
-    Ok((pipe::Receiver::from_owned_fd(reader.into()).context("cannot make a pipe")?, writer))
+    Ok((pipe::Receiver::from_owned_fd(reader.into()).context("cannot make a pipe")?, writer.into()))
 }
 
 /// A pipe to a child.
-pub fn outgoing() -> Result<(std::io::PipeReader, pipe::Sender)> {
+pub fn outgoing() -> Result<(OwnedFd, pipe::Sender)> {
     let (reader, writer) = std::io::pipe().context("cannot make a pipe")?;
-    Ok((reader, pipe::Sender::from_owned_fd(writer.into()).context("cannot make a pipe")?))
+    Ok((reader.into(), pipe::Sender::from_owned_fd(writer.into()).context("cannot make a pipe")?))
 }
 
 /// Reads until the process has ended, and does not wait for a child of it that keeps the pipe open.

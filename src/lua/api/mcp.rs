@@ -108,6 +108,8 @@ async fn connect(host: Rc<Host>, mut args: Args) -> Result<Table> {
     let timeout = fields.seconds("timeout")?.unwrap_or(TIMEOUT);
     let Server { url, headers, env, cwd } = fields.rest()?;
     let (agent, (changed, stale, progressed)) = (&host.agent, Default::default());
+    // A server may speak at any time.
+    agent.executor.start_io_thread()?;
     let client =
         Client { changed, stale, progressed, stderr: Arc::new(Output::new(LAST_WORDS).into()), timeout };
     let (service, process) = if let Some(url) = url {
@@ -122,10 +124,10 @@ async fn connect(host: Rc<Host>, mut args: Args) -> Result<Table> {
         // A server is someone else's program, so it gets only the keys that it is given.
         let keyless = agent.sandbox.confine(Access::Full, &agent.folders, &agent.library(), &[])?;
         let options = process::Options { env, cwd: cwd.unwrap_or_default(), ..Default::default() };
-        let mut command = options.command(&argv, &agent.folders, Some(&keyless))?;
+        let program = process::Program::new(argv, &options, &agent.folders, Some(&keyless))?;
         let (input, output, errors) = (process::outgoing()?, process::incoming()?, process::incoming()?);
-        command.stdin(input.0).stdout(output.1).stderr(errors.1);
-        let (group, kept) = (agent.processes.spawn(command, None)?, client.stderr.clone());
+        let group = agent.processes.spawn(|| program.start([input.0, output.1, errors.1]))?;
+        let kept = client.stderr.clone();
         let keep = move |bytes: &[u8]| kept.lock().into_iter().for_each(|mut kept| kept.push(bytes));
         tokio::spawn(process::pump(Some(errors.0), group.ended(), keep));
         let transport = AsyncRwTransport::new_client(output.0, input.1).with_max_line_length(MAX_MESSAGE);

@@ -10,7 +10,7 @@ use crate::error::{Context, Result};
 use crate::lua::bind::{Args, Fields, Module};
 use crate::lua::{Host, confined};
 use crate::process::sandbox::{Access, Confinement};
-use crate::process::{Options, Process};
+use crate::process::{Options, Process, Program, which};
 
 /// How often a waiting call reports output and looks at the clock.
 const TICK: Duration = Duration::from_millis(50);
@@ -38,13 +38,8 @@ pub fn define(selkie: &Module) -> Result<()> {
         keep(&host, host.start_confined(script, limit, true)?)
     })?;
     module.function("which", |host, mut args| {
-        let (name, path): (String, _) = (args.take("name")?, std::env::var_os("PATH").unwrap_or_default());
-        let runnable = |file: &std::path::PathBuf| {
-            file.is_file() && rustix::fs::access(file, rustix::fs::Access::EXEC_OK).is_ok()
-        };
-        Ok(std::env::split_paths(&path)
-            .map(|folder| host.agent.folders.absolute(folder).join(&name))
-            .find(runnable))
+        let name: String = args.take("name")?;
+        Ok(which(&name, std::env::var_os("PATH").as_deref(), &host.agent.folders.workspace))
     })?;
 
     let class = selkie.class("process")?;
@@ -95,16 +90,17 @@ fn start(host: &Host, argv: Vec<String>, fields: Fields) -> Result<Process> {
             }
         }
     };
-    let command = options.command(&argv, &agent.folders, confinement)?;
+    let program = Program::new(argv, &options, &agent.folders, confinement)?;
     agent.note_change();
-    agent.processes.start(command, options, confinement.and_then(Confinement::entrance))
+    agent.processes.start(options, |streams| program.start(streams))
 }
 
 /// The process runs on even if Lua drops its object.
 fn keep(host: &Host, process: Process) -> Result<Table> {
+    host.agent.executor.start_io_thread()?;
     let process = Rc::new(process);
     let object = host.object("process", process.clone())?;
-    object.raw_set("pid", process.group.pid)?;
+    object.raw_set("pid", process.group.pid.as_raw_pid())?;
     host.spawn(async move {
         process.wait().await;
     });

@@ -4,7 +4,6 @@ use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -90,8 +89,8 @@ impl Cache {
 }
 
 impl Walls {
-    pub fn command(&self, program: &str) -> Command {
-        Command::new(program)
+    pub fn launcher(&self) -> Vec<String> {
+        Vec::new()
     }
 
     pub fn entrance(&self) -> Option<Entrance> {

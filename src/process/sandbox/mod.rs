@@ -13,9 +13,9 @@ mod seatbelt;
 pub mod seccomp;
 
 use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::process::Command;
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
@@ -46,7 +46,7 @@ pub enum Access {
     Full,
 }
 
-/// Runs in the child before its program does, and is kept until that has ended.
+/// Runs in the child before its program does, and makes only system calls. It is kept until the child has ended.
 pub type Entrance = std::sync::Arc<dyn Fn() -> std::io::Result<()> + Send + Sync>;
 
 #[derive(Default)]
@@ -61,7 +61,7 @@ pub struct Sandbox {
 /// The terms for one command.
 pub struct Confinement {
     pub access: Access,
-    env: Vec<(OsString, OsString)>,
+    pub(super) env: BTreeMap<OsString, OsString>,
     walls: Option<platform::Walls>,
 }
 
@@ -79,7 +79,7 @@ impl Sandbox {
         let passed =
             |name: &str| PASSED.split(' ').any(|ok| ok == name || ok.ends_with('_') && name.starts_with(ok));
         let visible = |name: &str| (access == Access::Full || passed(name)) && !is_key(name);
-        let mut env: Vec<_> =
+        let mut env: BTreeMap<_, _> =
             std::env::vars_os().filter(|(name, _)| visible(&name.to_string_lossy())).collect();
         if access == Access::Full {
             return Ok(Confinement { access, env, walls: None });
@@ -97,8 +97,8 @@ impl Sandbox {
             ("VALUE_1", "0"),
         ];
         env.extend(quiet.map(|(name, value)| (format!("GIT_CONFIG_{name}").into(), value.into())));
-        env.push(("TMPDIR".into(), policy.temp.clone().into()));
-        env.push(("XDG_CACHE_HOME".into(), policy.temp.join("cache").into()));
+        env.insert("TMPDIR".into(), policy.temp.clone().into());
+        env.insert("XDG_CACHE_HOME".into(), policy.temp.join("cache").into());
         let walls = self.cache.borrow_mut().walls(&policy, access, folders, shown)?;
         Ok(Confinement { access, env, walls: Some(walls) })
     }
@@ -127,14 +127,12 @@ impl Sandbox {
 }
 
 impl Confinement {
-    pub(super) fn command(&self, program: &str) -> Command {
-        let mut command =
-            self.walls.as_ref().map_or_else(|| Command::new(program), |walls| walls.command(program));
-        command.env_clear().envs(self.env.iter().cloned());
-        command
+    /// The words that go before a program's own.
+    pub(super) fn launcher(&self) -> Vec<String> {
+        self.walls.as_ref().map(platform::Walls::launcher).unwrap_or_default()
     }
 
-    pub fn entrance(&self) -> Option<Entrance> {
+    pub(super) fn entrance(&self) -> Option<Entrance> {
         self.walls.as_ref()?.entrance()
     }
 }

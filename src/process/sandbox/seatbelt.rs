@@ -2,7 +2,6 @@
 #![cfg_attr(target_os = "linux", allow(dead_code, reason = "compiled on Linux only to be tested"))]
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::rc::Rc;
 
 use super::policy::Policy;
@@ -86,13 +85,14 @@ impl Walls {
         self.paths.push(path.into());
     }
 
-    pub fn command(&self, program: &str) -> Command {
-        let mut command = Command::new(PROGRAM);
-        command.args(
-            self.paths.iter().enumerate().map(|(number, path)| format!("-DP{number}={}", path.display())),
-        );
-        command.args(["-p", &self.profile, "--", program]);
-        command
+    pub fn launcher(&self) -> Vec<String> {
+        let paths =
+            self.paths.iter().enumerate().map(|(number, path)| format!("-DP{number}={}", path.display()));
+        [PROGRAM.into()]
+            .into_iter()
+            .chain(paths)
+            .chain(["-p", &self.profile, "--"].map(String::from))
+            .collect()
     }
 
     pub fn entrance(&self) -> Option<Entrance> {

@@ -1,0 +1,98 @@
+//! A program to run: its arguments, environment and folder, and the sandbox that it enters first.
+
+use std::collections::BTreeMap;
+use std::ffi::{CString, OsStr, OsString};
+use std::io;
+use std::path::{Path, PathBuf};
+
+#[cfg(not(target_os = "linux"))]
+use libc::execve as exec;
+#[cfg(target_os = "linux")]
+use libc::execvpe as exec;
+
+use super::Options;
+use super::child::{Child, Memory, Streams};
+use super::sandbox::{Confinement, Entrance};
+use crate::error::{Context, Result, fail};
+use crate::folders::Folders;
+
+/// Where programs are looked for when there is no PATH.
+const USUAL_PATH: &str = "/bin:/usr/bin";
+const STACK: usize = 64 << 10;
+
+pub struct Program {
+    /// Never empty.
+    argv: Vec<String>,
+    env: BTreeMap<OsString, OsString>,
+    cwd: PathBuf,
+    entrance: Option<Entrance>,
+}
+
+impl Program {
+    pub fn new(
+        argv: Vec<String>,
+        options: &Options,
+        folders: &Folders,
+        confinement: Option<&Confinement>,
+    ) -> Result<Self> {
+        let cwd = folders.resolve(&options.cwd);
+        if argv.is_empty() {
+            fail!("the argument list is empty");
+        } else if !cwd.is_dir() {
+            fail!("cwd: {} is not a folder", cwd.display());
+        }
+        let (argv, mut env, entrance) = match confinement {
+            Some(terms) => ([terms.launcher(), argv].concat(), terms.env.clone(), terms.entrance()),
+            None => (argv, std::env::vars_os().collect(), None),
+        };
+        env.insert("PWD".into(), cwd.clone().into());
+        env.extend(options.env.iter().map(|(name, value)| (name.into(), value.into())));
+        Ok(Self { argv, env, cwd, entrance })
+    }
+
+    pub fn start(self, streams: Streams) -> Result<Child> {
+        let child = self.exec(&streams).context(format_args!("cannot run {}", self.argv[0]))?;
+        Ok(Child { _entrance: self.entrance, ..child })
+    }
+
+    /// Everything is worked out beforehand, because the child may not allocate.
+    fn exec(&self, streams: &Streams) -> io::Result<Child> {
+        let name = &self.argv[0];
+        let file = match name.contains('/') {
+            true => name.into(),
+            false => which(name, self.env.get(OsStr::new("PATH")).map(|path| &**path), &self.cwd)
+                .ok_or(io::Error::from_raw_os_error(libc::ENOENT))?,
+        };
+        let (file, cwd) = (c_string(&[file.as_ref()])?, c_string(&[self.cwd.as_ref()])?);
+        let argv = self.argv.iter().map(|word| c_string(&[word.as_ref()])).collect::<io::Result<Vec<_>>>()?;
+        let env = self.env.iter().map(|(name, value)| c_string(&[name, "=".as_ref(), value]));
+        let env = env.collect::<io::Result<Vec<_>>>()?;
+        let [argv, env]: [Vec<_>; 2] = [&argv, &env]
+            .map(|list| list.iter().map(|text| text.as_ptr()).chain([std::ptr::null()]).collect());
+        let body = || {
+            rustix::process::chdir(&cwd)?;
+            self.entrance.as_ref().map_or(Ok(()), |enter| enter())?;
+            // SAFETY: these are a C string and two lists of them that end in null.
+            unsafe { exec(file.as_ptr(), argv.as_ptr(), env.as_ptr()) };
+            Err(io::Error::last_os_error())
+        };
+        // To give a script without `#!` to the shell, the C library copies the arguments onto the stack.
+        let memory = Memory::Borrowed(STACK + size_of_val(&argv[..]));
+        // SAFETY: `body` makes only system calls, and an entrance is written to do no more.
+        unsafe { Child::start(streams, memory, &body) }
+    }
+}
+
+/// The program of that name on `path`, whose relative entries start in `folder`.
+pub fn which(name: &str, path: Option<&OsStr>, folder: &Path) -> Option<PathBuf> {
+    let runnable =
+        |file: &PathBuf| file.is_file() && rustix::fs::access(file, rustix::fs::Access::EXEC_OK).is_ok();
+    std::env::split_paths(path.unwrap_or(USUAL_PATH.as_ref()))
+        .map(|entry| folder.join(entry).join(name))
+        .find(runnable)
+}
+
+fn c_string(parts: &[&OsStr]) -> io::Result<CString> {
+    let bytes: Vec<u8> = parts.iter().flat_map(|part| part.as_encoded_bytes()).copied().collect();
+    CString::new(bytes).map_err(|_| io::Error::other("an argument or a variable holds a NUL byte"))
+}
