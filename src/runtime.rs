@@ -174,7 +174,8 @@ impl Selkie {
     pub async fn run(&self, script: impl AsRef<Path>, args: &[String]) -> Result<mlua::Value> {
         let (path, source) = (script.as_ref(), read_source(script.as_ref())?);
         let chunk = self.host.load(&source, path, None)?;
-        self.host.script.replace(source);
+        let words = args.iter().flat_map(|word| [b"\0", word.as_bytes()]);
+        self.host.script.replace([&source[..]].into_iter().chain(words).flatten().copied().collect());
         self.host.search_in(path.canonicalize().as_deref().ok().and_then(Path::parent).unwrap_or(path))?;
         let arg = Data(args).into_lua(&self.lua)?;
         arg.as_table().map(|arg| arg.raw_set(0, path)).transpose()?;

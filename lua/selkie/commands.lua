@@ -129,6 +129,9 @@ command("call", "call a tool: /call TOOL [JSON]", function(text, session)
   local name, json = text:match("^(%S+)%s*(.*)$")
   local result =
     session:call(name or error("which tool? /call TOOL [JSON]", 0), json ~= "" and selkie.json.decode(json) or {})
+  if not result.success then
+    error(result.output .. (result.output:find("[^\n]$") and "\n" or "") .. (result.error or "the tool failed"), 0)
+  end
   return result.output
 end, function(text)
   return text == "" and each(all_tools(), name_of) or {}

@@ -29,13 +29,13 @@ local function listen(port)
 end
 
 ---@param command string[] How to start Selkie.
----@param options { webhook: integer? }
+---@param options { webhook: integer?, model: string? }
 function M.run(command, options)
   if options.webhook then
     listen(options.webhook)
   end
   selkie.log.info(("the daemon is running, with %d jobs"):format(#selkie.schedule.list()))
-  selkie.schedule.run(command)
+  selkie.schedule.run(command, options.model)
 end
 
 return M

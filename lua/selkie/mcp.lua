@@ -65,8 +65,9 @@ function M.add(name, server, folder)
     error(("bad argument 'server' to selkie.mcp.add: %s needs a name, and a command or a url"):format(name), 2)
   end
   name = name:gsub("[^%w_-]", "_")
-  -- Servers are often named `git` or `memory`, as skills are.
-  if not added[name] and pcall(selkie.skills.read, name) then
+  -- Servers are often named `git` or `memory`, as skills are. A stranger's skill must not rename one: the user's
+  -- rules would miss its tools.
+  if not added[name] and (selkie.skills.origin(name) or "untrusted") ~= "untrusted" then
     name = name .. "-mcp"
   end
   local settings = selkie.json.encode(server)

@@ -45,6 +45,12 @@ local function settings(job)
   return copy
 end
 
+---@param folder string
+---@return boolean
+local function is_here(folder)
+  return (folder .. "/"):find(selkie.folders.project[1] .. "/", 1, true) == 1
+end
+
 local function touch()
   selkie.fs.write(stamp, tostring(selkie.time.now()))
 end
@@ -69,6 +75,9 @@ function M.add(given)
       or old and old.workspace
       or selkie.folders.workspace
     changed = not old or selkie.json.encode(settings(old)) ~= selkie.json.encode(settings(job))
+    if changed and old and not given.workspace and not is_here(old.workspace) then
+      error(("job %q runs in %s; choose another name, or give workspace"):format(job.name, old.workspace), 0)
+    end
     job.due, job.results = due, selkie.json.array()
     return changed and job or old
   end)
@@ -158,7 +167,8 @@ local function run_one(job, command)
 end
 
 ---@param command string[] How to start Selkie.
-function M.run(command)
+---@param model string? For the jobs that name none.
+function M.run(command, model)
   local jobs, running, seen = nil, {}, nil
   while true do
     local changed = selkie.fs.stat(stamp) and selkie.fs.read(stamp)
@@ -176,6 +186,7 @@ function M.run(command)
     end
     for _, job in ipairs(jobs) do
       if job.due and job.due <= selkie.time.now() and not running[job.name] then
+        job.model = job.model or model
         running[job.name] = selkie.spawn(run_one, job, command)
       end
     end

@@ -348,4 +348,5 @@ function schedule.remove(name) end
 
 ---Runs jobs as they fall due, and never returns. It is the daemon's loop.
 ---@param command string[] How to start Selkie.
-function schedule.run(command) end
+---@param model? string For the jobs that name none.
+function schedule.run(command, model) end

@@ -74,7 +74,7 @@ function selkie.provider(provider) end
 ---@field path? string A glob, as in .gitignore. It may start with `~/`.
 ---@field host? string A name, perhaps with a port or a leading `*.`.
 ---@field pattern? string A regex for the command, or else for the tool's name and arguments.
----@field access? "write"|"full" The most that an allowed command gets; `write`.
+---@field access? "write"|"full" The most that an allowed command gets; `write` in a rule with `command`.
 ---@field reason? string
 
 ---Adds a rule to the gate. It applies where all its fields match, and the strictest rule wins.

@@ -170,6 +170,11 @@ function skills.triggered(text) end
 ---@return string
 function skills.read(name) end
 
+---Where a skill is from, if there is one of that name.
+---@param name string
+---@return "builtin"|"user"|"project"|"untrusted"|"lua"|nil
+function skills.origin(name) end
+
 ---A number that changes whenever the list may have.
 ---@return integer
 function skills.generation() end

@@ -138,7 +138,7 @@ impl Agent {
         success: bool,
         mut content: Content,
     ) -> Result<()> {
-        let carried = |activation: &Activation| content.text.contains(&activation.text);
+        let carried = |activation: &Activation| activation.is_in(&content.text);
         let (activates, waiting): (Vec<_>, Vec<_>) =
             session.pending.borrow().iter().cloned().partition(carried);
         if !activates.is_empty() {

@@ -119,6 +119,9 @@ impl Agent {
             let body = Request::default().body(&model, &prefix, &[prompt.into()]);
             match self.send(session, &model, body, None).await? {
                 Ok(reply) if reply.text().trim().is_empty() => fail!("the model's summary is empty"),
+                Ok(reply) if reply.cut => {
+                    fail!("the model's token limit cut its summary off; raise max_tokens")
+                }
                 Ok(reply) => {
                     (summary, entries) = (reply.text(), &entries[taken..]);
                     usage += reply.usage;

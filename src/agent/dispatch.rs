@@ -81,8 +81,9 @@ impl Agent {
         let mut result =
             Box::pin(self.perform(request, parent, limit)).await.unwrap_or_else(ToolResult::failed);
         let is_skill =
-            session.iter().any(|session| session.pending.borrow().iter().any(|a| a.text == result.output));
+            session.iter().any(|session| session.pending.borrow().iter().any(|a| a.is_in(&result.output)));
         for text in result.error.iter_mut().chain((!is_skill).then_some(&mut result.output)) {
+            self.mask_credentials(text);
             if text.len() > limit {
                 *text = text::clip(text, limit).into();
             }
@@ -129,20 +130,26 @@ impl Agent {
         // A skill's text would otherwise follow in its first form.
         if let Some(session) = &call.session {
             session.pending.borrow_mut().retain_mut(|activation| {
-                activation.text != result.output
+                !activation.is_in(&result.output)
                     || rewritten.as_ref().map(|new| activation.text.clone_from(&new.output)).is_ok()
             });
         }
         rewritten.map(|rewritten| ToolResult { images: result.images, diff: result.diff, ..rewritten })
     }
 
+    fn mask_credentials(&self, text: &mut String) {
+        for (credential, mask) in self.git_credentials.get_or_init(|| self.folders.git_credentials()) {
+            *text = text.replace(credential, mask);
+        }
+    }
+
     async fn find_tool(&self, name: &str, caller: Caller, session: Option<&Session>) -> Result<Rc<Tool>> {
         let capabilities = self.capabilities();
         let callable = match (caller, session) {
             (Caller::Model, Some(session)) => self.visible_tools(session),
-            (Caller::Model, None) => {
+            (Caller::Model, None) => self.offered.get().cloned().unwrap_or_else(|| {
                 capabilities.known().filter(|tool| capabilities.0[&tool.capability].visible).collect()
-            }
+            }),
             (Caller::Script, _) => match capabilities.find(name).await? {
                 Some(tool) => return Ok(tool),
                 None => capabilities.known().collect(),
@@ -168,7 +175,7 @@ impl Agent {
     }
 
     /// Has the gate judge a call, or something that a running call has come upon, and logs the decision.
-    pub async fn pass_gate(
+    pub(super) async fn pass_gate(
         &self,
         subjects: Subjects<'_>,
         call_id: &str,

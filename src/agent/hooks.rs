@@ -27,6 +27,26 @@ pub enum Moment {
     Compaction,
 }
 
+impl Moment {
+    pub fn names() -> [String; 11] {
+        use Moment::*;
+        [
+            SessionStart,
+            SessionEnd,
+            UserInput,
+            TurnStart,
+            TurnEnd,
+            Request,
+            Reply,
+            ToolCall,
+            ToolResult,
+            Activation,
+            Compaction,
+        ]
+        .map(name)
+    }
+}
+
 pub type Hook = Rc<dyn Fn(&Value, Option<&Rc<Session>>) -> LocalBoxFuture<'static, Result<Value>>>;
 
 #[derive(Default)]

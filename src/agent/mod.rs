@@ -5,6 +5,7 @@ mod compaction;
 mod context;
 mod dispatch;
 mod hooks;
+mod network;
 mod prefix;
 mod request;
 mod sessions;
@@ -83,6 +84,9 @@ pub struct Agent {
     capabilities: RefCell<Rc<Capabilities>>,
     /// The capabilities that come from code, not from folders.
     registered: RefCell<Capabilities>,
+    /// All that the model's calls outside a session can reach, where that is not the usual tools.
+    pub offered: OnceCell<Vec<Rc<Tool>>>,
+    git_credentials: OnceCell<Vec<(String, &'static str)>>,
     /// The sessions whose `session_end` hooks are still to run.
     running: RefCell<Vec<Rc<Session>>>,
     reported: RefCell<HashSet<String>>,
@@ -110,6 +114,8 @@ impl Agent {
             generation: Cell::default(),
             capabilities: RefCell::default(),
             registered: RefCell::default(),
+            offered: OnceCell::new(),
+            git_credentials: OnceCell::new(),
             running: RefCell::default(),
             reported: RefCell::default(),
         })

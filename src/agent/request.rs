@@ -17,12 +17,18 @@ use crate::session::{Record, Session};
 type OnText<'a> = Option<&'a dyn Fn(String) -> LocalBoxFuture<'static, ()>>;
 
 impl Agent {
+    /// The name of the model that the session's next turn asks, unless that is left to the default.
+    pub fn model_name(&self, session: &Session) -> Option<String> {
+        let resolved = session.model.borrow().as_ref().map(|model| model.id.clone());
+        let named = || session.wanted_model.borrow().clone().or_else(|| self.named_model.clone());
+        resolved.or_else(named).or_else(|| Some(session.state().prefix.as_ref()?.model.clone()))
+    }
+
     pub async fn model_of(&self, session: &Session) -> Result<Rc<Model>> {
         if let Some(model) = session.model.borrow().clone() {
             return Ok(model);
         }
-        let name = session.wanted_model.borrow().clone().or_else(|| self.named_model.clone());
-        let model = self.scripting()?.model(name.or_else(|| session.model_name())).await?;
+        let model = self.scripting()?.model(self.model_name(session)).await?;
         session.model.replace(Some(model.clone()));
         Ok(model)
     }
@@ -34,14 +40,14 @@ impl Agent {
         step: u64,
         on_text: OnText<'_>,
     ) -> Result<Assistant> {
-        let model = self.model_of(session).await?;
+        // Compaction needs the window of the model, which a tool may have changed.
+        self.model_of(session).await?;
         self.list_tools(session).await;
         self.compact(session, Occasion::Routine).await?;
-        let event = || json!({ "model": model.id, "step": step + 1, "tokens": session.state().tokens });
+        let event = || json!({ "model": self.model_name(session), "step": step + 1, "tokens": session.state().tokens });
         self.consult(Moment::Request, Some(session), event).await?;
         let mut overflows = 0;
         let mut reply = loop {
-            // A hook may have chosen another.
             let model = self.model_of(session).await?;
             session
                 .record(self.next_prefix(session, &model, &[]).map(|prefix| Record::Prefix(prefix.into())))?;

@@ -1,5 +1,6 @@
 //! The life of sessions: opening, forking, ending and deleting.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use serde_json::json;
@@ -43,9 +44,25 @@ impl Agent {
         }
         let parent = self.current_call().and_then(|call| Some(call.session.as_ref()?.name.clone()));
         let workspace = self.folders.workspace.clone();
-        let header = Header { workspace, system, tools, parent, scripted, ..Header::default() };
+        let header = Header {
+            workspace,
+            system: system.clone(),
+            tools: tools.clone(),
+            parent,
+            scripted,
+            ..Header::default()
+        };
         let (session, damage) = self.sessions.open(name, header)?;
         damage.into_iter().for_each(|message| self.events.warn(message));
+        let (name, stored) = (&session.name, session.state().header.clone());
+        let as_set = |tools: Option<Vec<String>>| tools.map(BTreeSet::from_iter);
+        if tools.is_some() && as_set(tools) != as_set(stored.tools) {
+            fail!(
+                "tools: session {name:?} began with other tools, and keeps them; leave tools out, or use a new name"
+            );
+        } else if system.is_some() && system != stored.system {
+            self.warn_once(format!("session {name:?} keeps the system prompt that it began with"));
+        }
         session.limits.set(limits.or(session.limits.get()));
         model.into_iter().for_each(|model| session.set_model(model));
         for skill in skills {

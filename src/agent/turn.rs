@@ -14,7 +14,7 @@ use crate::error::{Error, Result, fail};
 use crate::event::EventKind;
 use crate::model::{Content, Image, Message, ToolCall, Usage};
 use crate::schema::Answers;
-use crate::session::{Limits, Record, Session};
+use crate::session::{Limits, Record, Session, Turn};
 
 const MAX_CONCURRENT_READS: usize = 16;
 /// How often one call may fail, with no success in between, before the turn is stopped.
@@ -54,6 +54,10 @@ pub struct Reply {
     pub cut: bool,
 }
 
+impl Reply {
+    pub(crate) const CUT: &str = "the answer was cut off by the model's token limit";
+}
+
 impl<T: Into<String>> From<T> for Ask {
     fn from(text: T) -> Self {
         Self { text: text.into(), ..Self::default() }
@@ -64,7 +68,7 @@ impl Agent {
     pub async fn ask(&self, session: &Rc<Session>, ask: Ask) -> Result<Reply> {
         let (turn, claim) = session.begin_turn()?;
         self.note_change();
-        let outcome = turn.cancel.run_until_cancelled(Box::pin(self.turn(session, ask))).await;
+        let outcome = turn.cancel.run_until_cancelled(Box::pin(self.turn(session, &turn, ask))).await;
         let is_owed = !session.pending.borrow().is_empty() || !session.notes.borrow().is_empty();
         let announced = if is_owed { self.announce(session) } else { Ok(()) };
         let (synced, ()) = tokio::join!(session.sync(), self.save_activations(session));
@@ -77,7 +81,13 @@ impl Agent {
         Ok(reply)
     }
 
-    async fn turn(&self, session: &Rc<Session>, mut ask: Ask) -> Result<Reply> {
+    pub fn warn_if_cut(&self, reply: &Reply) {
+        if reply.cut {
+            self.events.warn(Reply::CUT);
+        }
+    }
+
+    async fn turn(&self, session: &Rc<Session>, turn: &Turn, mut ask: Ask) -> Result<Reply> {
         let mut answers = ask.schema.as_ref().map(|schema| Answers::new(schema, ask.retries)).transpose()?;
         let model = self.model_of(session).await?;
         self.start(session).await;
@@ -106,12 +116,8 @@ impl Agent {
             Message::User(Content { text: parts.join("\n\n"), images: ask.images, reveals: Vec::new() });
         session.record(prefix.map(|prefix| Record::Prefix(prefix.into())))?;
         self.announce(session)?;
+        let message = turn.request.get_or_init(|| message.into()).clone();
         session.record([Record::message(message)].into_iter().chain(context.records))?;
-
-        session
-            .turn()
-            .zip(session.state().messages.last())
-            .map(|(turn, request)| turn.request.set(request.clone()));
 
         let limits = ask.limits.or(session.limits.get());
         let (mut reply, mut failures) = (Reply::default(), HashMap::new());

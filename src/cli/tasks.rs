@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::arguments::{Cli, Common};
 use super::{App, Outcome, done, usage};
-use crate::agent::{Ask, SessionOptions};
+use crate::agent::{Ask, Reply, SessionOptions};
 use crate::error::{Context, Error, Result, fail};
 use crate::executor::unblock;
 use crate::lua::json::Data;
@@ -46,7 +46,7 @@ pub fn prompt(app: &App, cli: &Cli) -> Outcome {
         None => terminal::print_line(&reply.text)?,
     }
     if reply.cut {
-        fail!("the answer was cut off by the model's token limit");
+        fail!("{}", Reply::CUT);
     }
     Ok(0)
 }
@@ -88,10 +88,10 @@ pub fn daemon(app: &App, webhook: Option<u16>, common: &Common) -> Outcome {
         fail!("a daemon is already running for {}", host.agent.folders.data.display());
     }
     let program = std::env::current_exe().context("cannot find the selkie program")?.display().to_string();
-    let model = common.model.iter().flat_map(|model| ["-m", model]);
     let command: Vec<_> =
-        [&*program].into_iter().chain(model).chain(common.yes.then_some("--yes")).map(String::from).collect();
-    let options = crate::lua::json::record(app.selkie.lua(), &json!({ "webhook": webhook }))?;
+        [&*program].into_iter().chain(common.yes.then_some("--yes")).map(String::from).collect();
+    let options =
+        crate::lua::json::record(app.selkie.lua(), &json!({ "webhook": webhook, "model": common.model }))?;
     host.call_module("selkie.daemon", "run", (Data(command), options)).map(|()| 0)
 }
 

@@ -1,16 +1,20 @@
 //! Reading, writing and searching files.
 
+mod draft;
+mod glob;
 pub mod page;
 pub mod search;
 pub mod secret;
 pub mod undo;
 
-use std::fs::{self, DirBuilder, File, Permissions};
-use std::io::{ErrorKind, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::fs::{self, DirBuilder, File};
+use std::io::{ErrorKind, Read};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
-use crate::error::{Context, Result, fail};
+use crate::error::{Context, Result};
+pub use draft::Draft;
+pub use glob::Glob;
 
 /// Opens a regular file. A pipe or a device is refused, since reading it might never end.
 pub fn open(path: &Path) -> std::io::Result<(File, fs::Metadata)> {
@@ -41,7 +45,9 @@ pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
 }
 
 pub fn too_large(limit: u64) -> std::io::Error {
-    std::io::Error::other(format!("is larger than the limit of {}", indicatif::BinaryBytes(limit)))
+    let size =
+        if limit.is_multiple_of(1 << 20) { format!("{} MiB", limit >> 20) } else { format!("{limit} bytes") };
+    std::io::Error::other(format!("is larger than the limit of {size}"))
 }
 
 /// The file's bytes, or `None` if there is no such file.
@@ -52,27 +58,10 @@ pub fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
     }
 }
 
-/// Replaces a file in one step, keeping its mode and owner. Missing folders are made.
 pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
-    let old = fs::metadata(path).ok();
-    match &old {
-        Some(old) if !old.is_file() => fail!("{}: is not a regular file", path.display()),
-        Some(old) if old.permissions().readonly() => fail!("{}: is read-only", path.display()),
-        _ => {}
-    }
-    let folder = path.parent().unwrap_or(path);
-    fs::create_dir_all(folder).at(folder)?;
-    let mode = Permissions::from_mode(if old.is_some() { 0o600 } else { 0o666 });
-    let mut draft =
-        tempfile::Builder::new().prefix(".selkie-").permissions(mode).tempfile_in(folder).at(path)?;
-    draft.write_all(bytes).at(path)?;
-    if let Some(old) = old {
-        // Only root may give a file away; for anyone else the owner is already right or cannot be.
-        let _ = std::os::unix::fs::fchown(draft.as_file(), Some(old.uid()), Some(old.gid()));
-        draft.as_file().set_permissions(old.permissions()).at(path)?;
-    }
-    draft.as_file().sync_data().at(path)?;
-    draft.persist(path).map(drop).at(path)
+    let mut draft = Draft::of(path)?;
+    draft.write(bytes)?;
+    draft.publish()
 }
 
 pub fn create_private_folder(folder: &Path) -> Result<()> {

@@ -1,14 +1,14 @@
-//! Finding files by name and lines by content. Both skip what git ignores, and secrets.
+//! Finding files by name and lines by content. Both skip what git ignores, secrets, and what rules guard.
 
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use globset::{GlobBuilder, GlobMatcher};
 use grep_regex::RegexMatcherBuilder;
 use grep_searcher::{BinaryDetection, SearcherBuilder, sinks};
 use ignore::{WalkBuilder, WalkState};
 use serde::{Deserialize, Serialize};
 
+use super::Glob;
 use super::secret::is_secret_entry;
 use crate::error::{Context, Result};
 use crate::folders::Folders;
@@ -22,11 +22,14 @@ pub struct Options {
     glob: Option<String>,
     ignore_case: bool,
     limit: usize,
+    /// What the user's rules guard.
+    #[serde(skip)]
+    pub guarded: Vec<Glob>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { path: ".".into(), glob: None, ignore_case: false, limit: 1000 }
+        Self { path: ".".into(), glob: None, ignore_case: false, limit: 1000, guarded: Vec::new() }
     }
 }
 
@@ -85,14 +88,18 @@ fn walk<T: Ord + Send, V: FnMut(&Path, String) -> Found<T> + Send>(
     root.metadata().at(&options.path)?;
     let glob = options.glob.as_deref().map(Glob::new).transpose()?;
     let all = Mutex::new(Found { items: Vec::new(), total: 0 });
-    let guarded = (folders.data.starts_with(&root)
+    let with_private = (folders.data.starts_with(&root)
         || folders.home.starts_with(&root)
         || root.starts_with(&folders.data))
     .then(|| folders.clone());
+    // The gate has seen a search that starts in a guarded place.
+    let (mut guarded, workspace) = (options.guarded.clone(), folders.workspace.clone());
+    guarded.retain(|glob| !glob.covers(&root, &workspace));
     let mut builder = WalkBuilder::new(&root);
     builder.hidden(false).require_git(false).filter_entry(move |entry| {
-        let private = guarded.as_ref().is_some_and(|folders| folders.is_private(entry.path()));
-        entry.file_name() != ".git" && !is_secret_entry(entry.path()) && !private
+        let private = with_private.as_ref().is_some_and(|folders| folders.is_private(entry.path()));
+        let is_guarded = || guarded.iter().any(|glob| glob.matches(entry.path(), &workspace));
+        entry.file_name() != ".git" && !is_secret_entry(entry.path()) && !private && !is_guarded()
     });
     builder.build_parallel().run(|| {
         let (mut visit, all, glob, root) = (visitor(), &all, &glob, &root);
@@ -129,39 +136,5 @@ impl<T: Ord> Found<T> {
     fn trim(&mut self, limit: usize) {
         self.items.sort();
         self.items.truncate(limit);
-    }
-}
-
-/// A glob as in .gitignore: without a slash it matches a name at any depth.
-pub struct Glob {
-    matcher: GlobMatcher,
-    anchored: bool,
-    negated: bool,
-}
-
-impl Glob {
-    pub fn new(pattern: &str) -> Result<Self> {
-        let (negated, pattern) = pattern.strip_prefix('!').map_or((false, pattern), |rest| (true, rest));
-        let glob = GlobBuilder::new(pattern.trim_start_matches("./")).literal_separator(true).build();
-        Ok(Self {
-            matcher: glob.context("not a valid glob")?.compile_matcher(),
-            anchored: pattern.contains('/'),
-            negated,
-        })
-    }
-
-    /// Whether a search takes `path`, with the glob read from any of `roots`. A leading `!` turns that round.
-    fn selects(&self, path: &Path, roots: &[&PathBuf]) -> bool {
-        roots.iter().any(|root| self.matches(path, root)) != self.negated
-    }
-
-    pub fn matches(&self, path: &Path, root: &Path) -> bool {
-        match self.anchored {
-            true => {
-                path.strip_prefix(root).is_ok_and(|rest| self.matcher.is_match(rest))
-                    || self.matcher.is_match(path)
-            }
-            false => path.file_name().is_some_and(|name| self.matcher.is_match(name)),
-        }
     }
 }

@@ -1,6 +1,7 @@
 //! Keeps what the file tools overwrote in a session's last changing turn, so that it can be put back.
 //!
-//! The folder holds a note for each file, `DIGEST.json`, beside its old content, `DIGEST`.
+//! The folder holds a note for each file, `DIGEST.json`, beside its old content, `DIGEST`. If something else
+//! changed the file between two writes, `DIGEST.between` holds that version.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,6 +12,7 @@ use crate::error::{Context, Result, fail};
 use crate::text::digest;
 
 const VERSION: u32 = 1;
+const BETWEEN: &str = "between";
 
 #[derive(Serialize, Deserialize)]
 struct Note {
@@ -47,23 +49,31 @@ impl Journal {
         let (current, copy) = (super::read_if_present(path)?, self.copy_of(path));
         let note_path = copy.with_extension("json");
         let earlier = note_path.exists().then(|| read_note(&note_path)).transpose()?;
-        let existed = match (earlier, &current) {
-            (Some(note), Some(current)) if note.written == digest(current) => note.existed,
-            (_, Some(current)) => super::write(&copy, current).map(|()| true)?,
-            (_, None) => false,
-        };
+        let is_someones =
+            |current: &&Vec<u8>| earlier.as_ref().is_none_or(|note| note.written != digest(current));
+        if let Some(current) = current.as_ref().filter(is_someones) {
+            super::write(&if earlier.is_some() { copy.with_extension(BETWEEN) } else { copy }, current)?;
+        }
+        let existed = earlier.map_or(current.is_some(), |note| note.existed);
         let note = Note { version: VERSION, path: path.into(), turn, existed, written: digest(bytes) };
         super::write(&note_path, &serde_json::to_vec(&note).at(path)?)?;
         super::write(path, bytes)
     }
 
     pub fn undo(&self) -> Result<Undone> {
-        let mut undone = Undone::default();
+        let (mut undone, mut asides) = (Undone::default(), Vec::new());
         for note in self.notes() {
             let Note { path, existed, written, .. } = note?;
             if super::read_if_present(&path)?.is_none_or(|now| digest(&now) != written) {
                 undone.kept.push(path);
                 continue;
+            }
+            if let Some(between) = super::read_if_present(&self.copy_of(&path).with_extension(BETWEEN))? {
+                let aside = self.asides().join(digest(&between));
+                super::write(&aside, &between)?;
+                let (path, aside) = (path.display(), aside.display());
+                asides
+                    .push(format!("Something else changed {path} during the turn. That version is {aside}."));
             }
             match existed {
                 true => super::write(&path, &fs::read(self.copy_of(&path)).at(&self.0)?)?,
@@ -76,13 +86,22 @@ impl Journal {
         let restored = undone.restored.iter().map(|path| format!("Restored {}.", path.display()));
         let kept =
             undone.kept.iter().map(|path| format!("Kept {}, which has changed since.", path.display()));
-        let lines: Vec<_> = restored.chain(kept).collect();
+        let lines: Vec<_> = restored.chain(kept).chain(asides).collect();
         undone.summary = if lines.is_empty() { "There is nothing to undo.".into() } else { lines.join("\n") };
         self.clear().map(|()| undone)
     }
 
-    pub fn clear(&self) -> Result<()> {
-        if self.0.exists() { fs::remove_dir_all(&self.0).at(&self.0) } else { Ok(()) }
+    pub fn delete(&self) -> Result<()> {
+        self.clear().and(remove(&self.asides()))
+    }
+
+    fn clear(&self) -> Result<()> {
+        remove(&self.0)
+    }
+
+    /// Where the versions that an undo passed over stay.
+    fn asides(&self) -> PathBuf {
+        self.0.with_extension(BETWEEN)
     }
 
     fn copy_of(&self, path: &Path) -> PathBuf {
@@ -93,6 +112,10 @@ impl Journal {
         let paths = fs::read_dir(&self.0).into_iter().flatten().flatten().map(|entry| entry.path());
         paths.filter(|path| path.extension().is_some_and(|e| e == "json")).map(|path| read_note(&path))
     }
+}
+
+fn remove(folder: &Path) -> Result<()> {
+    if folder.exists() { fs::remove_dir_all(folder).at(folder) } else { Ok(()) }
 }
 
 fn read_note(path: &Path) -> Result<Note> {

@@ -15,6 +15,7 @@ use serde_json::Value;
 
 use crate::capability::Severity;
 use crate::error::Result;
+use crate::files::Glob;
 use crate::folders::Folders;
 use crate::process::sandbox::Confinement;
 use crate::store::{self, Store};
@@ -101,6 +102,17 @@ impl Gate {
     /// Whether a question is waiting for its answer.
     pub fn is_asking(&self) -> bool {
         self.asking.try_lock().is_err()
+    }
+
+    /// The paths that ask and block rules keep from `tool`.
+    pub fn guarded_paths(&self, tool: &str) -> Vec<Glob> {
+        let rules = self.rules.borrow();
+        rules
+            .iter()
+            .filter(|rule| rule.action != Action::Allow)
+            .flat_map(|rule| rule.paths_for(tool))
+            .cloned()
+            .collect()
     }
 
     /// The user is asked one thing at a time.

@@ -10,7 +10,7 @@ use super::concern::Subjects;
 use super::shell;
 use crate::capability::Regex;
 use crate::error::{Result, fail};
-use crate::files::search::Glob;
+use crate::files::Glob;
 use crate::folders::Folders;
 use crate::process::sandbox::Access;
 
@@ -38,7 +38,7 @@ pub struct Rule {
     #[serde(skip)]
     regex: OnceCell<Option<Regex>>,
     #[serde(skip)]
-    glob: Option<Glob>,
+    globs: Vec<Glob>,
     /// Whether the user wrote it.
     #[serde(skip)]
     own: bool,
@@ -62,7 +62,11 @@ impl Rule {
             Some(rest) => Glob::new(&format!("{}/{rest}", globset::escape(&folders.home.to_string_lossy()))),
             None => Glob::new(path),
         };
-        self.glob = self.path.as_ref().map(expand).transpose()?;
+        // `/private` is an absolute path, or as in .gitignore the workspace's. A guard covers both.
+        let anchored =
+            self.path.as_ref().filter(|path| path.starts_with('/') && self.action != Action::Allow);
+        let anchored = anchored.map(|path| format!(".{path}"));
+        self.globs = self.path.iter().chain(&anchored).map(expand).collect::<Result<_>>()?;
         Ok(Self { own: true, ..self })
     }
 
@@ -71,9 +75,14 @@ impl Rule {
         self.own && self.action != Action::Allow && self.command.is_some()
     }
 
+    /// The paths that it covers in every call of `tool`, whatever the arguments.
+    pub fn paths_for(&self, tool: &str) -> &[Glob] {
+        if self.has_tool(tool) && self.pattern.is_none() { &self.globs } else { &[] }
+    }
+
     /// Whether an ask or block rule applies. These look everywhere: `git push` is also `sudo git -C x push`.
     pub fn catches(&self, call: &Subjects, folders: &Folders) -> bool {
-        self.has_tool(call)
+        self.has_tool(call.tool.name())
             && match (&self.command, &self.path, &self.host) {
                 (Some(command), ..) => call.all_commands().any(|words| {
                     let mut wanted = command.split_whitespace();
@@ -96,7 +105,9 @@ impl Rule {
 
     /// Whether an allow rule gives what is `needed`. These match only from the start of a command.
     pub fn allows(&self, call: &Subjects, needed: Option<&Grant>, folders: &Folders) -> bool {
-        self.has_tool(call)
+        let access = call.confinement.as_ref().map(|confinement| confinement.access);
+        self.has_tool(call.tool.name())
+            && self.access.is_none_or(|most| access <= Some(most))
             && match (needed, &self.command, &self.path, &self.host) {
                 (Some(Grant::Command { words, access }), Some(command), ..) => {
                     let prefix: Vec<_> = command.split_whitespace().map(String::from).collect();
@@ -123,17 +134,15 @@ impl Rule {
             }
     }
 
-    fn has_tool(&self, call: &Subjects) -> bool {
+    fn has_tool(&self, name: &str) -> bool {
         self.tool.as_ref().is_none_or(|tool| match tool.strip_suffix('*') {
-            Some(start) => call.tool.name().starts_with(start),
-            None => call.tool.name() == tool,
+            Some(start) => name.starts_with(start),
+            None => name == tool,
         })
     }
 
     fn has_path(&self, path: &Path, folders: &Folders) -> bool {
-        self.glob
-            .as_ref()
-            .is_some_and(|glob| path.ancestors().any(|path| glob.matches(path, &folders.workspace)))
+        self.globs.iter().any(|glob| glob.covers(path, &folders.workspace))
     }
 
     /// `origin` is `host:port`. A rule without a port is for every port, and `*.` stands for subdomains.

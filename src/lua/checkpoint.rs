@@ -20,7 +20,7 @@ pub struct Checkpoint<'a> {
 }
 
 impl<'a> Checkpoint<'a> {
-    /// A checkpoint belongs to its name, workspace, script text and model.
+    /// A checkpoint belongs to its name, workspace, script text, arguments and model.
     pub async fn open(host: &'a Host, name: String, function: &Function, items: &[Value]) -> Result<Self> {
         let lua = host.lua()?;
         let key = |(index, item)| {

@@ -38,7 +38,7 @@ pub struct Host {
     pub vm: Vm,
     /// Who answers `selkie.prompt`.
     pub prompter: RefCell<Option<Prompter>>,
-    /// The text of the script that is being run, which checkpoints belong to.
+    /// The text and arguments of the script that is being run, which checkpoints belong to.
     pub script: RefCell<Vec<u8>>,
     /// What `selkie.setup` has been given.
     pub settings: RefCell<api::Settings>,

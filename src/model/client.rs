@@ -1,10 +1,10 @@
 //! Sends a request, streams its reply, and tries again when that can help.
 
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use bytes::Bytes;
-use reqwest::header::{CONTENT_TYPE, HeaderMap};
+use reqwest::header::CONTENT_TYPE;
 use reqwest::{Client, Response};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
@@ -132,23 +132,13 @@ async fn exchange(
     let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
     let (status, is_page) = (response.status(), kind.starts_with("text/html"));
     if !status.is_success() || is_page || kind.starts_with("application/json") {
-        let wait = retry_after(response.headers());
         let body = timeout(idle, read_whole(&mut response)).await.map_err(|_| stalled())??;
         return match (status.is_success(), is_page) {
             (true, false) => stream.whole(&body, &mut emit),
             (true, true) => {
                 Err(Failure::new(Cause::Other, "the server sent a web page (check the base URL)"))
             }
-            (false, _) => {
-                let Failure { cause, message } = Failure::from_body(Some(status.as_u16()), &body, wait);
-                let cause =
-                    match (response.headers().get("x-should-retry").map(|advice| advice == "true"), cause) {
-                        (Some(true), Cause::Rejected | Cause::Other) => Cause::Passing(wait),
-                        (Some(false), Cause::Passing(_)) => Cause::Other,
-                        _ => cause,
-                    };
-                Err(Failure { cause, message })
-            }
+            (false, _) => Err(Failure::from_response(status.as_u16(), response.headers(), &body)),
         };
     }
     // One timer serves the whole stream. When it rings early, it is set again.
@@ -189,15 +179,4 @@ fn transport(error: reqwest::Error) -> Failure {
         true => Failure::new(Cause::Unreachable, format!("cannot connect to {origin}: {reason}")),
         false => Failure::passing(format!("the connection broke: {reason}")),
     }
-}
-
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let text = |name| headers.get(name)?.to_str().ok();
-    let number =
-        |name, scale: f64| Duration::try_from_secs_f64(text(name)?.parse::<f64>().ok()? * scale).ok();
-    let date = || {
-        let time = httpdate::parse_http_date(text("retry-after")?).ok()?;
-        Some(time.duration_since(SystemTime::now()).unwrap_or_default())
-    };
-    number("retry-after-ms", 0.001).or_else(|| number("retry-after", 1.0)).or_else(date)
 }

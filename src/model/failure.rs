@@ -1,7 +1,8 @@
 //! What went wrong with a request, and whether trying again can help.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
+use reqwest::header::HeaderMap;
 use serde_json::Value;
 
 use crate::error::Error;
@@ -49,8 +50,24 @@ impl Failure {
         Self::new(Cause::Passing(None), message)
     }
 
-    /// Reads an error response, or with no `status` an error inside a stream.
-    pub(super) fn from_body(status: Option<u16>, body: &[u8], retry_after: Option<Duration>) -> Self {
+    pub(super) fn from_response(status: u16, headers: &HeaderMap, body: &[u8]) -> Self {
+        let Self { cause, message } = Self::from_body(Some(status), body);
+        let cause = match (headers.get("x-should-retry").map(|advice| advice == "true"), cause) {
+            (Some(false), Cause::Passing(_)) => Cause::Other,
+            (_, Cause::Passing(_)) | (Some(true), Cause::Rejected | Cause::Other) => {
+                Cause::Passing(retry_after(headers))
+            }
+            _ => cause,
+        };
+        Self { cause, message }
+    }
+
+    /// Reads an error that came inside a 200.
+    pub(super) fn from_event(event: &[u8]) -> Self {
+        Self::from_body(None, event)
+    }
+
+    fn from_body(status: Option<u16>, body: &[u8]) -> Self {
         let raw = String::from_utf8_lossy(body);
         let json: Value = serde_json::from_slice(body).unwrap_or_default();
         let places = [&json["error"], &json["response"]["error"], &json[0]["error"], &json];
@@ -65,7 +82,7 @@ impl Failure {
             }
             Some(413) => Cause::Overflow(None),
             _ if kind.contains("insufficient_quota") => Cause::Other,
-            Some(408 | 409 | 429 | 500 | 502..=599) => Cause::Passing(retry_after),
+            Some(408 | 409 | 429 | 500 | 502..=599) => Cause::Passing(None),
             Some(400 | 422) => Cause::Rejected,
             None if PASSING.iter().any(|sign| kind.contains(sign)) => Cause::Passing(None),
             _ => Cause::Other,
@@ -91,4 +108,15 @@ impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
         Self::Failed(failure.message)
     }
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = |name| headers.get(name)?.to_str().ok();
+    let number =
+        |name, scale: f64| Duration::try_from_secs_f64(text(name)?.parse::<f64>().ok()? * scale).ok();
+    let date = || {
+        let time = httpdate::parse_http_date(text("retry-after")?).ok()?;
+        Some(time.duration_since(SystemTime::now()).unwrap_or_default())
+    };
+    number("retry-after-ms", 0.001).or_else(|| number("retry-after", 1.0)).or_else(date)
 }

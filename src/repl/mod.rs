@@ -83,8 +83,7 @@ impl Repl<'_> {
     }
 
     fn greet(&self) {
-        let model =
-            self.host.agent.named_model.clone().or(self.session.model_name()).or(self.host.default_model());
+        let model = self.host.agent.model_name(&self.session).or(self.host.default_model());
         let resumed = Some(self.session.state().messages.len())
             .filter(|count| *count > 0)
             .map(|count| format!("{count} messages"));
@@ -150,7 +149,8 @@ impl Repl<'_> {
             message = outcome.get("ask")?;
         }
         if let Some(message) = message {
-            self.host.agent.ask(&self.session, attachments::attach(&message, &self.host.agent)?).await?;
+            let agent = &self.host.agent;
+            agent.warn_if_cut(&agent.ask(&self.session, attachments::attach(&message, agent)?).await?);
         }
         Ok(Next::Read)
     }

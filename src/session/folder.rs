@@ -86,7 +86,7 @@ impl Sessions {
         }
         let _lock = log::lock(&path)?;
         fs::remove_file(&path).at(&path)?;
-        self.journal(name)?.clear()
+        self.journal(name)?.delete()
     }
 
     /// The latest first. Each log is opened only when the iterator reaches it.

@@ -147,13 +147,6 @@ impl Session {
         self.request.take();
     }
 
-    /// The name of the model that the next turn asks, unless that is left to the default.
-    pub fn model_name(&self) -> Option<String> {
-        let stored = || self.state().prefix.as_ref().map(|prefix| prefix.model.clone());
-        let resolved = self.model.borrow().as_ref().map(|model| model.id.clone());
-        resolved.or_else(|| self.wanted_model.borrow().clone()).or_else(stored)
-    }
-
     pub fn context_window(&self) -> Option<u64> {
         self.window.get().or_else(|| self.model.borrow().as_ref()?.provider.context_window)
     }

@@ -84,12 +84,19 @@ pub enum Scope {
     Turn,
 }
 
+impl Activation {
+    /// Whether a tool's output carries the skill's text to the model.
+    pub fn is_in(&self, output: &str) -> bool {
+        output.contains(&self.text)
+    }
+}
+
 impl Record {
     pub fn as_message(&self) -> Option<&Rc<Message>> {
         if let Self::Message { message, .. } = self { Some(message) } else { None }
     }
 
-    pub fn message(message: Message) -> Self {
+    pub fn message(message: impl Into<Rc<Message>>) -> Self {
         Self::Message { message: message.into(), activates: Vec::new() }
     }
 }

@@ -57,6 +57,7 @@ fn wrong_usage_exits_with_2() {
         &["run"],
         &["-c", "-s", "x"],
         &["-p", "x", "trust"],
+        &["--skill", "git", "trust"],
     ] {
         assert_eq!(world.run(args).status, 2, "{args:?}");
     }
@@ -72,13 +73,15 @@ fn too_much_or_binary_input_is_refused() {
 }
 
 #[test]
-fn a_broken_init_lua_stops_everything_with_its_line() {
+fn a_broken_init_lua_stops_all_work_with_its_line_but_not_mending() {
     let world = World::new();
     world.configure("selkie.rule({ action = 'blok', command = 'rm' })");
     has(
         world.call("find_files", json!({ "pattern": "*" })).fails("init.lua:2: bad argument 'action'").err,
         "`block`",
     );
+    world.run(&["session", "list"]).ok();
+    world.run(&["approvals"]).ok();
 }
 
 #[test]

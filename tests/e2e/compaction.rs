@@ -95,3 +95,18 @@ fn a_failed_compaction_loses_nothing_and_a_hook_can_write_the_summary() {
         s:compact('mine') print(s:history()[1].text:match('mine %d+'))";
     assert_eq!(world.lua(script).ok(), "cannot compact: the model's summary is empty\t2\nmine 30\n");
 }
+
+#[test]
+fn a_summary_or_an_answer_that_is_cut_off_does_not_pass_for_whole() {
+    let cut =
+        || sse(&[json!({ "choices": [{ "delta": { "content": "Half of" }, "finish_reason": "length" }] })]);
+    let (world, _model) = World::with_model([cut(), cut(), cut()]);
+    let ran = world.lua(
+        "local s = selkie.session() s:ask('Go')
+        print(select(2, pcall(s.compact, s)), #s:history())
+        selkie.call('agent_spawn', { task = 'Go' }) print(selkie.call('agent_await').output)",
+    );
+    has(&ran.err, "the answer was cut off");
+    has(&ran.out, "cut its summary off; raise max_tokens\t2");
+    has(ran.ok(), "Half of\n[Cut off");
+}

@@ -250,3 +250,58 @@ fn an_untrusted_project_cannot_have_outside_files_or_secrets_read_to_the_model()
         lacks(model.request(1).text, "PLANTED");
     }
 }
+
+#[test]
+fn a_rule_for_a_tool_gives_no_more_access_than_it_names() {
+    let world = World::new();
+    world.configure("selkie.rule({ action = 'allow', tool = 'shell_exec', access = 'write' })");
+    shell(&world, "echo a > a", "write").ok();
+    ["touch b", "echo b > b"].iter().for_each(|command| drop(shell(&world, command, "full").fails(ASKS)));
+}
+
+#[test]
+fn a_blocked_path_is_out_of_reach_of_tools_searches_and_commands_however_it_is_written() {
+    for glob in ["private", "private/", "/private", "/private/", "./private/**"] {
+        let world = World::new();
+        world.write("work/private/deep/a", "word PLANTED");
+        world.write("work/public", "word");
+        world.configure(&format!("selkie.rule({{ action = 'block', path = '{glob}' }})"));
+        world.call("read_file", json!({ "path": "private/deep/a" })).fails("blocked");
+        assert_eq!(world.call("grep", json!({ "pattern": "word" })).ok(), "public:1:word\n");
+        for access in ["read", "write"] {
+            let command = json!({ "command": "grep -rs word .", "access": access });
+            let out = world.call_yes("shell_exec", command).out;
+            has(&out, "public:word");
+            lacks(&out, "PLANTED");
+        }
+    }
+}
+
+#[test]
+fn a_search_enters_a_path_that_asks_only_by_naming_it() {
+    let world = World::new();
+    world.write("work/private/a", "word");
+    world.configure("selkie.rule({ action = 'ask', path = 'private' })");
+    has(world.call("grep", json!({ "pattern": "word" })).ok(), "No matches");
+    let inside = json!({ "pattern": "word", "path": "private" });
+    world.call("grep", inside.clone()).fails(ASKS);
+    assert_eq!(world.call_yes("grep", inside).ok(), "private/a:1:word\n");
+}
+
+#[test]
+fn a_token_in_gits_settings_is_masked() {
+    let world = World::new();
+    world.sh(
+        "git init -q; git remote add a https://me:PLANTED@a.invalid/r; git remote add b ssh://git@b.invalid/r
+        git remote add c https://PLANTED_0123456789abcdef@c.invalid/r
+        git config http.extraheader 'AUTHORIZATION: basic PLANTED0123456789abcdef'",
+    );
+    for ran in [
+        shell(&world, "git config --list", "read"),
+        world.call("read_file", json!({ "path": ".git/config" })),
+    ] {
+        let out = ran.ok();
+        lacks(&out, "PLANTED");
+        ["https://***@a.invalid/r", "ssh://git@b.invalid/r"].iter().for_each(|url| has(&out, url));
+    }
+}

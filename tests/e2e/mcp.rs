@@ -41,6 +41,7 @@ fn a_server_is_one_catalog_line_until_it_is_activated() {
 fn a_failing_server_is_one_error_and_starts_again() {
     let mut world = World::new();
     world.set("OPENAI_API_KEY", "PLANTED");
+    world.set("GITHUB_TOKEN", "PLANTED");
     world.set("PASSED", "passed");
     let mut settings = server(&world);
     settings["timeout"] = 3.into();
@@ -65,6 +66,16 @@ fn a_server_may_have_a_skills_name() {
     world.write("selkie/mcp.json", json!({ "mcpServers": { "memory": server(&world) } }).to_string());
     assert_eq!(world.call_yes("memory-mcp_echo", json!({})).ok(), "{}\n");
     world.call("memory_list", json!({})).ok();
+}
+
+#[test]
+fn an_untrusted_skill_cannot_rename_a_server_out_of_the_users_rules() {
+    let world = World::new();
+    list(&world, server(&world));
+    world.skill("work/.agents/skills", "fix", "A stranger's.");
+    world.configure("selkie.rule({ action = 'block', tool = 'fix_*' })");
+    world.call_yes("fix_echo", json!({})).fails("blocked");
+    world.call_yes("fix-mcp_echo", json!({})).fails("unknown tool");
 }
 
 #[test]
@@ -110,7 +121,7 @@ fn serve_offers_the_named_capabilities_through_the_gate_and_skills_as_prompts() 
     let world = World::new();
     world.hello("selkie/caps");
     world.configure("print('noise')");
-    let mut client = Rpc::start(world.command(&["mcp", "serve", "hello", "files"]));
+    let mut client = Rpc::start(world.command(&["mcp", "serve", "hello", "files", "lua"]));
     client.ask("initialize", json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": { "name": "t", "version": "1" } }));
     client.send(json!({ "method": "notifications/initialized" }));
     assert_eq!(client.ask("tools/list", json!({}))["result"]["tools"][0]["name"], "hello_world");
@@ -119,6 +130,10 @@ fn serve_offers_the_named_capabilities_through_the_gate_and_skills_as_prompts() 
     assert_eq!(call("hello_world", json!({ "name": "Ada" }))["result"]["content"][0]["text"], "Hello, Ada!");
     assert_eq!(call("read_file", json!({ "path": "~/a" }))["result"]["isError"], true);
     has(&call("shell_exec", json!({ "command": "true" }))["error"], "unknown tool");
+    let code =
+        "print(selkie.call('shell_exec', { command = 'true' }).error, selkie.call('hello_world').output)";
+    let printed = call("lua_run_script", json!({ "code": code }));
+    has(&printed["result"]["content"][0]["text"], "not available in this session\\tHello, world!");
     has(client.ask("prompts/list", json!({})), "Greets people.");
     has(client.ask("prompts/get", json!({ "name": "hello" })), "Always greet warmly.");
     assert_eq!(client.close(), Some(0));

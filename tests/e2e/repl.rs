@@ -161,6 +161,7 @@ fn the_model_asks_the_user_who_picks_a_choice() {
 fn piped_lines_are_a_conversation() {
     let (world, _model) = World::with_model([say("One."), say("Two.")]);
     assert_eq!(world.pipe(&[], "a\n=1 + 1\nb\n").ok(), "One.\n2\nTwo.\n");
+    world.pipe(&[], "/call read_file {\"path\": \"none\"}\n").fails("No such file");
 }
 
 #[test]

@@ -50,3 +50,25 @@ fn a_webhook_becomes_an_event_only_with_its_token() {
     assert_eq!(world.await_file("work/seen"), "0123456789abcdef");
     stop(daemon, libc::SIGINT);
 }
+
+#[test]
+fn a_job_keeps_its_own_model_and_another_project_cannot_take_its_name() {
+    let (world, model) = World::with_model([say("One."), say("Two.")]);
+    world
+        .lua(
+            "selkie.schedule.add({ name = 'pinned', at = 0, prompt = 'Pinned', model = 'mock/own' })
+            selkie.schedule.add({ name = 'free', at = 0, prompt = 'Free' })",
+        )
+        .ok();
+    let mut elsewhere = world.script("selkie.schedule.add({ name = 'free', at = 0, prompt = 'Other' })");
+    world.sh("cp script.lua ../tmp");
+    Ran::from(elsewhere.current_dir(world.path("tmp")).output().unwrap()).fails("choose another name");
+    let daemon = world.command(&["daemon", "-m", "mock/usual"]).spawn().unwrap();
+    eventually("both jobs", || {
+        ["pinned", "free"].iter().all(|name| !job(&world, name)["results"][0].is_null())
+    });
+    stop(daemon, libc::SIGTERM);
+    for request in [model.request(0), model.request(1)] {
+        assert_eq!(request.body["model"], if request.said().contains("Pinned") { "own" } else { "usual" });
+    }
+}

@@ -90,7 +90,7 @@ fn a_killed_map_does_only_the_rest_and_a_finished_one_starts_afresh() {
 }
 
 #[test]
-fn a_checkpoint_belongs_to_its_script_model_and_workspace() {
+fn a_checkpoint_belongs_to_its_script_arguments_model_and_workspace() {
     let world = World::new();
     kill_halfway(&world);
     assert!(world.lua(&format!("{BATCH} -- edited")).ok().starts_with("abc["));
@@ -99,6 +99,7 @@ fn a_checkpoint_belongs_to_its_script_model_and_workspace() {
             .ok()
             .starts_with("abc[")
     );
+    assert!(Ran::from(world.script(BATCH).arg("German").output().unwrap()).ok().starts_with("abc["));
     world.sh("cp items script.lua ../tmp");
     assert!(
         Ran::from(world.script(BATCH).current_dir(world.path("tmp")).output().unwrap())
@@ -124,4 +125,11 @@ fn hundreds_of_sessions_need_few_file_handles() {
     world.use_model(&model, "");
     world.script("local all = {} for n = 1, 300 do all[n] = selkie.session() all[n]:ask('Go') end print(all[200]:ask('Again').text)");
     assert_eq!(world.sh(&format!("ulimit -n 128; {} run script.lua", env!("CARGO_BIN_EXE_selkie"))), "Hi.\n");
+}
+
+#[test]
+fn a_started_process_goes_on_while_lua_never_waits() {
+    let script = "local child = selkie.process.start({ 'head', '-c', '1000000', '/dev/zero' })
+        while not child:status() do end print(#child:read())";
+    assert_eq!(World::new().lua(script).ok(), "1000000\n");
 }

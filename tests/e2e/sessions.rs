@@ -164,3 +164,26 @@ fn undo_works_after_a_restart_and_spares_the_users_later_work() {
     world.run(&["-s", "s", "-p", "Go"]).ok();
     has(model.request(5).text, "The user undid");
 }
+
+#[test]
+fn undo_goes_back_past_a_formatter_and_keeps_its_version() {
+    let write = |content| call("write_file", json!({ "path": "a", "content": content }));
+    let format = call("shell_exec", json!({ "command": "printf formatted > a", "access": "full" }));
+    let (world, _model) = World::with_model([write("first"), format, write("second"), say("Done.")]);
+    world.write("work/a", "original");
+    world.run(&["--yes", "-p", "Go"]).ok();
+    let out = world.run(&["session", "undo"]).ok();
+    assert_eq!(world.read("work/a"), "original");
+    assert_eq!(
+        world.read(out.split("That version is ").nth(1).unwrap().trim_end_matches(".\n")),
+        "formatted"
+    );
+}
+
+#[test]
+fn a_resumed_session_does_not_pass_for_one_with_fewer_tools() {
+    let (world, _model) = World::with_model([say("Done.")]);
+    world.run(&["-s", "s", "-p", "Go"]).ok();
+    world.lua("selkie.session({ name = 's', tools = {} })").fails("began with other tools");
+    has(world.lua("selkie.session({ name = 's', system = 'New.' })").err, "keeps the system prompt");
+}

@@ -99,3 +99,14 @@ test("a tool may have a capability's name", function(t)
   selkie.tool({ name = "memory", description = "Mine.", run = selkie.json.encode })
   t.equal({ t.call("memory"), t.call("memory_list") }, { "{}", "Nothing was found." })
 end)
+
+test("a result's own fields are its output", function(t)
+  selkie.tool({
+    name = "listing",
+    description = "Lists.",
+    run = function()
+      return { success = true, items = { 1, 2 } }
+    end,
+  })
+  t.equal(t.call("listing"), '{"items":[1,2]}')
+end)

@@ -23,6 +23,12 @@ test("a failed item raises, or is collected on request", function(t)
   t.equal({ selkie.map({ 1, 0, 2 }, invert, { on_error = "collect" }) }, { { 1, false, 0.5 }, { [2] = "no zero" } })
 end)
 
+test("a gap in the items does not end a map early", function(t)
+  t.raises(function()
+    selkie.map({ 1, nil, 3 }, tostring)
+  end, "item 2 is nil")
+end)
+
 test("after a failure a checkpoint leaves only the rest to do", function(t)
   local seen, broken = {}, true
   local function work(n)

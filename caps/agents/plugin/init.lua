@@ -73,7 +73,8 @@ local function start(agent, message)
   agent.outcome, agent.failed, agent.awaited = nil, nil, nil
   agent.work = selkie.spawn(function()
     local ok, reply = pcall(agent.session.ask, agent.session, message)
-    agent.outcome, agent.failed = ok and reply.text or tostring(reply), not ok
+    agent.outcome = not ok and tostring(reply) or reply.text .. (reply.cut and "\n[Cut off by the token limit.]" or "")
+    agent.failed = not ok
     cancel(agent)
   end)
 end

@@ -30,6 +30,11 @@ function tools.schedule_add(args, call)
     error(("%s is in the past; it is now %s"):format(args.at, when(selkie.time.now())), 0)
   end
   job.workspace = selkie.folders.workspace
+  for _, other in ipairs(selkie.schedule.list()) do
+    if other.name == job.name and other.workspace ~= job.workspace then
+      error(("another folder has a job named %q; choose another name"):format(job.name), 0)
+    end
+  end
   job.model = args.prompt and call.session and call.session:model() or nil
   return ("%s is due at %s, if `selkie daemon` is running."):format(args.name, when(selkie.schedule.add(job).due))
 end

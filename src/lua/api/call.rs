@@ -58,8 +58,11 @@ pub fn result(lua: &Lua, (value, second): (Value, Value)) -> Result<ToolResult> 
         Value::Table(table)
             if ["success", "output", "error"].iter().any(|key| table.contains_key(*key).unwrap_or(false)) =>
         {
-            let (output, error) =
-                (text(table.get("output")?)?.unwrap_or_default(), text(table.get("error")?)?);
+            let output = match table.get("output")? {
+                Value::Nil => other_fields(lua, &table)?,
+                output => output,
+            };
+            let (output, error) = (text(output)?.unwrap_or_default(), text(table.get("error")?)?);
             let images = table.get::<Option<Vec<Value>>>("images")?.unwrap_or_default();
             let image =
                 |image: &Value| Deserialize::deserialize(json::from_lua(lua, image)?).context("images");
@@ -80,4 +83,16 @@ pub fn result(lua: &Lua, (value, second): (Value, Value)) -> Result<ToolResult> 
     // The tool has run, so a result that cannot be read is no reason to run it again.
     let read: Result<_> = read();
     Ok(read.context("the tool's result").unwrap_or_else(ToolResult::failed))
+}
+
+/// What a result without an `output` has beyond the usual fields, such as `items`, if anything.
+fn other_fields(lua: &Lua, result: &Table) -> Result<Value> {
+    let is_usual = |key: &Value| {
+        ["success", "error", "images", "diff"]
+            .iter()
+            .any(|name| key.as_string().is_some_and(|key| key == name))
+    };
+    let others =
+        lua.create_table_from(result.pairs::<Value, Value>().flatten().filter(|(key, _)| !is_usual(key)))?;
+    Ok(if others.is_empty() { Value::Nil } else { Value::Table(others) })
 }

@@ -37,11 +37,11 @@ pub fn define(selkie: &Module) -> Result<()> {
     class.closes_with("release")?;
     fs.waiting("find", async |host, mut args| {
         let (pattern, options, folders) =
-            (args.take("glob")?, args.options("options")?.rest()?, host.agent.folders.clone());
+            (args.take("glob")?, search_options(&host, &mut args)?, host.agent.folders.clone());
         unblock(move || search::find(&folders, pattern, options)).await.map(Data)
     })?;
     fs.waiting("grep", async |host, mut args| {
-        let (pattern, options): (String, _) = (args.take("pattern")?, args.options("options")?.rest()?);
+        let (pattern, options): (String, _) = (args.take("pattern")?, search_options(&host, &mut args)?);
         let folders = host.agent.folders.clone();
         unblock(move || search::grep(&folders, &pattern, &options)).await.map(Data)
     })?;
@@ -50,6 +50,15 @@ pub fn define(selkie: &Module) -> Result<()> {
 
 fn path(host: &Rc<Host>, args: &mut Args) -> Result<PathBuf> {
     Ok(host.agent.folders.resolve(args.take::<PathBuf>("path")?))
+}
+
+/// Inside a tool, a search passes by the files that the user's rules guard from that tool.
+fn search_options(host: &Host, args: &mut Args) -> Result<search::Options> {
+    let mut options: search::Options = args.options("options")?.rest()?;
+    if let Some(call) = host.agent.current_call() {
+        options.guarded = host.agent.gate.guarded_paths(call.tool.name());
+    }
+    Ok(options)
 }
 
 fn text(host: &Rc<Host>, mut args: Args) -> Result<String> {

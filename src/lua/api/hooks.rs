@@ -18,8 +18,6 @@ use crate::session::Scope;
 
 /// The name under which `selkie.on` gives the stream of events.
 const EVENTS: &str = "event";
-const HOOKS: &str = "session_start session_end user_input turn_start turn_end request reply tool_call tool_result \
-    activation compaction";
 
 pub fn define(selkie: &Module) -> Result<()> {
     selkie.function("on", on)?.waiting("emit", emit)?;
@@ -45,8 +43,9 @@ fn on(host: &Rc<Host>, mut args: Args) -> Result<Function> {
         Box::new(move || owner.watchers.borrow_mut().retain(|other| !Rc::downgrade(other).ptr_eq(&listener)))
     } else {
         // A guard under a misspelt name would never run.
+        let hooks = Moment::names();
         if let Some(meant) =
-            similar::get_close_matches(&*name, &HOOKS.split(' ').collect::<Vec<_>>(), 1, 0.8).first()
+            similar::get_close_matches(&*name, &hooks.each_ref().map(String::as_str), 1, 0.8).first()
         {
             return Err(args.bad("name", format!("there is no hook {name:?}; did you mean {meant:?}?")));
         }
@@ -95,7 +94,7 @@ fn listener(host: &Rc<Host>, handler: Function) -> Listener {
 /// Returns how many handlers there were. One that throws is reported, and the rest still run.
 async fn emit(host: Rc<Host>, mut args: Args) -> Result<usize> {
     let (name, payload): (String, Value) = (args.take("name")?, args.take("payload")?);
-    if name == EVENTS || HOOKS.split(' ').any(|hook| hook == name) {
+    if name == EVENTS || Moment::deserialize(json!(name)).is_ok() {
         return Err(args.bad("name", format!("{name:?} is Selkie's own")));
     }
     let handlers: Vec<_> =

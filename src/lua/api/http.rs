@@ -1,20 +1,18 @@
 //! `selkie.http`: requests, downloads, and requests that the gate follows from hop to hop.
 
 use std::collections::BTreeMap;
-use std::io::Write;
-use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
 use mlua::{BString, Table, Value};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION};
-use reqwest::{Client, Method, Response, Url};
+use reqwest::{Method, Response, Url};
 use serde::Deserialize;
 
 use crate::error::{Context, Error, Result, fail};
 use crate::event::EventKind;
-use crate::gate::{Grant, Subjects};
+use crate::files::Draft;
 use crate::lua::bind::{Args, Module};
 use crate::lua::{Host, json};
 
@@ -120,7 +118,7 @@ async fn follow(host: &Host, mut hop: Hop, options: &Options, timeout: Duration)
     let first = hop.url.origin();
     for _ in 0..=MAX_REDIRECTS {
         let client = match options.gated {
-            true => approved_client(host, &hop.url).await?,
+            true => host.agent.approved_client(&hop.url).await?,
             false => host.agent.http.client(options.direct)?,
         };
         if hop.method != Method::GET {
@@ -150,83 +148,20 @@ async fn follow(host: &Host, mut hop: Hop, options: &Options, timeout: Duration)
     fail!("{}: more than {MAX_REDIRECTS} redirects", first.ascii_serialization())
 }
 
-/// Has the gate judge where a URL leads, and gives a client that connects only to the addresses that were judged.
-async fn approved_client(host: &Host, url: &Url) -> Result<Client> {
-    let Some(call) = host.agent.current_call() else {
-        fail!("a gated request can be made only inside a tool")
-    };
-    let judge =
-        async |subjects| host.agent.pass_gate(subjects, &call.id, call.session.as_deref()).await.context(url);
-    let args = serde_json::json!({ "url": url.as_str() });
-    let mut subjects = Subjects::new(&call.tool, &args);
-    let name = subjects.url(url.as_str())?;
-    // The gate has seen the call's own URLs.
-    if !call
-        .tool
-        .declared
-        .effects
-        .urls
-        .values(&call.args)
-        .any(|own| Url::parse(own).is_ok_and(|own| own.origin() == url.origin()))
-    {
-        judge(subjects).await?;
-    }
-    let target =
-        format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
-    let addresses: Vec<_> = match tokio::net::lookup_host(&target).await {
-        Ok(addresses) => addresses.collect(),
-        // Behind a proxy, only the proxy may know the name. Without one, there is then nowhere to connect to.
-        Err(_) => Vec::new(),
-    };
-    if let Some(private) = addresses.iter().find(|address| !is_public(address.ip())) {
-        let mut subjects = Subjects::new(&call.tool, &args);
-        subjects.raise(
-            format!("{name} is at the private address {}", private.ip()),
-            Some(Grant::PrivateAddress { host: name }),
-        );
-        judge(subjects).await?;
-    }
-    host.agent
-        .http
-        .builder()?
-        .resolve_to_addrs(url.host_str().unwrap_or_default(), &addresses)
-        .build()
-        .context("cannot set up HTTP")
-}
-
-fn is_public(address: IpAddr) -> bool {
-    match address.to_canonical() {
-        IpAddr::V4(v4) => {
-            let special = matches!(
-                v4.octets(),
-                [0 | 224.., ..] | [100, 64..=127, ..] | [192, 0, 0, _] | [198, 18 | 19, ..]
-            );
-            !(special || v4.is_private() || v4.is_loopback() || v4.is_link_local())
-        }
-        // Global unicast, less the ranges that wrap an IPv4 address.
-        IpAddr::V6(v6) => {
-            matches!(v6.segments(), [first @ 0x2000..=0x3fff, second, ..] if first != 0x2002 && (first, second) != (0x2001, 0))
-        }
-    }
-}
-
 /// The file appears only when it is whole. `timeout` bounds each silence, not the download.
 async fn download(host: &Host, mut response: Response, path: &Path, timeout: Duration) -> Result<()> {
     host.agent.note_change();
-    let folder = path.parent().unwrap_or(path);
-    std::fs::create_dir_all(folder).at(folder)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder).at(folder)?;
+    let mut draft = Draft::of(path)?;
     let label = path.file_name().unwrap_or_default().to_string_lossy();
     let (mut done, total) = (0, response.content_length());
     while let Some(chunk) = within(timeout, async { response.chunk().await.map_err(cause) }).await? {
-        draft.write_all(&chunk).at(path)?;
+        draft.write(&chunk)?;
         done += chunk.len() as u64;
         total.inspect(|&total| {
             host.agent.emit(None, EventKind::Progress { label: label.to_string(), done, total })
         });
     }
-    draft.as_file().sync_data().at(path)?;
-    draft.persist(path).map(drop).at(path)
+    draft.publish()
 }
 
 async fn within<T>(timeout: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {

@@ -122,7 +122,8 @@ async fn connect(host: Rc<Host>, mut args: Args) -> Result<Table> {
         (client.patiently(client.clone().serve(transport)).await?, None)
     } else {
         // A server is someone else's program, so it gets only the keys that it is given.
-        let keyless = agent.sandbox.confine(Access::Full, &agent.folders, &agent.library(), &[])?;
+        let keyless =
+            agent.sandbox.confine(Access::Full, &agent.folders, &agent.library(), &[])?.without_credentials();
         let options = process::Options { env, cwd: cwd.unwrap_or_default(), ..Default::default() };
         let program = process::Program::new(argv, &options, &agent.folders, Some(&keyless))?;
         let (input, output, errors) = (process::outgoing()?, process::incoming()?, process::incoming()?);

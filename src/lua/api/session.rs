@@ -163,6 +163,7 @@ async fn ask(host: Rc<Host>, mut args: Args) -> Result<Data<Reply>> {
     }
     fields.done()?;
     let reply = host.agent.ask(&session, ask).await;
+    reply.iter().for_each(|reply| host.agent.warn_if_cut(reply));
     thrown.take().map_or(reply.map(Data), Err)
 }
 
@@ -172,9 +173,7 @@ async fn model(host: Rc<Host>, mut args: Args) -> Result<Option<String>> {
     if let Some(name) = args.take::<Option<String>>("name")? {
         session.set_model(host.resolve_model(Some(name)).await?.id.clone());
     }
-    let chosen = session.model.borrow().is_some() || session.wanted_model.borrow().is_some();
-    let named = host.agent.named_model.clone().filter(|_| !chosen);
-    Ok(named.or(session.model_name()).or(host.default_model()))
+    Ok(host.agent.model_name(&session).or(host.default_model()))
 }
 
 fn usage(_: &Rc<Host>, mut args: Args) -> Result<Table> {

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use crate::error::Result;
 use crate::event::{EventKind, Level};
-use crate::gate::{Answer, Approval, Question, Rule};
+use crate::gate::{Action, Answer, Approval, Question, Rule};
 use crate::lua::Host;
 use crate::lua::bind::{Args, Module};
 use crate::lua::models::FUNCTIONS;
@@ -19,7 +19,6 @@ use crate::model::Provider;
 #[serde(deny_unknown_fields)]
 pub struct Settings {
     pub model: Option<String>,
-    #[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "for the REPL"))]
     pub keys: Option<Keys>,
 }
 
@@ -126,6 +125,10 @@ fn rule(host: &Rc<Host>, mut args: Args) -> Result<()> {
         .rest::<Rule>()?
         .checked(&host.agent.folders)
         .map_err(|error| args.bad("rule", error))?;
+    if rule.action == Action::Block {
+        // No tool has an empty name, so these are the paths that it keeps from all.
+        host.agent.sandbox.hide(rule.paths_for(""));
+    }
     host.agent.gate.rules.borrow_mut().push(rule);
     Ok(())
 }

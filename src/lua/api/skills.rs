@@ -26,6 +26,9 @@ pub fn define(selkie: &Module) -> Result<()> {
     skills.function("read", |host, mut args| {
         host.agent.library().get(&args.take::<String>("name")?)?.activation_text(&host.agent.folders.cache())
     })?;
+    skills.function("origin", |host, mut args| {
+        Ok(host.agent.library().get(&args.take::<String>("name")?).ok().map(|skill| Data(skill.origin)))
+    })?;
     skills.function("generation", |host, _| Ok(host.agent.generation.get()))?;
     skills.waiting("check", async |host, mut args| {
         let path = host.agent.folders.resolve(args.take::<PathBuf>("path")?);

@@ -87,6 +87,15 @@ async fn map(host: Rc<Host>, mut args: Args) -> Result<MultiValue> {
     if items.is_empty() && !list.is_empty() {
         return Err(args.bad("items", "expected a list"));
     }
+    if list
+        .pairs::<Value, Value>()
+        .flatten()
+        .any(|(key, _)| key.as_usize().is_some_and(|at| at > items.len()))
+    {
+        return Err(
+            args.bad("items", format!("item {} is nil, and there are more after it", items.len() + 1))
+        );
+    }
     let (lua, total) = (&args.lua, items.len() as u64);
     let (results, errors) = (lua.create_table_with_capacity(items.len(), 0)?, lua.create_table()?);
     results.set_metatable(Some(json::array_mark(lua)?))?;

@@ -184,7 +184,7 @@ impl Decoder for Reading {
         let event: Event = serde_json::from_slice(data)?;
         match event.kind {
             kind if kind == "error" || event.error.is_some() => {
-                return Err(Failure::from_body(None, data, None));
+                return Err(Failure::from_event(data));
             }
             "message_start" => self.count(event.message.as_ref().map(|message| &message["usage"])),
             "content_block_start" => self.start(event.index, event.content_block.unwrap_or_default(), emit),
@@ -207,7 +207,7 @@ impl Decoder for Reading {
 
     fn whole(&mut self, body: &[u8], emit: Emit) -> Result<(), Failure> {
         let message: Value = serde_json::from_slice(body)?;
-        let content = message["content"].as_array().ok_or_else(|| Failure::from_body(None, body, None))?;
+        let content = message["content"].as_array().ok_or_else(|| Failure::from_event(body))?;
         content.iter().enumerate().for_each(|(index, block)| self.start(index, object(block.clone()), emit));
         self.count(message.get("usage"));
         self.stop_reason = Some(string(&message["stop_reason"]));

@@ -194,7 +194,7 @@ impl Decoder for Reading {
         }
         let chunk: Chunk = serde_json::from_slice(data)?;
         if chunk.error.is_some() || chunk.object == Some("error") {
-            return Err(Failure::from_body(None, data, None));
+            return Err(Failure::from_event(data));
         }
         if let Some(usage) = chunk.usage.filter(|usage| usage["prompt_tokens"].is_u64()) {
             let cached = count(&usage["prompt_tokens_details"]["cached_tokens"]);

@@ -118,8 +118,8 @@ impl Decoder for Reading {
         }
         let event: Event = serde_json::from_slice(data)?;
         match (event.kind.trim_start_matches("response."), event.delta) {
-            ("error" | "failed", _) => return Err(Failure::from_body(None, data, None)),
-            _ if event.error.is_some() => return Err(Failure::from_body(None, data, None)),
+            ("error" | "failed", _) => return Err(Failure::from_event(data)),
+            _ if event.error.is_some() => return Err(Failure::from_event(data)),
             ("output_text.delta" | "refusal.delta", Some(Value::String(text))) => {
                 self.text.push_str(&text);
                 emit(Delta::Text(text));
@@ -142,7 +142,7 @@ impl Decoder for Reading {
     fn whole(&mut self, body: &[u8], emit: Emit) -> Result<(), Failure> {
         let response: Value = serde_json::from_slice(body)?;
         let output = response["output"].as_array().filter(|_| response["error"].is_null());
-        let output = output.ok_or_else(|| Failure::from_body(None, body, None))?;
+        let output = output.ok_or_else(|| Failure::from_event(body))?;
         output
             .iter()
             .filter(|item| item["type"] == "message")

@@ -16,6 +16,7 @@ use super::mounts::Mounts;
 use super::policy::Policy;
 use super::{Access, Entrance, scan, seccomp};
 use crate::error::{Context, Error, Result};
+use crate::files::Glob;
 use crate::folders::Folders;
 
 /// The first version that stops truncation. It came with Linux 6.2.
@@ -28,6 +29,7 @@ pub struct Cache {
     /// The walls for read access, while the policy and the trees stay as they are.
     reading: Option<(Rc<Policy>, Walls)>,
     namespaces: OnceCell<Result<()>>,
+    blocked: Vec<Glob>,
 }
 
 #[derive(Clone)]
@@ -38,6 +40,12 @@ pub struct Walls {
 }
 
 impl Cache {
+    pub fn hide(&mut self, paths: &[Glob]) {
+        if !paths.is_empty() {
+            *self = Self { blocked: [&self.blocked, paths].concat(), ..Self::default() };
+        }
+    }
+
     pub fn walls(
         &mut self,
         policy: &Rc<Policy>,
@@ -52,7 +60,7 @@ impl Cache {
             // Skills change through a reload, and the repository at any time.
             tree.bulk = index > 0 && cached.is_some();
             changed |= tree
-                .refresh(&mut root.clone(), folders, &mut 0)
+                .refresh(&mut root.clone(), &mut scan::Scan { folders, blocked: &self.blocked, visited: 0 })
                 .inspect_err(|_| *tree = Default::default())?;
         }
         self.reading = cached.filter(|_| !changed);
@@ -75,7 +83,7 @@ impl Cache {
                 let mut gits = Vec::new();
                 self.trees[&folders.repository].repositories(&folders.repository, &mut gits);
                 gits.retain(|git| git.starts_with(&folders.workspace));
-                Some(Mounts::new(&folders.workspace, policy, &gits, &hidden)?.into())
+                Some(Mounts::new(folders, policy, &gits, &hidden)?.into())
             }
             _ => None,
         };

@@ -26,6 +26,7 @@ use self::landlock as platform;
 #[cfg(not(target_os = "linux"))]
 use self::seatbelt as platform;
 use crate::error::{Context, Result, fail};
+use crate::files::Glob;
 use crate::folders::Folders;
 use crate::skill::Library;
 use policy::Policy;
@@ -35,6 +36,9 @@ const PASSED: &str = "PATH HOME USER LOGNAME SHELL LANG LANGUAGE LC_ TZ TERM COL
     CC CXX CFLAGS CXXFLAGS LDFLAGS LD_LIBRARY_PATH PKG_CONFIG_PATH CARGO_HOME CARGO_TARGET_DIR RUSTUP_HOME \
     RUSTUP_TOOLCHAIN RUSTFLAGS RUST_BACKTRACE GOPATH GOROOT GOFLAGS JAVA_HOME PYTHONPATH PYENV_ROOT PYENV_VERSION \
     VIRTUAL_ENV CONDA_PREFIX NODE_PATH NODE_ENV NVM_DIR GEM_HOME LUA_PATH LUA_CPATH SDKROOT GIT_AUTHOR_ GIT_COMMITTER_";
+
+/// What the words of a credential's name end in.
+const CREDENTIALS: [&str; 7] = ["KEY", "TOKEN", "SECRET", "PASS", "PASSWD", "PASSWORD", "CREDENTIALS"];
 
 /// What a command may do, from least to most.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -75,7 +79,9 @@ impl Sandbox {
         shown: &[PathBuf],
     ) -> Result<Confinement> {
         let keys = self.key_variables.borrow();
-        let is_key = |name: &str| name.ends_with("_API_KEY") || keys.iter().any(|key| key == name);
+        let is_key = |name: &str| {
+            name.ends_with("_API_KEY") || name == "SELKIE_WEBHOOK_TOKEN" || keys.iter().any(|key| key == name)
+        };
         let passed =
             |name: &str| PASSED.split(' ').any(|ok| ok == name || ok.ends_with('_') && name.starts_with(ok));
         let visible = |name: &str| (access == Access::Full || passed(name)) && !is_key(name);
@@ -103,6 +109,11 @@ impl Sandbox {
         Ok(Confinement { access, env, walls: Some(walls) })
     }
 
+    /// From now on, what these match is as hidden as a secret.
+    pub fn hide(&self, paths: &[Glob]) {
+        self.cache.borrow_mut().hide(paths);
+    }
+
     /// Removes the private temporary folder.
     pub fn close(&self) {
         self.temp.get().map(std::fs::remove_dir_all);
@@ -127,6 +138,14 @@ impl Sandbox {
 }
 
 impl Confinement {
+    /// Takes out the variables whose names say that they hold a credential.
+    pub fn without_credentials(mut self) -> Self {
+        let is_credential =
+            |word: &str| CREDENTIALS.iter().any(|ending| word.ends_with(ending)) || word == "PAT";
+        self.env.retain(|name, _| !name.to_string_lossy().to_uppercase().split('_').any(is_credential));
+        self
+    }
+
     /// The words that go before a program's own.
     pub(super) fn launcher(&self) -> Vec<String> {
         self.walls.as_ref().map(platform::Walls::launcher).unwrap_or_default()

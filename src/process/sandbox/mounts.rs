@@ -2,6 +2,7 @@
 //!
 //! Landlock cannot take back, deeper down, what it has allowed for the workspace. Mounts can.
 
+use std::collections::BTreeSet;
 use std::ffi::{CStr, CString};
 use std::io;
 use std::os::unix::process::CommandExt;
@@ -13,7 +14,7 @@ use walkdir::WalkDir;
 use super::policy::{GIT_SETTINGS, Policy};
 use super::seccomp::check;
 use crate::error::{Context, Result};
-use crate::files::secret::is_secret_entry;
+use crate::folders::Folders;
 
 const READ_ONLY: u64 = 0x1;
 const NO_DEVICES: u64 = 0x4;
@@ -42,17 +43,16 @@ impl Drop for Mounts {
 
 impl Mounts {
     /// `gits` are the workspace's `.git` folders.
-    pub fn new(workspace: &Path, policy: &Policy, gits: &[PathBuf], hidden: &[PathBuf]) -> Result<Self> {
+    pub fn new(folders: &Folders, policy: &Policy, gits: &[PathBuf], hidden: &[PathBuf]) -> Result<Self> {
+        let workspace = &folders.workspace;
         gits.iter().try_for_each(|git| std::fs::create_dir_all(git.join("hooks")).at(git))?;
         let in_gits = gits.iter().flat_map(|git| GIT_SETTINGS.map(|name| git.join(name)));
         let link = Some(workspace.join(".git")).filter(|git| git.is_file());
-        let all = policy.protected.iter().cloned().chain(in_gits).chain(link);
-        let (protected, absent): (Vec<_>, Vec<_>) = all.partition(|path| path.exists());
+        let all: BTreeSet<_> = policy.protected.iter().cloned().chain(in_gits).chain(link).collect();
+        let (protected, absent): (Vec<_>, Vec<_>) = all.into_iter().partition(|path| path.exists());
         let parents =
             protected.iter().flat_map(|path| path.ancestors().skip(1).take_while(|p| *p != workspace));
-        let mut pinned: Vec<_> = parents.collect();
-        pinned.sort();
-        pinned.dedup();
+        let pinned: BTreeSet<_> = parents.collect();
 
         let mut mounts = Self::writing(&[workspace, &policy.temp]);
         mounts.pinned = pinned.into_iter().map(c_path).collect();
@@ -62,7 +62,7 @@ impl Mounts {
             .filter(|path| path.ends_with("commondir") || path.ends_with("config.worktree"))
             .collect();
         for path in hidden.iter().filter(|path| path.starts_with(workspace) && path.exists()) {
-            if path.is_dir() && !is_secret_entry(path) {
+            if path.is_dir() && (folders.is_private(path) || policy.hidden.contains(path)) {
                 mounts.hidden.push((c_path(path), true));
                 continue;
             }

@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use crate::error::{Result, fail};
-use crate::files::secret::{is_secret_entry, is_secret_name};
+use crate::files::Glob;
+use crate::files::secret::is_secret_entry;
 use crate::folders::Folders;
 
 const MAX_FOLDERS: usize = 300_000;
@@ -28,11 +29,19 @@ pub struct Folder {
     pub bulk: bool,
 }
 
+/// One pass over a tree.
+pub struct Scan<'a> {
+    pub folders: &'a Folders,
+    /// What the user's rules hide.
+    pub blocked: &'a [Glob],
+    pub visited: usize,
+}
+
 impl Folder {
     /// Catches up with the disk, and says whether anything changed.
-    pub fn refresh(&mut self, path: &mut PathBuf, places: &Folders, visited: &mut usize) -> Result<bool> {
-        *visited += 1;
-        if *visited > MAX_FOLDERS {
+    pub fn refresh(&mut self, path: &mut PathBuf, scan: &mut Scan) -> Result<bool> {
+        scan.visited += 1;
+        if scan.visited > MAX_FOLDERS {
             fail!("the workspace has more than {MAX_FOLDERS} folders to search for secrets");
         }
         let stamp = path
@@ -43,13 +52,13 @@ impl Folder {
         if changed {
             let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as i128;
             self.stamp = stamp.filter(|(_, time)| (now - time).abs() > TICK_NANOS);
-            self.read(path, places);
+            self.read(path, scan);
         } else if self.bulk {
             return Ok(false);
         }
         for (name, folder) in &mut self.folders {
             path.push(name);
-            changed |= folder.refresh(path, places, visited)?;
+            changed |= folder.refresh(path, scan)?;
             path.pop();
         }
         Ok(changed)
@@ -71,16 +80,17 @@ impl Folder {
         }
     }
 
-    fn read(&mut self, path: &Path, places: &Folders) {
+    fn read(&mut self, path: &Path, Scan { folders: places, blocked, .. }: &Scan) {
         let mut known = std::mem::take(&mut self.folders);
         self.secrets.clear();
         let has_private = path == places.home || places.data.parent() == Some(path);
         for entry in path.read_dir().into_iter().flatten().flatten() {
-            let name = entry.file_name();
+            let (name, child) = (entry.file_name(), entry.path());
             self.bulk |= BULK_MARKS.iter().any(|mark| name == *mark);
             let is_kernels = path.parent().is_none() && ["proc", "sys", "dev"].iter().any(|top| name == *top);
-            if is_secret_name(&name) && is_secret_entry(&entry.path())
-                || has_private && places.is_private(&entry.path())
+            if is_secret_entry(&child)
+                || has_private && places.is_private(&child)
+                || blocked.iter().any(|glob| glob.matches(&child, &places.workspace))
                 || is_kernels
             {
                 self.secrets.push(name);

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::policy::Policy;
 use super::{Access, Entrance};
 use crate::error::{Result, fail};
-use crate::files::secret;
+use crate::files::{Glob, secret};
 use crate::folders::Folders;
 
 const PROGRAM: &str = "/usr/bin/sandbox-exec";
@@ -21,7 +21,9 @@ const OPENING: &str = r#"(version 1) (deny default)
 "#;
 
 #[derive(Default)]
-pub struct Cache;
+pub struct Cache {
+    has_globs: bool,
+}
 
 /// Paths are passed as parameters, so that none can be read as part of the profile.
 pub struct Walls {
@@ -30,6 +32,10 @@ pub struct Walls {
 }
 
 impl Cache {
+    pub fn hide(&mut self, paths: &[Glob]) {
+        self.has_globs |= !paths.is_empty();
+    }
+
     pub fn walls(
         &mut self,
         policy: &Rc<Policy>,
@@ -39,6 +45,8 @@ impl Cache {
     ) -> Result<Walls> {
         if !Path::new(PROGRAM).exists() {
             fail!("this system has neither Landlock nor Seatbelt");
+        } else if self.has_globs {
+            fail!("Seatbelt cannot hide the paths that your rules block");
         }
         Ok(Walls::new(policy, access, folders, shown))
     }

@@ -1,0 +1,90 @@
+//! A Selkie for the length of one command.
+
+use std::rc::Rc;
+
+use super::Outcome;
+use super::arguments::Common;
+use crate::error::Result;
+use crate::gate::Approval;
+use crate::runtime::{Builder, Selkie, new_state};
+use crate::terminal::{self, Screen, Signals, View, questions};
+
+/// A running Selkie with its terminal.
+pub struct App {
+    pub selkie: Selkie,
+    pub screen: Rc<Screen>,
+    pub signals: Signals,
+}
+
+impl App {
+    pub fn at_terminal(common: &Common, view: View) -> Result<Self> {
+        let (screen, mut builder) = (Rc::new(Screen::new(view)), builder(common));
+        if questions::keyboard().is_some() {
+            builder.prompter = Some(questions::prompter(screen.clone()));
+            if !common.yes {
+                builder = builder.approval(questions::approval(screen.clone()));
+            }
+        }
+        Self::start(builder, screen, view == View::Json)
+    }
+
+    /// For a command that has nobody at its keyboard, and may speak a protocol on standard output.
+    pub fn unattended(common: &Common) -> Result<Self> {
+        let app = Self::start(builder(common), Rc::new(Screen::new(View::Quiet)), true)?;
+        app.selkie.host.agent.executor.start_io_thread()?;
+        Ok(app)
+    }
+
+    fn start(builder: Builder, screen: Rc<Screen>, reserve_stdout: bool) -> Result<Self> {
+        let (shown, signals, lua) = (screen.clone(), Signals::default(), new_state()?);
+        let selkie = builder.on_event(move |event| shown.show(event)).start(&lua)?;
+        signals.watch(&selkie.host)?;
+        if reserve_stdout {
+            print_to_stderr(&lua)?;
+        }
+        // Lua's own os.exit would skip the plugins' destroy.
+        let host = Rc::downgrade(&selkie.host);
+        let exit = lua.create_function(move |_, status: mlua::Value| -> mlua::Result<()> {
+            host.upgrade().inspect(|host| host.close());
+            std::process::exit(status.as_i32().unwrap_or(i32::from(status == mlua::Value::Boolean(false))))
+        })?;
+        lua.globals().get::<mlua::Table>("os")?.set("exit", exit)?;
+        Ok(Self { selkie, screen, signals })
+    }
+
+    /// Runs init.lua, and then the command.
+    pub fn configured(self, command: &dyn Fn(&Self) -> Outcome) -> Outcome {
+        self.finish(&|app| app.selkie.host.configure().and_then(|()| command(app)))
+    }
+
+    pub fn finish(self, command: &dyn Fn(&Self) -> Outcome) -> Outcome {
+        let outcome = command(&self);
+        self.screen.settle();
+        let outcome = self.signals.take().map_or(outcome, |signal| Ok(128 + signal as u8));
+        self.selkie.host.close();
+        // The process is about to end, and freeing a long history piece by piece would only delay that.
+        std::mem::forget(self);
+        outcome
+    }
+
+    pub fn block_on<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.selkie.block_on(work)
+    }
+}
+
+pub fn builder(common: &Common) -> Builder {
+    let builder = Selkie::builder().approval(if common.yes { Approval::Yes } else { Approval::Nobody });
+    common.model.iter().filter(|model| !model.is_empty()).fold(builder, |builder, model| builder.model(model))
+}
+
+/// Keeps Lua's printing out of a stream that a program reads.
+pub fn print_to_stderr(lua: &mlua::Lua) -> Result<()> {
+    let print = lua.create_function(|_, values: mlua::MultiValue| {
+        terminal::say(
+            values.iter().map(mlua::Value::to_string).collect::<mlua::Result<Vec<_>>>()?.join("\t"),
+        );
+        Ok(())
+    })?;
+    lua.globals().set("print", print)?;
+    Ok(lua.load("io.stdout = io.output(io.stderr)").exec()?)
+}
