@@ -7,9 +7,15 @@ use include_dir::{Dir, File, include_dir};
 use crate::error::Result;
 use crate::{files, text};
 
-pub static LUA: Dir = include_dir!("$CARGO_MANIFEST_DIR/lua");
+static COMPILED: Dir = include_dir!("$OUT_DIR/compiled");
+pub static TYPES: Dir = include_dir!("$CARGO_MANIFEST_DIR/lua/types");
 pub static CAPS: Dir = include_dir!("$CARGO_MANIFEST_DIR/caps");
 pub static SKILLS: Dir = include_dir!("$CARGO_MANIFEST_DIR/skills");
+
+/// The bytecode of a Lua file, by its path in the repository.
+pub fn compiled(path: impl AsRef<Path>) -> Option<&'static [u8]> {
+    COMPILED.get_file(path).map(File::contents)
+}
 
 pub fn read(folder: &'static Dir, path: impl AsRef<Path>) -> Option<&'static str> {
     folder.get_file(folder.path().join(path))?.contents_utf8()

@@ -2,7 +2,8 @@
 //!
 //! There is no index to build or to go stale. A query scans the text once for each of its words.
 
-use std::collections::HashMap;
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use rust_stemmers::{Algorithm, Stemmer};
 
@@ -31,14 +32,20 @@ impl Corpus {
             let lengths = documents.iter().map(|fields| fields[field].len()).filter(|&length| length > 0);
             lengths.clone().sum::<usize>() as f32 / lengths.count().max(1) as f32
         });
-        let mut corpus = Self { documents: documents.len(), ..Self::default() };
+        let size = documents.iter().flatten().map(|text| text.len() + 1).sum();
+        let (text, fields) = (String::with_capacity(size), Vec::with_capacity(documents.len() * N));
+        let mut corpus = Self { text, fields, documents: documents.len() };
         for (document, fields) in documents.iter().enumerate() {
             for (field, text) in fields.iter().enumerate().filter(|(_, text)| !text.is_empty()) {
-                corpus.text.extend([&text.to_lowercase(), "\n"]);
+                corpus.text.extend([
+                    &if text.is_ascii() { Cow::from(*text) } else { text.to_lowercase().into() },
+                    "\n",
+                ]);
                 let weight = weights[field] / (1.0 - B + B * text.len() as f32 / average[field]);
                 corpus.fields.push((corpus.text.len(), document, weight));
             }
         }
+        corpus.text.make_ascii_lowercase();
         corpus
     }
 
@@ -55,8 +62,12 @@ impl Corpus {
             }
         }
         let mut best: Vec<_> = (0..self.documents).filter(|&document| scores[document] > 0.0).collect();
-        best.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));
-        best.truncate(limit);
+        let order = |a: &usize, b: &usize| scores[*b].total_cmp(&scores[*a]).then(a.cmp(b));
+        if limit < best.len() {
+            best.select_nth_unstable_by(limit, order);
+            best.truncate(limit);
+        }
+        best.sort_unstable_by(order);
         best
     }
 
@@ -65,7 +76,7 @@ impl Corpus {
         // "studi" and "code" are the stems of "study" and "coding".
         let start = stem.strip_suffix(['i', 'e']).filter(|start| start.len() > 2).unwrap_or(stem);
         let spaceless = stem.starts_with(is_spaceless);
-        let (mut counts, mut credits, mut field) = (vec![0.0; self.documents], HashMap::new(), 0);
+        let (mut counts, mut credits, mut field) = (vec![0.0; self.documents], BTreeMap::new(), 0);
         for at in memchr::memmem::find_iter(self.text.as_bytes(), start) {
             let credit = if spaceless {
                 1.0

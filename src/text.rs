@@ -6,7 +6,16 @@ use std::fmt::Write;
 /// The text of a file that a person saved: a byte-order mark is honoured and every line ending becomes LF.
 pub fn decode(bytes: &[u8]) -> String {
     let text = encoding_rs::UTF_8.decode(bytes).0;
-    if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into() }
+    if memchr::memchr(b'\r', text.as_bytes()).is_some() {
+        text.replace("\r\n", "\n").replace('\r', "\n")
+    } else {
+        text.into()
+    }
+}
+
+/// Bytes that should be UTF-8, as they are.
+pub fn lossy(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode_without_bom_handling(bytes).0.into()
 }
 
 /// Keeps the head and tail of `text`, about `limit` bytes in all, and says what was cut.
@@ -40,7 +49,9 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 
 /// Joins lines and runs of white space with single spaces.
 pub fn one_line(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
+    let is_plain =
+        text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~')) && !text.contains("  ");
+    if is_plain { text.trim().into() } else { text.split_whitespace().collect::<Vec<_>>().join(" ") }
 }
 
 /// A name for `bytes` that no other content has: 128 bits of SHA-256, in hexadecimal.

@@ -31,11 +31,11 @@ end
 ---@param room integer
 ---@return integer?
 local function fair_length(skills, room)
-  local lengths = {}
+  local lengths, least = {}, 0
   for index, skill in ipairs(skills) do
     lengths[index] = #skill.description
-    room = room - #skill.name - #"- : \n"
-    if room < 0 then
+    room, least = room - #skill.name - #"- : \n", least + math.min(lengths[index], SHORTEST)
+    if room < least then
       return 0
     end
   end

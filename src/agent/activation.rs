@@ -33,7 +33,7 @@ impl Agent {
         for capability in capabilities.revealed_by(&skill) {
             capability.tools().await?.iter().try_for_each(|tool| capabilities.check_clash(tool))?;
         }
-        let mut text = skill.activation_text(&self.folders.cache())?;
+        let mut text = skill.activation_text(&self.folders)?;
         if !skill.tool_names().is_empty() && capabilities.get(&skill.name).is_none() {
             text += "\n\nThe tools that this skill declares are not available here.";
         }

@@ -109,6 +109,7 @@ pub enum Command {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum SkillCommand {
     /// List all skills, or the best matches for a query
     List {
@@ -141,6 +142,7 @@ pub enum SkillCommand {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum SessionCommand {
     /// List sessions, the latest first
     List {
@@ -162,6 +164,7 @@ pub enum SessionCommand {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum McpCommand {
     /// Offer capabilities as tools and skills as prompts, on standard input and output
     Serve {

@@ -91,7 +91,7 @@ async fn answer(agent: &Agent, tools: &[Rc<Tool>], request: Request) -> Result<V
             .collect(),
         Request::Prompt(name) => {
             let skill = library.get(&name)?;
-            let content = json!({ "type": "text", "text": skill.activation_text(&agent.folders.cache())? });
+            let content = json!({ "type": "text", "text": skill.activation_text(&agent.folders)? });
             json!({ "resultType": "complete", "description": skill.description, "messages": [{ "role": "user", "content": content }] })
         }
     })

@@ -53,7 +53,7 @@ pub fn approvals(app: &App, revoke: Option<&str>) -> Outcome {
 pub fn types(folder: Option<PathBuf>) -> Outcome {
     let folders = Folders::new(None, None)?;
     let folder = folder.map_or_else(|| folders.config.join("types"), |folder| folders.resolve(folder));
-    builtin::unpack(builtin::LUA.get_dir("types").expect("lua/types is compiled in"), &folder)?;
+    builtin::unpack(&builtin::TYPES, &folder)?;
     let settings = serde_json::json!({ "runtime.version": "Lua 5.4", "workspace.library": [folder] });
     crate::terminal::say(format!(
         "Wrote the definitions to {}. Put this in a .luarc.json beside your Lua:",

@@ -68,8 +68,7 @@ pub fn read(path: &Path, range: &Range) -> Result<Page> {
         let end = (1..=fits.len()).rev().take(4).find(is_boundary).unwrap_or(fits.len());
         (end, Some(Position { line: range.line, column: range.column + end as u64 }))
     };
-    let text = encoding_rs::UTF_8.decode_without_bom_handling(&bytes[..end]).0.into();
-    Ok(Page { text, next: next.filter(|_| end < bytes.len()) })
+    Ok(Page { text: crate::text::lossy(&bytes[..end]), next: next.filter(|_| end < bytes.len()) })
 }
 
 /// Returns how many lines there were to skip, at most `wanted`.

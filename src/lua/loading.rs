@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::rc::Rc;
 
+use mlua::chunk::ChunkMode;
 use mlua::{FromLuaMulti, Function, IntoLuaMulti, Lua, Table};
 
 use super::Host;
@@ -21,11 +22,22 @@ pub fn read_source(path: &Path) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// One of Selkie's own files, by its path in the repository.
+pub fn load_builtin(
+    lua: &Lua,
+    path: impl AsRef<Path>,
+    environment: Option<Table>,
+) -> Result<Option<Function>> {
+    let Some(code) = builtin::compiled(path) else { return Ok(None) };
+    let chunk = lua.load(code).set_mode(ChunkMode::Binary);
+    Ok(Some(chunk.set_environment(environment.unwrap_or_else(|| lua.globals())).into_function()?))
+}
+
 impl Host {
     pub fn load(&self, source: &[u8], name: &Path, environment: Option<Table>) -> Result<Function> {
         let lua = self.lua()?;
         let name = format!("@{}", self.agent.folders.short(name).display());
-        let chunk = lua.load(source).set_name(name).set_mode(mlua::chunk::ChunkMode::Text);
+        let chunk = lua.load(source).set_name(name).set_mode(ChunkMode::Text);
         Ok(chunk.set_environment(environment.unwrap_or_else(|| lua.globals())).into_function()?)
     }
 
@@ -52,11 +64,7 @@ impl Host {
             let file = format!("{}.lua", module.replace('.', "/"));
             let found = match own.as_ref().map(|folder| folder.join(&file)).filter(|path| path.exists()) {
                 Some(path) => Some(host.load_file(&path, None)?),
-                None => {
-                    let source =
-                        builtin::read(&builtin::LUA, &file).filter(|_| module.starts_with("selkie."));
-                    source.map(|source| host.load(source.as_bytes(), Path::new(&file), None)).transpose()?
-                }
+                None => load_builtin(lua, format!("lua/{file}"), None)?,
             };
             found.into_lua_multi(lua)
         })?;

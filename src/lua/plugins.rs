@@ -8,9 +8,9 @@ use indexmap::IndexMap;
 use mlua::{Function, Table, Value};
 
 use super::api::{call, store};
+use super::loading::load_builtin;
 use super::vm::Callback;
 use super::{Host, json};
-use crate::builtin;
 use crate::capability::{self, Handler, Preview, Tool, ToolResult, Tools};
 use crate::error::{Context, Error, Result, fail};
 use crate::skill::{Origin, PLUGIN, Skill, trust};
@@ -89,7 +89,9 @@ impl Host {
             let changed = lua.create_function(move |_, ()| {
                 Ok(agent.upgrade().inspect(|agent| agent.note_change()).is_some())
             })?;
-            lua.load(include_str!("changes.lua")).set_name("=selkie").call::<()>(changed)?;
+            load_builtin(&lua, "src/lua/changes.lua", None)?
+                .expect("it is compiled in")
+                .call::<()>(changed)?;
         }
         let Some(chunk) = plugin_file(self, skill.builtin, skill.folder(), "init", self.environment(skill)?)?
         else {
@@ -202,11 +204,10 @@ fn plugin_file(
     let path = folder.join(&file);
     match builtin {
         Some(builtin) => {
-            builtin::read(builtin, file).map(|source| host.load(source.as_bytes(), &path, Some(environment)))
+            load_builtin(&host.lua()?, Path::new("caps").join(builtin.path()).join(file), Some(environment))
         }
-        None => path.is_file().then(|| host.load_file(&path, Some(environment))),
+        None => path.is_file().then(|| host.load_file(&path, Some(environment))).transpose(),
     }
-    .transpose()
 }
 
 fn stamp(skill: &Skill) -> String {

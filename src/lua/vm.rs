@@ -12,6 +12,7 @@ use futures_util::future::LocalBoxFuture;
 use mlua::{AnyUserData, FromLuaMulti, Function, IntoLuaMulti, Lua, MultiValue, Table, Value, ffi};
 
 use super::Host;
+use super::loading::load_builtin;
 use crate::agent::{Agent, Scope};
 use crate::error::{Error, Result, fail};
 use crate::executor::{OnDrop, scoped};
@@ -19,7 +20,6 @@ use crate::executor::{OnDrop, scoped};
 /// Hooks, tools and maps inside one another. More than this is a hook that calls itself.
 const MAX_DEPTH: u32 = 16;
 const TRACEBACK: &str = "\nstack traceback:";
-const GLUE: &str = "=selkie";
 
 pub struct Pending(pub LocalBoxFuture<'static, Result<MultiValue>>);
 
@@ -63,9 +63,8 @@ impl Vm {
                 agent.upgrade().ok_or(Error::Interrupted).and_then(|agent| agent.executor.block_on(future)),
             )
         })?;
-        let source = include_str!("glue.lua");
-        let glue: Table =
-            lua.load(source).set_name(GLUE).call((block, lua.create_function(with_traceback)?))?;
+        let glue = load_builtin(lua, "src/lua/glue.lua", None)?.expect("it is compiled in");
+        let glue: Table = glue.call((block, lua.create_function(with_traceback)?))?;
         Ok(Self {
             wrap: glue.get("wrap")?,
             deferred: glue.get("deferred")?,

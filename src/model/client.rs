@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use reqwest::header::CONTENT_TYPE;
-use reqwest::{Client, Response};
+use reqwest::{Client, RequestBuilder, Response};
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::sse::MAX_EVENT;
-use super::{Api, Assistant, Cause, Delta, Failure, Model, Stream};
+use super::{Assistant, Cause, Delta, Failure, Model, Stream};
 use crate::error::Error;
 use crate::executor::OnDrop;
 
@@ -23,10 +23,20 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 const CLOSING_TIME: Duration = Duration::from_millis(250);
 /// Deltas that arrive within this time are delivered as one.
 const PACE: Duration = Duration::from_millis(2);
+/// More bytes than this at once come faster than a model writes, as from a cache or a proxy that buffers.
+const BURST: usize = 64 << 10;
+/// Bytes on the wire for one reply. A server that streams for ever is stopped here.
+const MAX_STREAM: usize = 256 << 20;
 
 pub enum Progress {
+    /// So much arrives that reading and decoding are worth a thread each.
+    Burst,
     Delta(Delta),
-    Retry { attempt: u32, delay: Duration, reason: String },
+    Retry {
+        attempt: u32,
+        delay: Duration,
+        reason: String,
+    },
 }
 
 pub async fn complete(
@@ -61,7 +71,7 @@ pub async fn complete(
     }
 }
 
-/// The exchange is a task of its own, so that a burst of deltas is reported as one.
+/// A task of its own takes the bytes in, so that they are decoded and reported in batches.
 async fn attempt_once(
     client: &Client,
     model: &Model,
@@ -70,94 +80,95 @@ async fn attempt_once(
 ) -> Result<Assistant, Failure> {
     let request = client.post(model.url.clone()).headers(model.headers.clone()).body(body);
     let idle = model.provider.idle_timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let deltas = Arc::<Deltas>::default();
-    let mut task =
-        tokio::spawn(exchange(request, model.provider.api, idle.unwrap_or(IDLE_TIMEOUT), deltas.clone()));
+    let (idle, inbox) = (idle.unwrap_or(IDLE_TIMEOUT), Arc::<Inbox>::default());
+    let mut task = tokio::spawn(exchange(request, inbox.clone()));
     let abort = task.abort_handle();
     let _abort = OnDrop(move || abort.abort());
-    let mut streaming = false;
-    loop {
+    let (mut stream, mut deltas, mut batch) = (Stream::new(model.provider.api), Vec::new(), Vec::new());
+    let mut next = None;
+    let reply = loop {
         let arrival = async {
-            if std::mem::replace(&mut streaming, true) {
-                sleep(PACE).await;
+            if let Some(next) = next {
+                sleep_until(next).await;
             }
-            deltas.arrived.notified().await;
+            inbox.arrived.notified().await;
             None
         };
-        let outcome = futures_lite::future::or(async { Some((&mut task).await) }, arrival).await;
-        for delta in deltas.take() {
+        let ending = async { Some((&mut task).await) };
+        let Ok(end) = timeout(idle, futures_lite::future::or(ending, arrival)).await else {
+            return Err(Failure::passing(format!("the server sent nothing for {} s", idle.as_secs_f64())));
+        };
+        inbox.take(&mut batch);
+        next = (!batch.is_empty()).then(|| Instant::now() + PACE);
+        if batch.len() > BURST {
+            report(Progress::Burst).await;
+        }
+        let mut emit = |delta| Delta::append(&mut deltas, delta);
+        stream.feed(&batch, &mut emit)?;
+        match end.map(|end| end.unwrap_or_else(|error| Err(Failure::new(Cause::Other, error.to_string())))) {
+            Some(Ok(Some(whole))) => break stream.whole(&whole, &mut emit),
+            Some(Err(failure)) if !stream.ended() => break Err(failure),
+            Some(_) => break stream.finish(&mut emit),
+            None if stream.ended() => {
+                let _ = timeout(CLOSING_TIME, &mut task).await;
+                break stream.finish(&mut emit);
+            }
+            None => {}
+        }
+        for delta in deltas.drain(..) {
             report(Progress::Delta(delta)).await;
         }
-        if let Some(outcome) = outcome {
-            return outcome.unwrap_or_else(|error| Err(Failure::new(Cause::Other, error.to_string())));
-        }
+    };
+    for delta in deltas {
+        report(Progress::Delta(delta)).await;
     }
+    reply
 }
 
-/// The deltas that have not been reported yet, with neighbours of one kind joined.
+/// The bytes of a stream that have not been decoded yet.
 #[derive(Default)]
-struct Deltas {
-    waiting: Mutex<Vec<Delta>>,
+struct Inbox {
+    bytes: Mutex<Vec<u8>>,
     arrived: Notify,
 }
 
-impl Deltas {
-    fn push(&self, delta: Delta) {
-        let mut waiting = self.waiting.lock().expect("nothing panics under the lock");
-        let apart = match waiting.last_mut() {
-            Some(last) => last.absorb(delta),
-            None => {
-                self.arrived.notify_one();
-                Some(delta)
-            }
-        };
-        waiting.extend(apart);
+impl Inbox {
+    fn push(&self, more: &[u8]) {
+        let mut bytes = self.bytes.lock().expect("nothing panics under the lock");
+        if bytes.is_empty() {
+            self.arrived.notify_one();
+        }
+        bytes.extend_from_slice(more);
     }
 
-    fn take(&self) -> Vec<Delta> {
-        std::mem::take(&mut self.waiting.lock().expect("nothing panics under the lock"))
+    fn take(&self, batch: &mut Vec<u8>) {
+        batch.clear();
+        std::mem::swap(batch, &mut self.bytes.lock().expect("nothing panics under the lock"));
     }
 }
 
-async fn exchange(
-    request: reqwest::RequestBuilder,
-    api: Api,
-    idle: Duration,
-    deltas: Arc<Deltas>,
-) -> Result<Assistant, Failure> {
-    let stalled = || Failure::passing(format!("the server sent nothing for {} s", idle.as_secs_f64()));
-    let mut response = timeout(idle, request.send()).await.map_err(|_| stalled())?.map_err(transport)?;
-    let mut emit = |delta| deltas.push(delta);
-    let mut stream = Stream::new(api);
+/// Gives the body of a server that answered without streaming.
+async fn exchange(request: RequestBuilder, inbox: Arc<Inbox>) -> Result<Option<Vec<u8>>, Failure> {
+    let mut response = request.send().await.map_err(transport)?;
+    inbox.arrived.notify_one();
     let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
-    let (status, is_page) = (response.status(), kind.starts_with("text/html"));
-    if !status.is_success() || is_page || kind.starts_with("application/json") {
-        let body = timeout(idle, read_whole(&mut response)).await.map_err(|_| stalled())??;
-        return match (status.is_success(), is_page) {
-            (true, false) => stream.whole(&body, &mut emit),
-            (true, true) => {
-                Err(Failure::new(Cause::Other, "the server sent a web page (check the base URL)"))
-            }
-            (false, _) => Err(Failure::from_response(status.as_u16(), response.headers(), &body)),
-        };
+    if !response.status().is_success() {
+        let body = read_whole(&mut response).await?;
+        return Err(Failure::from_response(response.status().as_u16(), response.headers(), &body));
+    } else if kind.starts_with("text/html") {
+        return Err(Failure::new(Cause::Other, "the server sent a web page (check the base URL)"));
+    } else if kind.starts_with("application/json") {
+        return read_whole(&mut response).await.map(Some);
     }
-    // One timer serves the whole stream. When it rings early, it is set again.
-    let (mut timer, mut heard) = (std::pin::pin!(sleep(idle)), Instant::now());
-    while !stream.ended() {
-        tokio::select! {
-            biased;
-            chunk = response.chunk() => match chunk.map_err(transport)? {
-                Some(bytes) => stream.feed(&bytes, &mut emit).map(|()| heard = Instant::now())?,
-                None => break,
-            },
-            () = &mut timer => match heard.elapsed() < idle {
-                true => timer.as_mut().reset(heard + idle),
-                false => return Err(stalled()),
-            },
+    let mut size = 0;
+    while let Some(bytes) = response.chunk().await.map_err(transport)? {
+        size += bytes.len();
+        if size > MAX_STREAM {
+            return Err(Failure::new(Cause::Other, "the reply is larger than the limit of 256 MiB"));
         }
+        inbox.push(&bytes);
     }
-    let _ = timeout(CLOSING_TIME, async { while let Ok(Some(_)) = response.chunk().await {} }).await;
-    stream.finish(&mut emit)
+    Ok(None)
 }
 
 async fn read_whole(response: &mut Response) -> Result<Vec<u8>, Failure> {

@@ -35,11 +35,6 @@ impl Sse {
         Ok(())
     }
 
-    /// Delivers a last event that has no blank line after it.
-    pub fn finish(&mut self, handle: Handler) -> Result<(), Failure> {
-        self.feed(b"\n\n\n", handle)
-    }
-
     fn end_line(&mut self, handle: Handler) -> Result<(), Failure> {
         let line = self.line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.line);
         if let Some(data) = line.strip_prefix(b"data:") {

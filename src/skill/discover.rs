@@ -7,11 +7,13 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use super::{MAX_SKILL_BYTES, Origin, Problem, Skill};
+use super::{MAX_SKILL_BYTES, OPENING, Origin, Problem, Skill, frontmatter};
 use crate::error::{Context, Error, Result};
 use crate::{files, text};
 
 const MAX_DEPTH: usize = 6;
+/// Nearly every frontmatter ends within this many bytes.
+const FIRST_READ: usize = 4096;
 /// Fewer folders than this are not worth a thread.
 const MIN_SHARE: usize = 100;
 
@@ -85,7 +87,9 @@ fn examine(folder: &Path, origin: Origin, allowed: Allowed) -> Folder {
     let opened = if refused(&path) { Err(outside(&path)) } else { opened.at(&path) };
     let identity = opened.as_ref().ok().map(|(_, metadata)| (metadata.dev(), metadata.ino()));
     let text = opened.and_then(|(file, metadata)| read(file, metadata.len()).at(&path));
-    let skill = text.and_then(|text| Skill::new(text.into(), path.clone(), origin));
+    let skill = text.and_then(|(text, abridged)| {
+        Ok(Skill { abridged, ..Skill::new(text.into(), path.clone(), origin)? })
+    });
     Folder::Skill(identity, skill.map_err(|error| problem(&path, error)))
 }
 
@@ -125,14 +129,23 @@ fn on_all_cores(folders: &[PathBuf], examine: impl Fn(&PathBuf) -> Folder + Sync
     })
 }
 
-/// The size is known, so one read does it.
-fn read(mut file: std::fs::File, size: u64) -> std::io::Result<String> {
+/// The text as far as the opening of the body, and whether there is more.
+fn read(mut file: std::fs::File, size: u64) -> std::io::Result<(String, bool)> {
     if size > MAX_SKILL_BYTES {
         return Err(files::too_large(MAX_SKILL_BYTES));
     }
-    let mut bytes = vec![0; size as usize];
-    file.read_exact(&mut bytes)?;
-    Ok(text::decode(&bytes))
+    let mut start = [0; FIRST_READ];
+    let start = &mut start[..FIRST_READ.min(size as usize)];
+    file.read_exact(start)?;
+    let text = text::decode(start);
+    let opening = frontmatter::split(&text).map(|(_, body)| text.len() - text[body..].trim_start().len());
+    match opening {
+        Ok(opening) if opening + OPENING < text.len() => {
+            Ok((text[..text.floor_char_boundary(opening + OPENING)].into(), true))
+        }
+        _ if start.len() as u64 == size => Ok((text, false)),
+        _ => Ok((text::decode(&files::read_all(start.chain(file), MAX_SKILL_BYTES)?), false)),
+    }
 }
 
 pub fn outside(path: &Path) -> Error {

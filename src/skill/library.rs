@@ -16,7 +16,6 @@ use crate::rank::{self, Corpus};
 
 /// How much a word counts in a name, a trigger, a description, a tool's name and the start of the body.
 const WEIGHTS: [f32; 5] = [3.0, 0.7, 1.0, 0.4, 0.4];
-const SEARCHED_BODY: usize = 300;
 
 /// A skill that could not be loaded, or was passed over.
 #[derive(Clone)]
@@ -115,15 +114,8 @@ impl Library {
                 self.skills.values().map(|s| [s.triggers().join(", "), s.tool_names().join(" ")]).collect();
             let documents = self.skills.values().zip(&lists);
             Corpus::new(
-                documents.map(|(s, [triggers, tools])| {
-                    [
-                        &*s.name,
-                        triggers,
-                        &s.description,
-                        tools,
-                        &s.body()[..s.body().floor_char_boundary(SEARCHED_BODY)],
-                    ]
-                }),
+                documents
+                    .map(|(s, [triggers, tools])| [&*s.name, triggers, &s.description, tools, s.opening()]),
                 WEIGHTS,
             )
         });
@@ -172,7 +164,7 @@ impl Library {
             winner = Some(self.plugins.entry(skill.name.clone()).or_insert_with(|| skill.clone()).clone());
         }
         // Tools that are always there and have nothing to teach need no line in the catalog.
-        let teaches = !(is_capability && skill.body().is_empty() && skill.is_visible());
+        let teaches = !(is_capability && skill.opening().is_empty() && skill.is_visible());
         match self.plugins.get(&skill.name).filter(|_| skill.origin == Origin::Untrusted) {
             Some(capability) => winner = Some(capability.clone()),
             None if teaches && winner.as_ref().is_none_or(|winner| Rc::ptr_eq(winner, &skill)) => {

@@ -99,7 +99,7 @@ pub fn frontmatter(skill: &Skill) -> Vec<Finding> {
             "other agents cut the description at its #; put it in quotes",
         ),
         (
-            skill.body().is_empty() && !skill.is_visible(),
+            skill.opening().is_empty() && !skill.is_visible(),
             "name",
             "there are no instructions below the frontmatter",
         ),

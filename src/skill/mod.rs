@@ -18,7 +18,8 @@ use serde::Serialize;
 use serde_json::Value;
 use walkdir::WalkDir;
 
-use crate::error::{Error, Result};
+use crate::error::{Context, Error, Result};
+use crate::folders::Folders;
 use crate::{builtin, files, text};
 pub use discover::skill_file;
 use frontmatter::{Fault, Fields};
@@ -28,6 +29,8 @@ pub const MAX_SKILL_BYTES: u64 = 1 << 20;
 pub const PLUGIN: &str = "plugin/init.lua";
 /// The field in which a skill names MCP servers.
 pub const SERVERS: &str = "mcpServers";
+/// The bytes of a body that are at hand, for search. The rest waits for the activation.
+const OPENING: usize = 300;
 const MAX_LISTED_FILES: usize = 50;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -50,7 +53,9 @@ pub struct Skill {
     pub path: PathBuf,
     pub origin: Origin,
     pub builtin: Option<&'static Dir<'static>>,
+    /// All of the file, or if `abridged` only as far as the opening of its body.
     pub text: Cow<'static, str>,
+    abridged: bool,
     front: Range<usize>,
     body: usize,
     fields: OnceCell<Result<Fields, Fault>>,
@@ -68,6 +73,7 @@ impl Skill {
             origin,
             builtin: None,
             text,
+            abridged: false,
             front,
             body,
             fields: OnceCell::new(),
@@ -83,8 +89,20 @@ impl Skill {
         self.path.parent().unwrap_or(&self.path)
     }
 
-    pub fn body(&self) -> &str {
-        self.text[self.body..].trim_start_matches('\n').trim_end()
+    /// The start of the body.
+    pub fn opening(&self) -> &str {
+        let body = trimmed(&self.text[self.body..]);
+        &body[..body.floor_char_boundary(OPENING)]
+    }
+
+    fn body(&self, folders: &Folders) -> Result<String> {
+        let text = match (self.abridged, self.origin) {
+            (false, _) => self.text.to_string(),
+            (_, Origin::Untrusted) => folders.read_project_file(&self.path)?,
+            _ => text::decode(&files::read(&self.path, MAX_SKILL_BYTES)?),
+        };
+        let (_, body) = frontmatter::split(&text).at(&self.path)?;
+        Ok(trimmed(&text[body..]).into())
     }
 
     pub fn fields(&self) -> Result<&Fields> {
@@ -94,7 +112,8 @@ impl Skill {
 
     /// A field, or null. The frontmatter is parsed only if the key's name is somewhere in it.
     pub fn field(&self, key: &str) -> &Value {
-        let fields = self.mentions(key).then(|| self.fields().ok()).flatten();
+        let fields =
+            (self.fields.get().is_some() || self.mentions(key)).then(|| self.fields().ok()).flatten();
         fields.and_then(|fields| fields.values.get(key)).unwrap_or(&Value::Null)
     }
 
@@ -107,6 +126,9 @@ impl Skill {
     }
 
     pub fn triggers(&self) -> Vec<String> {
+        if !self.mentions("triggers") {
+            return Vec::new();
+        }
         match frontmatter::plain(self.front(), "triggers") {
             Some(plain) => words(&plain.into(), &[',']),
             None => words(self.field("triggers"), &[',']),
@@ -153,15 +175,16 @@ impl Skill {
     }
 
     /// What the model is told on activation.
-    pub fn activation_text(&self, cache: &Path) -> Result<String> {
+    pub fn activation_text(&self, folders: &Folders) -> Result<String> {
+        let body = self.body(folders)?;
         let needs_folder = match self.builtin {
             Some(folder) => builtin::files(folder).iter().any(|(path, _)| is_resource(path)),
             None => self.origin != Origin::Lua,
         };
         if !needs_folder {
-            return Ok(format!("Skill {:?} is active.\n\n{}", self.name, self.body()));
+            return Ok(format!("Skill {:?} is active.\n\n{body}", self.name));
         }
-        let folder = self.real_folder(cache)?;
+        let folder = self.real_folder(&folders.cache())?;
         let walk = WalkDir::new(&folder).min_depth(1).max_depth(4).sort_by_file_name().into_iter();
         let shown = |entry: &walkdir::DirEntry| {
             let name = entry.file_name();
@@ -178,7 +201,7 @@ impl Skill {
         let listing =
             if names.is_empty() { String::new() } else { format!("\nIts other files: {}", names.join(", ")) };
         let folder = folder.to_string_lossy();
-        let body = self.body().replace("{CUR_SKILL_DIR}", &folder);
+        let body = body.replace("{CUR_SKILL_DIR}", &folder);
         Ok(format!("Skill {:?} is active. Its folder: {folder}{listing}\n\n{body}", self.name))
     }
 
@@ -229,6 +252,10 @@ impl Skill {
         };
         Ok(Some(value).filter(|value| !value.is_empty()))
     }
+}
+
+fn trimmed(body: &str) -> &str {
+    body.trim_start_matches('\n').trim_end()
 }
 
 /// Whether a built-in's file is there for the model to read.

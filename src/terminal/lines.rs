@@ -21,12 +21,13 @@ pub fn gist(args: &Value) -> String {
 }
 
 pub fn tool_line(call: &str, success: bool, output: &str, indented: bool) -> String {
-    let reason = output.rsplit_once("Error: ").map_or(output, |(_, reason)| reason);
-    let outcome = match (success, output.lines().count()) {
+    let reason = || output.rsplit_once("Error: ").map_or(output, |(_, reason)| reason);
+    let lines = memchr::memchr_iter(b'\n', output.as_bytes()).count() + usize::from(!output.ends_with('\n'));
+    let outcome = match (success, lines) {
         (true, lines @ 2..) => format!("{lines} lines"),
-        _ => {
-            one_line(&printable(&if success { output } else { reason }.chars().take(400).collect::<String>()))
-        }
+        _ => one_line(&printable(
+            &if success { output } else { reason() }.chars().take(400).collect::<String>(),
+        )),
     };
     let (mark, room) = (if success { style("●").green() } else { style("✗").red() }, width() - 2);
     let start = format!(

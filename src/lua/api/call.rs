@@ -50,7 +50,7 @@ pub fn result(lua: &Lua, (value, second): (Value, Value)) -> Result<ToolResult> 
     let text = |value: Value| -> Result<Option<String>> {
         Ok(match value {
             Value::Nil => None,
-            Value::String(text) => Some(text.to_string_lossy()),
+            Value::String(text) => Some(crate::text::lossy(&text.as_bytes())),
             other => Some(json::from_lua(lua, &other)?.to_string()),
         })
     };

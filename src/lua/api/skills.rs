@@ -24,7 +24,7 @@ pub fn define(selkie: &Module) -> Result<()> {
         list(&args.lua, host.agent.library().triggered(&text))
     })?;
     skills.function("read", |host, mut args| {
-        host.agent.library().get(&args.take::<String>("name")?)?.activation_text(&host.agent.folders.cache())
+        host.agent.library().get(&args.take::<String>("name")?)?.activation_text(&host.agent.folders)
     })?;
     skills.function("origin", |host, mut args| {
         Ok(host.agent.library().get(&args.take::<String>("name")?).ok().map(|skill| Data(skill.origin)))
@@ -46,13 +46,15 @@ pub fn define(selkie: &Module) -> Result<()> {
 }
 
 fn list<'a>(lua: &Lua, skills: impl IntoIterator<Item = &'a Rc<Skill>>) -> Result<Table> {
+    let [name, description, path, builtin] =
+        ["name", "description", "path", "builtin"].map(|key| lua.create_string(key));
+    let (name, description, path, builtin) = (name?, description?, path?, builtin?);
     let entry = |skill: &Rc<Skill>| {
-        let table = lua.create_table_from([
-            ("name", &*skill.name),
-            ("description", &skill.description),
-            ("path", &skill.path.to_string_lossy()),
-        ])?;
-        table.raw_set("builtin", skill.origin == Origin::Builtin).map(|()| table)
+        let table = lua.create_table_with_capacity(0, 4)?;
+        table.raw_set(&name, skill.name.as_str())?;
+        table.raw_set(&description, skill.description.as_str())?;
+        table.raw_set(&path, skill.path.as_path())?;
+        table.raw_set(&builtin, skill.origin == Origin::Builtin).map(|()| table)
     };
     let list = lua.create_sequence_from(skills.into_iter().map(entry).collect::<mlua::Result<Vec<_>>>()?)?;
     list.set_metatable(Some(json::array_mark(lua)?))?;

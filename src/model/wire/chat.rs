@@ -93,7 +93,7 @@ struct Chunk<'a> {
 #[derive(Deserialize)]
 struct Choice {
     delta: Option<Piece>,
-    message: Option<Piece>,
+    message: Option<Box<Piece>>,
     finish_reason: Option<String>,
 }
 
@@ -206,7 +206,11 @@ impl Decoder for Reading {
             };
         }
         if let Some(choice) = chunk.choices.into_iter().flatten().next() {
-            choice.delta.or(choice.message).into_iter().for_each(|piece| self.take(piece, emit));
+            choice
+                .delta
+                .or(choice.message.map(|whole| *whole))
+                .into_iter()
+                .for_each(|piece| self.take(piece, emit));
             self.finish_reason =
                 choice.finish_reason.filter(|why| !why.is_empty()).or(self.finish_reason.take());
         }

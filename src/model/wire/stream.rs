@@ -6,9 +6,6 @@ use crate::model::sse::Sse;
 use crate::model::{Api, Assistant, Block, Cause, Failure, ToolCall};
 use crate::text;
 
-/// Bytes on the wire for one reply. A server that streams for ever is stopped here.
-const MAX_STREAM: usize = 256 << 20;
-
 #[derive(Debug, PartialEq)]
 pub enum Delta {
     Text(String),
@@ -16,14 +13,14 @@ pub enum Delta {
 }
 
 impl Delta {
-    /// Appends `next` if it is of the same kind, and otherwise hands it back.
-    pub fn absorb(&mut self, next: Self) -> Option<Self> {
-        match (self, next) {
-            (Self::Text(text), Self::Text(more)) | (Self::Reasoning(text), Self::Reasoning(more)) => {
+    /// Joins neighbours of one kind.
+    pub fn append(deltas: &mut Vec<Self>, next: Self) {
+        match (deltas.last_mut(), next) {
+            (Some(Self::Text(text)), Self::Text(more))
+            | (Some(Self::Reasoning(text)), Self::Reasoning(more)) => {
                 text.push_str(&more);
-                None
             }
-            (_, other) => Some(other),
+            (_, other) => deltas.push(other),
         }
     }
 }
@@ -46,20 +43,18 @@ pub(in crate::model) trait Decoder: Send {
 pub struct Stream {
     sse: Sse,
     decoder: Box<dyn Decoder>,
-    size: usize,
 }
 
 impl Stream {
     pub fn new(api: Api) -> Self {
-        Self { sse: Sse::default(), decoder: api.wire().decoder(), size: 0 }
+        Self { sse: Sse::default(), decoder: api.wire().decoder() }
     }
 
     pub fn feed(&mut self, bytes: &[u8], emit: Emit) -> Result<(), Failure> {
-        self.size += bytes.len();
-        if self.size > MAX_STREAM {
-            return Err(Failure::new(Cause::Other, "the reply is larger than the limit of 256 MiB"));
-        }
-        self.sse.feed(bytes, &mut |data| self.decoder.event(data, emit))
+        // Whatever follows the closing event is no part of the reply.
+        self.sse.feed(bytes, &mut |data| {
+            if self.decoder.ended() { Ok(()) } else { self.decoder.event(data, emit) }
+        })
     }
 
     pub fn ended(&self) -> bool {
@@ -75,7 +70,8 @@ impl Stream {
     }
 
     pub fn finish(mut self, emit: Emit) -> Result<Assistant, Failure> {
-        self.sse.finish(&mut |data| self.decoder.event(data, emit))?;
+        // A last event may lack its blank line.
+        self.feed(b"\n\n\n", emit)?;
         let mut reply = self.decoder.finish().ok_or_else(|| Failure::passing("the reply was cut off"))?;
         reply.blocks.retain(|block| !matches!(block, Block::Text { text, .. } if text.is_empty()));
         // Arguments that had not begun when the limit struck are missing, not empty.
