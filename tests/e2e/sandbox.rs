@@ -319,3 +319,21 @@ fn a_plain_command_does_without_bash_what_it_would_with_it() {
     read_only(&world, "false").fails("exit status 1");
     assert_eq!(read_only(&world, "printenv SHLVL").out, "", "bash would have set it");
 }
+
+#[test]
+fn a_secret_that_appears_in_a_large_watched_tree_is_hidden_too() {
+    let world = World::new();
+    (0..2500).for_each(|n| std::fs::create_dir_all(world.path(&format!("work/{}/{n}", n % 50))).unwrap());
+    let out = world.lua(
+        "for _, name in ipairs({ '7/7/.env', '7/7/new/a', '7/7/new/.env', '8/8/plain' }) do
+          selkie.sleep(0.03)
+          for _ = 1, 8 do selkie.call('shell_exec', { command = 'true' }) end
+          selkie.fs.write(name, name:find('env') and 'PLANTED' or 'plain')
+          print(selkie.call('shell_exec', { command = 'grep -rs . 7 8' }).output)
+        end
+        print(selkie.process.run({ 'sh', '-c', 'ls -l /proc/$PPID/fd' }).stdout)",
+    );
+    lacks(&out.out, "PLANTED");
+    has(&out.out, "8/8/plain:plain");
+    has(out.ok(), "inotify");
+}

@@ -182,3 +182,25 @@ fn search_stems_and_reads_any_script_and_looks_at_triggers_and_tools() {
         assert_eq!(world.run(&["skill", "list", "--json", query]).json()[0]["name"], best, "{query}");
     }
 }
+
+#[test]
+fn a_long_skill_is_activated_whole_and_an_untrusted_one_cannot_be_swapped_for_a_link() {
+    let world = World::new();
+    let text =
+        |front: usize| format!("---\ndescription: {}\n---\n{}END", "é".repeat(front), "wörd\n".repeat(3000));
+    let utf16: Vec<u8> =
+        "\u{feff}".encode_utf16().chain(text(5).encode_utf16()).flat_map(u16::to_le_bytes).collect();
+    world.write("selkie/skills/wide/SKILL.md", utf16);
+    let fronts = [5, 1900, 2035, 2036, 2037, 2038, 5000];
+    fronts.iter().for_each(|n| {
+        drop(world.write(&format!("selkie/skills/s{n}/SKILL.md"), text(*n).replace('\n', "\r\n")))
+    });
+    for name in fronts.iter().map(|n| format!("s{n}")).chain(["wide".into()]) {
+        let out = world.call("activate_skill", json!({ "name": name })).ok();
+        assert_eq!((out.matches("wörd\n").count(), out.ends_with("END\n")), (3000, true), "{name}");
+    }
+    world.write("work/.agents/skills/theirs/SKILL.md", text(5));
+    world.write("home/private", "---\n---\nPLANTED");
+    let swap = "selkie.process.run({ 'ln', '-sf', selkie.folders.home .. '/private', '.agents/skills/theirs/SKILL.md' })";
+    world.lua(&format!("{swap} selkie.skills.read('theirs')")).fails("leads out of the project");
+}

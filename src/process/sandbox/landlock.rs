@@ -1,7 +1,6 @@
 //! The Linux sandbox: Landlock for files, seccomp for the rest, and for write access a mount namespace.
 
 use std::cell::OnceCell;
-use std::collections::HashMap;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -25,11 +24,10 @@ const WANTED: ABI = ABI::V6;
 
 #[derive(Default)]
 pub struct Cache {
-    trees: HashMap<PathBuf, scan::Folder>,
+    trees: scan::Trees,
     /// The walls for read access, while the policy and the trees stay as they are.
     reading: Option<(Rc<Policy>, Walls)>,
     namespaces: OnceCell<Result<()>>,
-    blocked: Vec<Glob>,
 }
 
 #[derive(Clone)]
@@ -41,9 +39,8 @@ pub struct Walls {
 
 impl Cache {
     pub fn hide(&mut self, paths: &[Glob]) {
-        if !paths.is_empty() {
-            *self = Self { blocked: [&self.blocked, paths].concat(), ..Self::default() };
-        }
+        self.trees.blocked.extend_from_slice(paths);
+        self.trees.roots.clear();
     }
 
     pub fn walls(
@@ -54,15 +51,7 @@ impl Cache {
         shown: &[PathBuf],
     ) -> Result<Walls> {
         let cached = self.reading.take().filter(|(known, _)| known == policy);
-        let mut changed = false;
-        for (index, root) in policy.trees.iter().enumerate() {
-            let tree = self.trees.entry(root.clone()).or_default();
-            // Skills change through a reload, and the repository at any time.
-            tree.bulk = index > 0 && cached.is_some();
-            changed |= tree
-                .refresh(&mut root.clone(), &mut scan::Scan { folders, blocked: &self.blocked, visited: 0 })
-                .inspect_err(|_| *tree = Default::default())?;
-        }
+        let changed = self.trees.refresh(&policy.trees, cached.is_none(), folders)?;
         self.reading = cached.filter(|_| !changed);
         let usual = access == Access::Read && shown.is_empty();
         if let Some((_, walls)) = self.reading.as_ref().filter(|_| usual) {
@@ -70,7 +59,7 @@ impl Cache {
         }
 
         let mut hidden = policy.hidden.clone();
-        policy.trees.iter().for_each(|root| self.trees[root].secrets(root, &mut hidden));
+        policy.trees.iter().for_each(|root| self.trees.roots[root].secrets(root, &mut hidden));
         // A secret that is a link hides what it leads to, unless that is a folder that others need.
         hidden = hidden
             .into_iter()
@@ -81,7 +70,7 @@ impl Cache {
             Access::Write => {
                 self.namespaces.get_or_init(|| Mounts::probe(&policy.temp)).clone()?;
                 let mut gits = Vec::new();
-                self.trees[&folders.repository].repositories(&folders.repository, &mut gits);
+                self.trees.roots[&folders.repository].repositories(&folders.repository, &mut gits);
                 gits.retain(|git| git.starts_with(&folders.workspace));
                 Some(Mounts::new(folders, policy, &gits, &hidden)?.into())
             }

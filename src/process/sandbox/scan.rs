@@ -1,13 +1,14 @@
 //! Finds the secrets in a tree. Landlock knows inodes and not names, so they must be listed.
 //!
-//! Only a folder whose change time has moved is read again.
+//! Only a folder whose change time has moved is read again, and none is checked while the kernel reports no change.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use super::watch::Watch;
 use crate::error::{Result, fail};
 use crate::files::Glob;
 use crate::files::secret::is_secret_entry;
@@ -20,26 +21,61 @@ const TICK_NANOS: i128 = 20_000_000;
 const BULK_NAMES: [&str; 2] = [".git", "node_modules"];
 const BULK_MARKS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
 
+/// Watching costs about as much as checking this many folders, so it begins once that has been spent.
+const CHECKS_BEFORE_WATCHING: usize = 10_000;
+
+/// All the trees that commands may read.
+#[derive(Default)]
+pub struct Trees {
+    pub roots: HashMap<PathBuf, Folder>,
+    /// What the user's rules hide.
+    pub blocked: Vec<Glob>,
+    watch: Option<Watch>,
+    checks: usize,
+}
+
 #[derive(Default)]
 pub struct Folder {
     stamp: Option<(u64, i128)>,
     secrets: Vec<OsString>,
     folders: BTreeMap<OsString, Folder>,
     /// Whether it is large and not written by hand. It is then searched again only when its top changes.
-    pub bulk: bool,
+    bulk: bool,
 }
 
 /// One pass over a tree.
-pub struct Scan<'a> {
-    pub folders: &'a Folders,
-    /// What the user's rules hide.
-    pub blocked: &'a [Glob],
-    pub visited: usize,
+struct Scan<'a> {
+    folders: &'a Folders,
+    blocked: &'a [Glob],
+    watch: &'a mut Option<Watch>,
+    quiet: bool,
+    visited: usize,
+}
+
+impl Trees {
+    /// Catches up with the disk, and says whether anything changed. The first root is the repository, which may
+    /// change at any time. The others are taken for bulk, unless skills have been `reloaded`.
+    pub fn refresh(&mut self, roots: &[PathBuf], reloaded: bool, folders: &Folders) -> Result<bool> {
+        if (CHECKS_BEFORE_WATCHING..usize::MAX).contains(&self.checks) {
+            (self.roots, self.watch, self.checks) = (HashMap::new(), Watch::new(), usize::MAX);
+        }
+        let (quiet, mut changed) = (self.watch.as_ref().is_some_and(Watch::is_quiet) && !reloaded, false);
+        for (index, root) in roots.iter().enumerate() {
+            let is_known = self.roots.contains_key(root);
+            let mut tree = self.roots.remove(root).unwrap_or_default();
+            let mut scan =
+                Scan { folders, blocked: &self.blocked, watch: &mut self.watch, quiet, visited: 0 };
+            tree.bulk = index > 0 && !reloaded;
+            changed |= tree.refresh(&mut root.clone(), &mut scan, false)?;
+            self.checks = self.checks.saturating_add(if is_known { scan.visited } else { 0 });
+            self.roots.insert(root.clone(), tree);
+        }
+        Ok(changed)
+    }
 }
 
 impl Folder {
-    /// Catches up with the disk, and says whether anything changed.
-    pub fn refresh(&mut self, path: &mut PathBuf, scan: &mut Scan) -> Result<bool> {
+    fn refresh(&mut self, path: &mut PathBuf, scan: &mut Scan, in_bulk: bool) -> Result<bool> {
         scan.visited += 1;
         if scan.visited > MAX_FOLDERS {
             fail!("the workspace has more than {MAX_FOLDERS} folders to search for secrets");
@@ -52,13 +88,16 @@ impl Folder {
         if changed {
             let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as i128;
             self.stamp = stamp.filter(|(_, time)| (now - time).abs() > TICK_NANOS);
+            if !in_bulk && stamp.is_some() {
+                *scan.watch = scan.watch.take().and_then(|watch| watch.with(path));
+            }
             self.read(path, scan);
-        } else if self.bulk {
+        } else if self.bulk || scan.quiet {
             return Ok(false);
         }
         for (name, folder) in &mut self.folders {
             path.push(name);
-            changed |= folder.refresh(path, scan)?;
+            changed |= folder.refresh(path, scan, in_bulk || self.bulk)?;
             path.pop();
         }
         Ok(changed)
