@@ -112,9 +112,6 @@ impl Agent {
                 }
             }
             (Progress::Delta(_), None) => {}
-            (Progress::Burst, _) => {
-                self.executor.start_io_thread().unwrap_or_else(|error| self.events.warn(error))
-            }
         };
         Ok(model::complete(&self.http.client(model.provider.direct)?, model, body, report).await)
     }

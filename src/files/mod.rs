@@ -9,8 +9,11 @@ pub mod undo;
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{ErrorKind, Read};
+use std::os::fd::BorrowedFd;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
+
+use rustix::fs::{Mode, OFlags, openat};
 
 use crate::error::{Context, Result};
 pub use draft::Draft;
@@ -18,7 +21,13 @@ pub use glob::Glob;
 
 /// Opens a regular file. A pipe or a device is refused, since reading it might never end.
 pub fn open(path: &Path) -> std::io::Result<(File, fs::Metadata)> {
-    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+    open_in(rustix::fs::CWD, path)
+}
+
+/// Like [`open`], with a relative path starting in `folder`.
+pub fn open_in(folder: BorrowedFd, path: &Path) -> std::io::Result<(File, fs::Metadata)> {
+    let file =
+        File::from(openat(folder, path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?);
     let metadata = file.metadata()?;
     match metadata.file_type() {
         kind if kind.is_file() => Ok((file, metadata)),

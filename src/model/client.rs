@@ -23,20 +23,12 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 const CLOSING_TIME: Duration = Duration::from_millis(250);
 /// Deltas that arrive within this time are delivered as one.
 const PACE: Duration = Duration::from_millis(2);
-/// More bytes than this at once come faster than a model writes, as from a cache or a proxy that buffers.
-const BURST: usize = 64 << 10;
 /// Bytes on the wire for one reply. A server that streams for ever is stopped here.
 const MAX_STREAM: usize = 256 << 20;
 
 pub enum Progress {
-    /// So much arrives that reading and decoding are worth a thread each.
-    Burst,
     Delta(Delta),
-    Retry {
-        attempt: u32,
-        delay: Duration,
-        reason: String,
-    },
+    Retry { attempt: u32, delay: Duration, reason: String },
 }
 
 pub async fn complete(
@@ -100,9 +92,6 @@ async fn attempt_once(
         };
         inbox.take(&mut batch);
         next = (!batch.is_empty()).then(|| Instant::now() + PACE);
-        if batch.len() > BURST {
-            report(Progress::Burst).await;
-        }
         let mut emit = |delta| Delta::append(&mut deltas, delta);
         stream.feed(&batch, &mut emit)?;
         match end.map(|end| end.unwrap_or_else(|error| Err(Failure::new(Cause::Other, error.to_string())))) {

@@ -1,7 +1,9 @@
 //! Finds the SKILL.md files below a folder.
 
 use std::collections::HashSet;
-use std::io::{ErrorKind, Read};
+use std::fs::{File, Metadata};
+use std::io::{self, ErrorKind, Read};
+use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -43,10 +45,17 @@ pub fn find(
     seen: &mut HashSet<(u64, u64)>,
 ) -> Vec<Result<Skill, Problem>> {
     let (mut found, mut visited) = (Vec::new(), HashSet::new());
-    let mut level = Vec::from_iter(root.metadata().and_then(|_| root.canonicalize()));
+    let Ok(root) = root.metadata().and_then(|_| root.canonicalize()) else { return found };
+    // Walking to the root anew for each skill would be a tenth of the work.
+    let handle = root.is_dir().then(|| File::open(&root).ok()).flatten();
+    let open = |path: &Path| match (&handle, path.strip_prefix(&root)) {
+        (Some(handle), Ok(rest)) => files::open_in(handle.as_fd(), rest),
+        _ => files::open(path),
+    };
+    let mut level = vec![root.clone()];
     for _ in 0..=MAX_DEPTH {
         let mut below = Vec::new();
-        for folder in on_all_cores(&level, |folder| examine(folder, origin, allowed)) {
+        for folder in on_all_cores(&level, |folder| examine(folder, origin, allowed, open)) {
             match folder {
                 Folder::Skill(Some(identity), _) if !seen.insert(identity) => {}
                 Folder::Skill(_, skill) => found.push(skill),
@@ -71,7 +80,12 @@ pub fn find(
     found
 }
 
-fn examine(folder: &Path, origin: Origin, allowed: Allowed) -> Folder {
+fn examine(
+    folder: &Path,
+    origin: Origin,
+    allowed: Allowed,
+    open: impl Fn(&Path) -> io::Result<(File, Metadata)>,
+) -> Folder {
     let refused =
         |path: &Path| allowed.is_some_and(|allowed| path.canonicalize().is_ok_and(|real| !allowed(&real)));
     let problem = |path: &Path, error| Problem { path: path.into(), error };
@@ -79,10 +93,10 @@ fn examine(folder: &Path, origin: Origin, allowed: Allowed) -> Folder {
         return Folder::Skill(None, Err(problem(folder, outside(folder))));
     }
     let mut path = folder.join("SKILL.md");
-    let mut opened = files::open(&path);
+    let mut opened = open(&path);
     if opened.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
         let Some(other) = skill_file(folder) else { return Folder::Other(subfolders(folder)) };
-        (opened, path) = (files::open(&other), other);
+        (opened, path) = (open(&other), other);
     }
     let opened = if refused(&path) { Err(outside(&path)) } else { opened.at(&path) };
     let identity = opened.as_ref().ok().map(|(_, metadata)| (metadata.dev(), metadata.ino()));
@@ -130,7 +144,7 @@ fn on_all_cores(folders: &[PathBuf], examine: impl Fn(&PathBuf) -> Folder + Sync
 }
 
 /// The text as far as the opening of the body, and whether there is more.
-fn read(mut file: std::fs::File, size: u64) -> std::io::Result<(String, bool)> {
+fn read(mut file: File, size: u64) -> io::Result<(String, bool)> {
     if size > MAX_SKILL_BYTES {
         return Err(files::too_large(MAX_SKILL_BYTES));
     }

@@ -65,6 +65,23 @@ proptest! {
     #![proptest_config(cases(100))]
 
     #[test]
+    fn chat_events_that_look_alike_decode_as_if_each_were_different(
+        pieces in prop::collection::vec((0..4usize, 0..7usize), 0..12),
+    ) {
+        let contents = ["\"a\"", "\"\"", "\"\\u00e9\\\"\"", "null", "[{\"text\":\"b\"}]", "\"\\ud83d\"", "\"c\",\"refusal\":\"d\""];
+        let others = ["", "", ",\"reasoning_content\":\"r\"", ",\"tool_calls\":[{\"function\":{\"arguments\":\"1\"}}]"];
+        let decode = |step: usize| {
+            let event = |(n, &(other, content)): (usize, &(usize, usize))| {
+                let (id, content, other) = (n * step, contents[content], others[other]);
+                format!("data: {{\"id\":{id},\"choices\":[{{\"delta\":{{\"content\":{content}{other}}}}}]}}\n\n")
+            };
+            let events = pieces.iter().enumerate().map(event).collect::<String>() + "data: [DONE]\n\n";
+            parsers::stream(Api::Chat, [events.as_bytes()]).ok()
+        };
+        prop_assert_eq!(decode(0), decode(1));
+    }
+
+    #[test]
     fn a_stream_split_at_any_byte_decodes_the_same((api, target) in api(), text in "\\PC{0,12}( \\PC{1,4}){0,2}", ending in "\n|\r\n|\r") {
         let reply = Step::Reply { text: text.clone(), calls: vec![("tool".into(), json!({ "text": text }))], input_tokens: 100 };
         let bytes = reply.stream(target, 0).replace('\n', &ending).into_bytes();

@@ -1,89 +1,18 @@
-//! OpenAI Chat Completions, as the many servers that offer it really speak it.
-
-use std::rc::Rc;
+//! Decodes a Chat Completions reply.
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::stream::{self, Decoder, Delta, Emit};
-use super::{Encoding, Wire, count, list, object, pick, string};
-use crate::model::{Assistant, Block, Failure, Image, Message, Model, Prefix, Usage};
-
-pub struct Chat;
-
-impl Wire for Chat {
-    fn path(&self) -> &'static str {
-        "chat/completions"
-    }
-
-    fn open(&self, model: &Model, prefix: &Prefix) -> (&'static str, Map<String, Value>) {
-        let system =
-            (!prefix.system.is_empty()).then(|| json!({ "role": "system", "content": prefix.system }));
-        let body = json!({
-            "model": model.name,
-            "stream": true,
-            "stream_options": { "include_usage": true },
-            "max_tokens": model.provider.max_tokens,
-            "tools": list(prefix.tools.iter().map(|tool| json!({ "type": "function", "function": tool }))),
-            "messages": Vec::from_iter(system),
-        });
-        ("messages", object(body))
-    }
-
-    fn encode(&self, group: &[Rc<Message>], encoding: &Encoding) -> Vec<Value> {
-        let (mut items, mut pictures) = (Vec::new(), Vec::new());
-        for message in group {
-            items.push(match &**message {
-                Message::User(content) => user(&encoding.text(content, |_| false), encoding.images(content)),
-                Message::Assistant(reply) => assistant(reply, encoding),
-                Message::Tool { call_id, content, .. } => {
-                    pictures.extend_from_slice(encoding.images(content));
-                    json!({ "role": "tool", "tool_call_id": call_id, "content": encoding.text(content, |_| false) })
-                }
-            });
-        }
-        // A tool message holds only text.
-        items.extend((!pictures.is_empty()).then(|| user("The images from the tool results:", &pictures)));
-        items
-    }
-
-    fn decoder(&self) -> Box<dyn Decoder> {
-        Box::<Reading>::default()
-    }
-}
-
-fn user(text: &str, images: &[Image]) -> Value {
-    if images.is_empty() {
-        return json!({ "role": "user", "content": text });
-    }
-    let images =
-        images.iter().map(|image| json!({ "type": "image_url", "image_url": { "url": image.url() } }));
-    json!({ "role": "user", "content": list([json!({ "type": "text", "text": text })].into_iter().chain(images)) })
-}
-
-fn assistant(reply: &Assistant, encoding: &Encoding) -> Value {
-    let calls = list(reply.calls().map(|call| {
-        let function = json!({ "name": call.name, "arguments": json!(call.args).to_string() });
-        encoding.with_extra(
-            json!({ "id": call.id, "type": "function", "function": function }),
-            reply,
-            &call.extra,
-        )
-    }));
-    let mut item = json!({ "role": "assistant", "content": reply.text() });
-    if !calls.is_null() {
-        item["tool_calls"] = calls;
-    }
-    reply.blocks.iter().fold(item, |item, block| match block {
-        Block::Opaque(fields) => encoding.with_extra(item, reply, fields),
-        _ => item,
-    })
-}
+use crate::model::wire::stream::{self, Decoder, Delta, Emit};
+use crate::model::wire::{count, list, object, pick, string};
+use crate::model::{Assistant, Block, Failure, Usage};
 
 #[derive(Deserialize)]
 struct Chunk<'a> {
-    choices: Option<Vec<Choice>>,
+    #[serde(borrow)]
+    choices: Option<Vec<Choice<'a>>>,
     usage: Option<Box<Value>>,
     error: Option<IgnoredAny>,
     #[serde(borrow)]
@@ -91,21 +20,67 @@ struct Chunk<'a> {
 }
 
 #[derive(Deserialize)]
-struct Choice {
-    delta: Option<Piece>,
-    message: Option<Box<Piece>>,
+struct Choice<'a> {
+    #[serde(borrow)]
+    delta: Option<Piece<'a>>,
+    #[serde(borrow)]
+    message: Option<Box<Piece<'a>>>,
     finish_reason: Option<String>,
 }
 
 #[derive(Deserialize)]
-struct Piece {
-    content: Option<Value>,
+struct Piece<'a> {
+    #[serde(borrow)]
+    content: Option<&'a RawValue>,
     refusal: Option<String>,
     reasoning_content: Option<String>,
     reasoning: Option<String>,
     reasoning_details: Option<Vec<Value>>,
     extra_content: Option<Box<Value>>,
     tool_calls: Option<Vec<Value>>,
+}
+
+impl<'a> Chunk<'a> {
+    /// Its content as it is written, if it brings nothing else.
+    fn bare_content(&self) -> Option<&'a str> {
+        let [Choice { delta: Some(piece), finish_reason: None, .. }] = self.choices.as_deref()? else {
+            return None;
+        };
+        match (piece, &self.usage) {
+            (
+                Piece {
+                    content,
+                    refusal: None,
+                    reasoning_content: None,
+                    reasoning: None,
+                    reasoning_details: None,
+                    extra_content: None,
+                    tool_calls: None,
+                },
+                None,
+            ) => content.map(RawValue::get),
+            _ => None,
+        }
+    }
+}
+
+/// The bytes around the content of an event that brought only that. Most servers repeat them for every piece of
+/// text, and then only the text needs parsing.
+struct Frame {
+    before: Vec<u8>,
+    after: Vec<u8>,
+}
+
+impl Frame {
+    /// `content` is a part of `event`.
+    fn around(content: &str, event: &[u8]) -> Self {
+        let start = content.as_ptr().addr() - event.as_ptr().addr();
+        Self { before: event[..start].into(), after: event[start + content.len()..].into() }
+    }
+
+    fn text_in(&self, event: &[u8]) -> Option<String> {
+        serde_json::from_slice(event.strip_prefix(&self.before[..])?.strip_suffix(&self.after[..])?).ok()
+    }
 }
 
 #[derive(Default)]
@@ -118,7 +93,8 @@ struct Call {
 }
 
 #[derive(Default)]
-struct Reading {
+pub struct Reading {
+    frame: Option<Frame>,
     text: String,
     reasoning_content: Option<String>,
     reasoning_details: Vec<Value>,
@@ -130,7 +106,7 @@ struct Reading {
 }
 
 impl Reading {
-    fn take(&mut self, piece: Piece, emit: Emit) {
+    fn take(&mut self, piece: Piece, emit: Emit) -> Result<(), Failure> {
         if let Some(more) = &piece.reasoning_content {
             self.reasoning_content.get_or_insert_default().push_str(more);
         }
@@ -139,18 +115,23 @@ impl Reading {
         {
             emit(Delta::Reasoning(thought));
         }
-        let text = match piece.content {
+        let text = match piece.content.map(|content| serde_json::from_str(content.get())).transpose()? {
             Some(Value::String(text)) if !text.is_empty() => text,
             Some(Value::Array(parts)) => parts.iter().map(|part| string(&part["text"])).collect(),
             _ => piece.refusal.unwrap_or_default(),
         };
+        self.say(text, emit);
+        self.reasoning_details.extend(piece.reasoning_details.unwrap_or_default());
+        self.extra_content = piece.extra_content.or(self.extra_content.take());
+        piece.tool_calls.iter().flatten().for_each(|part| self.take_call(part));
+        Ok(())
+    }
+
+    fn say(&mut self, text: String, emit: Emit) {
         if !text.is_empty() {
             self.text.push_str(&text);
             emit(Delta::Text(text));
         }
-        self.reasoning_details.extend(piece.reasoning_details.unwrap_or_default());
-        self.extra_content = piece.extra_content.or(self.extra_content.take());
-        piece.tool_calls.iter().flatten().for_each(|part| self.take_call(part));
     }
 
     fn take_call(&mut self, part: &Value) {
@@ -191,11 +172,15 @@ impl Decoder for Reading {
         if data == b"[DONE]" {
             self.done = true;
             return Ok(());
+        } else if let Some(text) = self.frame.as_ref().and_then(|frame| frame.text_in(data)) {
+            self.say(text, emit);
+            return Ok(());
         }
         let chunk: Chunk = serde_json::from_slice(data)?;
         if chunk.error.is_some() || chunk.object == Some("error") {
             return Err(Failure::from_event(data));
         }
+        self.frame = chunk.bare_content().map(|content| Frame::around(content, data));
         if let Some(usage) = chunk.usage.filter(|usage| usage["prompt_tokens"].is_u64()) {
             let cached = count(&usage["prompt_tokens_details"]["cached_tokens"]);
             self.usage = Usage {
@@ -210,7 +195,7 @@ impl Decoder for Reading {
                 .delta
                 .or(choice.message.map(|whole| *whole))
                 .into_iter()
-                .for_each(|piece| self.take(piece, emit));
+                .try_for_each(|piece| self.take(piece, emit))?;
             self.finish_reason =
                 choice.finish_reason.filter(|why| !why.is_empty()).or(self.finish_reason.take());
         }
@@ -241,6 +226,7 @@ impl Decoder for Reading {
             reasoning_content,
             reasoning_details,
             extra_content,
+            ..
         } = std::mem::take(self);
         let mut opaque = object(json!({
             "reasoning_content": reasoning_content,
