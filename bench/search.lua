@@ -1,17 +1,23 @@
--- Counts the queries whose skill is among the top five of the skills that are installed:
+-- Counts the requests whose skill is among the top five of the skills that are installed:
 --   selkie run search.lua skill-queries.tsv
 
 local selkie = require("selkie")
 
-local found, total = 0, 0
-for query, wanted in selkie.fs.text(arg[1]):gmatch("\n([^\t\n]+)\t([^\n]+)") do
-  local hit = false
+---@param query string
+---@param wanted string Names with commas between them.
+---@return integer found 1 or 0.
+local function finds(query, wanted)
   for _, skill in ipairs(selkie.skills.search(query, 5)) do
-    hit = hit or ("," .. wanted .. ","):find("," .. skill.name .. ",", 1, true) ~= nil
+    if ("," .. wanted .. ","):find("," .. skill.name .. ",", 1, true) then
+      return 1
+    end
   end
-  found, total = found + (hit and 1 or 0), total + 1
-  if not hit then
-    print(("missed %s: %s"):format(wanted, query))
-  end
+  print(("missed %s: %s"):format(wanted, query))
+  return 0
 end
-print(("%d of %d"):format(found, total))
+
+local by_request, by_query, total = 0, 0, 0
+for request, query, wanted in selkie.fs.text(arg[1]):gmatch("\n([^\t\n]+)\t([^\t\n]+)\t([^\n]+)") do
+  by_request, by_query, total = by_request + finds(request, wanted), by_query + finds(query, wanted), total + 1
+end
+print(("Of %d: %d by the user's words, %d by the model's query"):format(total, by_request, by_query))
