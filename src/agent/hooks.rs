@@ -4,15 +4,15 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use strum::{Display, EnumString, VariantNames};
 
 use super::Agent;
 use crate::error::{Context, Result, fail};
 use crate::session::Session;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "snake_case")]
 pub enum Moment {
     SessionStart,
     SessionEnd,
@@ -25,26 +25,6 @@ pub enum Moment {
     ToolResult,
     Activation,
     Compaction,
-}
-
-impl Moment {
-    pub fn names() -> [String; 11] {
-        use Moment::*;
-        [
-            SessionStart,
-            SessionEnd,
-            UserInput,
-            TurnStart,
-            TurnEnd,
-            Request,
-            Reply,
-            ToolCall,
-            ToolResult,
-            Activation,
-            Compaction,
-        ]
-        .map(name)
-    }
 }
 
 pub type Hook = Rc<dyn Fn(&Value, Option<&Rc<Session>>) -> LocalBoxFuture<'static, Result<Value>>>;
@@ -81,12 +61,11 @@ impl Agent {
         }
         let mut event = event();
         for hook in hooks {
-            let answer =
-                hook(&event, session).await.context(format_args!("a {} hook failed", name(moment)))?;
+            let answer = hook(&event, session).await.context(format_args!("a {moment} hook failed"))?;
             match &answer["block"] {
                 Value::Null | Value::Bool(false) => {}
                 Value::String(reason) => fail!("blocked: {reason}"),
-                _ => fail!("blocked by a {} hook", name(moment)),
+                _ => fail!("blocked by a {moment} hook"),
             }
             if let (Value::Object(event), Value::Object(changes)) = (&mut event, answer) {
                 event.extend(changes);
@@ -101,12 +80,8 @@ impl Agent {
         let event = if hooks.is_empty() { Value::Null } else { event() };
         for hook in hooks {
             if let Err(error) = hook(&event, Some(session)).await {
-                self.events.warn(format!("a {} hook failed: {error}", name(moment)));
+                self.events.warn(format!("a {moment} hook failed: {error}"));
             }
         }
     }
-}
-
-fn name(moment: Moment) -> String {
-    serde_json::json!(moment).as_str().unwrap_or_default().into()
 }

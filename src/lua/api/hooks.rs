@@ -6,6 +6,7 @@ use std::rc::Rc;
 use mlua::{Function, Lua, Value};
 use serde::Deserialize;
 use serde_json::json;
+use strum::VariantNames;
 
 use super::session;
 use crate::agent::{ContextProvider, Hook, Moment};
@@ -31,7 +32,7 @@ pub fn define(selkie: &Module) -> Result<()> {
 fn on(host: &Rc<Host>, mut args: Args) -> Result<Function> {
     let (name, handler): (String, Function) = (args.take("name")?, args.take("handler")?);
     let owner = host.clone();
-    let off: Box<dyn Fn()> = if let Ok(moment) = Moment::deserialize(json!(name)) {
+    let off: Box<dyn Fn()> = if let Ok(moment) = name.parse::<Moment>() {
         let hook = hook(Callback::new(host, handler));
         host.agent.hooks.add(moment, hook.clone());
         Box::new(move || owner.agent.hooks.remove(&hook))
@@ -43,10 +44,7 @@ fn on(host: &Rc<Host>, mut args: Args) -> Result<Function> {
         Box::new(move || owner.watchers.borrow_mut().retain(|other| !Rc::downgrade(other).ptr_eq(&listener)))
     } else {
         // A guard under a misspelt name would never run.
-        let hooks = Moment::names();
-        if let Some(meant) =
-            similar::get_close_matches(&*name, &hooks.each_ref().map(String::as_str), 1, 0.8).first()
-        {
+        if let Some(meant) = similar::get_close_matches(&*name, Moment::VARIANTS, 1, 0.8).first() {
             return Err(args.bad("name", format!("there is no hook {name:?}; did you mean {meant:?}?")));
         }
         let entry = (name, handler);
@@ -94,7 +92,7 @@ fn listener(host: &Rc<Host>, handler: Function) -> Listener {
 /// Returns how many handlers there were. One that throws is reported, and the rest still run.
 async fn emit(host: Rc<Host>, mut args: Args) -> Result<usize> {
     let (name, payload): (String, Value) = (args.take("name")?, args.take("payload")?);
-    if name == EVENTS || Moment::deserialize(json!(name)).is_ok() {
+    if name == EVENTS || name.parse::<Moment>().is_ok() {
         return Err(args.bad("name", format!("{name:?} is Selkie's own")));
     }
     let handlers: Vec<_> =
