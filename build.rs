@@ -70,7 +70,8 @@ fn is_usual_linux_release() -> Result<bool, VarError> {
         env::var_os("RUSTC_LINKER").is_some() || !env::var("CARGO_ENCODED_RUSTFLAGS")?.is_empty();
     let native =
         env::var("HOST")? == env::var("TARGET")? && env::var("TARGET")? == "x86_64-unknown-linux-gnu";
-    Ok(native && !own_linker && env::var("PROFILE")? == "release")
+    let usual_linker = printed("ld", "--version").starts_with("GNU ld");
+    Ok(native && !own_linker && usual_linker && env::var("PROFILE")? == "release")
 }
 
 /// Start-up is mostly page faults, and each of these saves some.
@@ -79,9 +80,13 @@ fn tune_link(root: &Path) {
     pass(&format!("-T{}", root.join(LAYOUT).display()));
     // The unwinder as part of the binary is one library less to load.
     ["-Wl,--whole-archive", "-lgcc_eh", "-Wl,--no-whole-archive"].into_iter().for_each(pass);
-    let glibc = std::process::Command::new("getconf").arg("GNU_LIBC_VERSION").output();
-    let minor = |text: &str| text.strip_prefix("glibc 2.")?.trim().parse::<u32>().ok();
-    if glibc.is_ok_and(|answer| minor(&String::from_utf8_lossy(&answer.stdout)) >= Some(36)) {
+    let glibc = printed("getconf", "GNU_LIBC_VERSION");
+    if glibc.strip_prefix("glibc 2.").and_then(|minor| minor.trim().parse::<u32>().ok()) >= Some(36) {
         pass("-Wl,-z,pack-relative-relocs");
     }
+}
+
+fn printed(program: &str, argument: &str) -> String {
+    let output = std::process::Command::new(program).arg(argument).output();
+    output.map(|output| String::from_utf8_lossy(&output.stdout).into()).unwrap_or_default()
 }

@@ -12,6 +12,7 @@ use crate::agent::{Agent, Ask, Dispatch, Reply, SessionOptions};
 use crate::capability::{Caller, Declaration, Handler, Tool, ToolResult};
 use crate::error::{Error, Result};
 use crate::event::{Event, Listener};
+use crate::executor::Driver;
 use crate::folders::Folders;
 use crate::gate::Approval;
 use crate::lua::json::{self, Data};
@@ -27,6 +28,7 @@ pub struct Builder {
     model: Option<String>,
     approval: Approval,
     listeners: Vec<Listener>,
+    pub(crate) driver: Driver,
     pub(crate) prompter: Option<Prompter>,
 }
 
@@ -80,14 +82,12 @@ impl Builder {
     /// Like [`build`](Self::build), but in your Lua state, where `require("selkie")` then works.
     pub fn install(self, lua: &Lua) -> Result<Selkie> {
         let selkie = self.start(lua)?;
-        // A host may wait in an executor of its own, and may not expect SIGPIPE.
-        selkie.host.agent.executor.start_io_thread()?;
         selkie.host.configure().map(|()| selkie)
     }
 
     /// Everything short of running the user's own Lua.
     pub(crate) fn start(self, lua: &Lua) -> Result<Selkie> {
-        let agent = Agent::new(Folders::new(self.home, self.workspace)?, self.model)?;
+        let agent = Agent::new(Folders::new(self.home, self.workspace)?, self.model, self.driver)?;
         agent.gate.approval.replace(self.approval);
         self.listeners.iter().for_each(|listener| agent.events.listen(listener));
         let host = Host::install(lua, agent.into())?;

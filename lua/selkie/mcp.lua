@@ -64,6 +64,14 @@ function M.add(name, server, folder)
   if type(name) ~= "string" or type(server) ~= "table" or not (server.command or server.url) then
     error(("bad argument 'server' to selkie.mcp.add: %s needs a name, and a command or a url"):format(name), 2)
   end
+  for field, kind in pairs({ command = "string", url = "string", args = "table", env = "table", headers = "table" }) do
+    if server[field] ~= nil and server[field] ~= selkie.json.null and type(server[field]) ~= kind then
+      error(("%s must be a %s"):format(field, field == "args" and "list" or kind == "table" and "map" or kind), 0)
+    end
+  end
+  if server.arguments and not server.args then
+    error('the field for its arguments is "args"', 0)
+  end
   name = name:gsub("[^%w_-]", "_")
   -- Servers are often named `git` or `memory`, as skills are. A stranger's skill must not rename one: the user's
   -- rules would miss its tools.

@@ -19,12 +19,13 @@ local WAYS_OUT = {
 }
 
 ---Built-ins of bash that agree with the programs of their names, unless they are given an option.
-local TWINS = { echo = true, ["false"] = true, pwd = true, ["true"] = true }
+local TWINS = { echo = true, ["false"] = true, ["true"] = true }
 ---The rest of its own words. A system may have a different program of such a name.
 local BASH_ONLY = " alias bg bind break builtin caller case cd command compgen complete compopt continue coproc "
   .. "declare dirs disown do done elif else enable esac eval exec exit export fc fg fi for function getopts hash help "
-  .. "history if in jobs kill let local logout mapfile popd printf pushd read readarray readonly return select set "
-  .. "shift shopt source suspend test then time times trap type typeset ulimit umask unalias unset until wait while "
+  .. "history if in jobs kill let local logout mapfile popd printf pushd pwd read readarray readonly return select "
+  .. "set shift shopt source suspend test then time times trap type typeset ulimit umask unalias unset "
+  .. "until wait while "
 
 ---The words of a command that only runs one of the system's programs. Starting bash would double its time.
 ---@param command string

@@ -76,13 +76,20 @@ function M.add(given)
       or selkie.folders.workspace
     changed = not old or selkie.json.encode(settings(old)) ~= selkie.json.encode(settings(job))
     if changed and old and not given.workspace and not is_here(old.workspace) then
-      error(("job %q runs in %s; choose another name, or give workspace"):format(job.name, old.workspace), 0)
+      local advice = "choose another name, or give its workspace"
+      selkie.log.warn(("job %q runs in %s and stays as it is; %s"):format(job.name, old.workspace, advice))
+      changed = false
     end
     job.due, job.results = due, selkie.json.array()
     return changed and job or old
   end)
   if changed then
     touch()
+    for _, path in ipairs({ kept.workspace, kept.script }) do
+      if not selkie.fs.stat(path) then
+        selkie.log.warn(("job %q needs %s, which does not exist"):format(job.name, path))
+      end
+    end
   end
   return kept
 end

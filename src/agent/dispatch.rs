@@ -1,6 +1,6 @@
 //! The one way to call a tool: visibility, schema, hooks, gate, run, bound the output.
 
-use std::cell::RefCell;
+use std::cell::{RefCell, RefMut};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -12,8 +12,10 @@ use crate::capability::{Call, Caller, Capability, Tool, ToolResult};
 use crate::error::{Context, Error, Result, fail};
 use crate::event::EventKind;
 use crate::executor::{OnDrop, scoped};
+use crate::files::git;
 use crate::gate::{Cleared, Subjects, Surroundings};
 use crate::model::CALL_TOOL;
+use crate::process::sandbox::Access;
 use crate::session::{Record, Session};
 use crate::text;
 
@@ -83,7 +85,9 @@ impl Agent {
         let is_skill =
             session.iter().any(|session| session.pending.borrow().iter().any(|a| a.is_in(&result.output)));
         for text in result.error.iter_mut().chain((!is_skill).then_some(&mut result.output)) {
-            self.mask_credentials(text);
+            self.git_credentials()
+                .iter()
+                .for_each(|(credential, masked)| *text = text.replace(credential, masked));
             if text.len() > limit {
                 *text = text::clip(text, limit).into();
             }
@@ -101,6 +105,13 @@ impl Agent {
             args = event["args"].take();
             tool.check(&mut args).context("a tool_call hook")?;
         }
+        let writes = !tool.declared.effects.writes.0.is_empty();
+        if writes && !self.git_credentials().is_empty() && args.to_string().contains(git::MASK) {
+            fail!(
+                "{} stands for a credential and would overwrite it; edit only the text around it",
+                git::MASK
+            );
+        }
         let mut subjects = Subjects::new(&tool, &args);
         subjects.examine(&Surroundings {
             folders: &self.folders,
@@ -116,6 +127,9 @@ impl Agent {
         let call =
             Rc::new(Call { id, tool, args, session, parent, confinement, limit, changed, over, runs_script });
         let result = self.run(&call).await.unwrap_or_else(ToolResult::failed);
+        if call.confinement.as_ref().is_some_and(|terms| terms.access > Access::Read) {
+            self.git_credentials.take();
+        }
 
         let event = || {
             let ToolResult { success, output, error, .. } = &result;
@@ -137,10 +151,10 @@ impl Agent {
         rewritten.map(|rewritten| ToolResult { images: result.images, diff: result.diff, ..rewritten })
     }
 
-    fn mask_credentials(&self, text: &mut String) {
-        for (credential, mask) in self.git_credentials.get_or_init(|| self.folders.git_credentials()) {
-            *text = text.replace(credential, mask);
-        }
+    fn git_credentials(&self) -> RefMut<'_, Vec<(String, String)>> {
+        RefMut::map(self.git_credentials.borrow_mut(), |known| {
+            known.get_or_insert_with(|| git::credentials(&self.folders.repository))
+        })
     }
 
     async fn find_tool(&self, name: &str, caller: Caller, session: Option<&Session>) -> Result<Rc<Tool>> {

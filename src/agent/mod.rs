@@ -21,7 +21,7 @@ use indexmap::IndexMap;
 use crate::capability::{Call, Capabilities, Capability, Tool, Tools};
 use crate::error::{Error, Result, fail};
 use crate::event::{EventKind, Events};
-use crate::executor::Executor;
+use crate::executor::{Driver, Executor};
 use crate::folders::Folders;
 use crate::gate::Gate;
 use crate::http::Http;
@@ -86,7 +86,8 @@ pub struct Agent {
     registered: RefCell<Capabilities>,
     /// All that the model's calls outside a session can reach, where that is not the usual tools.
     pub offered: OnceCell<Vec<Rc<Tool>>>,
-    git_credentials: OnceCell<Vec<(String, &'static str)>>,
+    /// Read again in each turn and after each command that could change them.
+    git_credentials: RefCell<Option<Vec<(String, String)>>>,
     /// The sessions whose `session_end` hooks are still to run.
     running: RefCell<Vec<Rc<Session>>>,
     reported: RefCell<HashSet<String>>,
@@ -94,9 +95,9 @@ pub struct Agent {
 }
 
 impl Agent {
-    pub fn new(folders: Folders, named_model: Option<String>) -> Result<Self> {
+    pub fn new(folders: Folders, named_model: Option<String>, driver: Driver) -> Result<Self> {
         Ok(Self {
-            executor: Executor::new()?,
+            executor: Executor::new(driver)?,
             http: Http::default(),
             sessions: Sessions::new(folders.data.clone()),
             store: Store::new(folders.data.join("store")),
@@ -115,7 +116,7 @@ impl Agent {
             capabilities: RefCell::default(),
             registered: RefCell::default(),
             offered: OnceCell::new(),
-            git_credentials: OnceCell::new(),
+            git_credentials: RefCell::default(),
             running: RefCell::default(),
             reported: RefCell::default(),
         })

@@ -68,6 +68,7 @@ impl Agent {
     pub async fn ask(&self, session: &Rc<Session>, ask: Ask) -> Result<Reply> {
         let (turn, claim) = session.begin_turn()?;
         self.note_change();
+        self.git_credentials.take();
         let outcome = turn.cancel.run_until_cancelled(Box::pin(self.turn(session, &turn, ask))).await;
         let is_owed = !session.pending.borrow().is_empty() || !session.notes.borrow().is_empty();
         let announced = if is_owed { self.announce(session) } else { Ok(()) };

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use super::Outcome;
 use super::arguments::Common;
 use crate::error::Result;
+use crate::executor::Driver;
 use crate::gate::Approval;
 use crate::runtime::{Builder, Selkie, new_state};
 use crate::terminal::{self, Screen, Signals, View, questions};
@@ -30,12 +31,11 @@ impl App {
 
     /// For a command that has nobody at its keyboard, and may speak a protocol on standard output.
     pub fn unattended(common: &Common) -> Result<Self> {
-        let app = Self::start(builder(common), Rc::new(Screen::new(View::Quiet)), true)?;
-        app.selkie.host.agent.executor.start_io_thread()?;
-        Ok(app)
+        Self::start(builder(common), Rc::new(Screen::new(View::Quiet)), true)
     }
 
-    fn start(builder: Builder, screen: Rc<Screen>, reserve_stdout: bool) -> Result<Self> {
+    fn start(mut builder: Builder, screen: Rc<Screen>, reserve_stdout: bool) -> Result<Self> {
+        builder.driver = Driver::WaiterFirst;
         let (shown, signals, lua) = (screen.clone(), Signals::default(), new_state()?);
         let selkie = builder.on_event(move |event| shown.show(event)).start(&lua)?;
         signals.watch(&selkie.host)?;

@@ -146,6 +146,9 @@ pub enum SkillCommand {
 pub enum SessionCommand {
     /// List sessions, the latest first
     List {
+        /// Also those that scripts made without a name. --json always has them
+        #[arg(long)]
+        all: bool,
         #[arg(long)]
         json: bool,
     },
@@ -157,8 +160,14 @@ pub enum SessionCommand {
     },
     /// Copy a session, and print the copy's name
     Fork { name: String, new_name: Option<String> },
-    /// Delete a session
-    Delete { name: String },
+    /// Delete sessions
+    Delete {
+        #[arg(required_unless_present = "scripted")]
+        names: Vec<String>,
+        /// All that scripts made without a name
+        #[arg(long)]
+        scripted: bool,
+    },
     /// Put back the files that a session's last turn changed; the default is the latest session here
     Undo { name: Option<String> },
 }

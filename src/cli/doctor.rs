@@ -1,14 +1,28 @@
 //! `selkie doctor`: what Selkie would use, and what is broken.
 
+use std::cell::RefCell;
+use std::rc::Rc;
+
 use super::arguments::Common;
 use super::{Outcome, builder, done};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::event::{Event, EventKind, Level};
+use crate::gate::Rule;
 use crate::process::sandbox::Access;
 use crate::runtime::new_state;
 
 pub fn run(common: &Common) -> Outcome {
-    let selkie = builder(common).start(&new_state()?)?;
+    let warnings = Rc::new(RefCell::new(Vec::new()));
+    let heard = warnings.clone();
+    let listen = move |event: &Event| {
+        if let EventKind::Log { level: Level::Warn | Level::Error, message } = &event.kind {
+            heard.borrow_mut().push(Error::new(message));
+        }
+    };
+    let selkie = builder(common).on_event(listen).start(&new_state()?)?;
     let (host, agent) = (&selkie.host, &selkie.host.agent);
+    // So far they are the library's problems, which are listed in full below.
+    warnings.take();
     let configured = host.configure();
     let (folders, library) = (&agent.folders, agent.library());
     let verdict = |outcome: Result<String>| outcome.unwrap_or_else(|error| format!("no: {error}"));
@@ -21,7 +35,11 @@ pub fn run(common: &Common) -> Outcome {
     });
     let sandbox =
         |access| verdict(agent.sandbox.confine(access, folders, &library, &[]).map(|_| "yes".into()));
-    let trusted = if library.trusted.contains(&folders.workspace) { "trusted" } else { "not trusted" };
+    let trusted = match library.trusted.last() {
+        Some(folder) if *folder == folders.workspace => "trusted".into(),
+        Some(folder) => format!("{} is trusted", folder.display()),
+        None => "not trusted".into(),
+    };
     let rows = [
         ("model", model.unwrap_or_else(|error| error.to_string())),
         ("config", folders.config.display().to_string()),
@@ -38,6 +56,10 @@ pub fn run(common: &Common) -> Outcome {
     problems.extend(capabilities.0.values().filter_map(|capability| capability.known().err()));
     problems.extend(capabilities.known().filter_map(|tool| capabilities.check_clash(&tool).err()));
     problems.extend(library.plugins.values().filter_map(|skill| host.load_plugin(skill).err()));
+    let is_unknown = |tool: &&str| capabilities.owners(tool).next().is_none();
+    let unknown = |tool| Error::new(format!("a rule names the tool {tool:?}, which does not exist"));
+    problems.extend(agent.gate.rules.borrow().iter().filter_map(Rule::tool).filter(is_unknown).map(unknown));
+    problems.extend(warnings.take());
     let lines = rows.iter().map(|(name, value)| format!("{name:<14}{value}\n"));
     done(
         lines

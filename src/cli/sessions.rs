@@ -2,23 +2,32 @@
 
 use std::collections::HashMap;
 
+use futures_util::future::join_all;
 use serde_json::{Value, json};
 
 use super::arguments::SessionCommand;
 use super::{App, Outcome, done};
-use crate::error::Error;
+use crate::error::{Error, Result};
+use crate::event::Level;
 use crate::session::Record;
 
 pub fn run(app: &App, command: &SessionCommand) -> Outcome {
     let agent = &app.selkie.host.agent;
     match command {
-        SessionCommand::List { json: false } => {
+        SessionCommand::List { json: false, all } => {
             let line = |found: crate::session::Listing| {
                 format!("{:<12}  {}  {}\n", found.name, found.updated, found.title)
             };
-            done(agent.sessions.list().map(line).collect::<String>())
+            let (shown, others): (Vec<_>, Vec<_>) =
+                agent.sessions.list().partition(|found| *all || !found.scripted);
+            if !others.is_empty() {
+                agent
+                    .events
+                    .log(Level::Info, format!("--all also lists {} sessions of scripts", others.len()));
+            }
+            done(shown.into_iter().map(line).collect::<String>())
         }
-        SessionCommand::List { json: true } => {
+        SessionCommand::List { json: true, .. } => {
             let active = app.block_on(agent.activations()).inspect_err(|error| agent.events.warn(error));
             let active: HashMap<_, _> = active.into_iter().flatten().collect();
             let entry = |found: crate::session::Listing| {
@@ -42,7 +51,13 @@ pub fn run(app: &App, command: &SessionCommand) -> Outcome {
             app.block_on(fork.sync())?;
             done(&fork.name)
         }
-        SessionCommand::Delete { name } => app.block_on(agent.delete(name)).map(|()| 0),
+        SessionCommand::Delete { names, scripted } => {
+            let listed = scripted.then(|| agent.sessions.list()).into_iter().flatten();
+            let names =
+                names.iter().cloned().chain(listed.filter(|found| found.scripted).map(|found| found.name));
+            let deletions = names.map(|name| async move { agent.delete(&name).await });
+            app.block_on(async { join_all(deletions).await.into_iter().collect::<Result<()>>() }).map(|()| 0)
+        }
         SessionCommand::Undo { name } => {
             let name = name
                 .clone()

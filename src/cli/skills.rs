@@ -99,7 +99,10 @@ pub fn locate(path: &Path) -> Result<PathBuf> {
 fn add(app: &App, source: &str, only: Option<&str>, yes: bool) -> Outcome {
     let folders = &app.selkie.host.agent.folders;
     let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
-    let is_url = source.contains("://") || source.starts_with("git@") || source.ends_with(".git");
+    let is_url = source.contains("://")
+        || source.starts_with("git@")
+        || source.ends_with(".git")
+        || ["HEAD", "objects", "refs"].iter().all(|part| std::path::Path::new(source).join(part).exists());
     let source =
         if is_url { clone(app, source, scratch.path())? } else { Source::folder(&folders.resolve(source)) };
     let mut failed = false;

@@ -11,6 +11,7 @@ use super::{App, Outcome, done, usage};
 use crate::agent::{Ask, Reply, SessionOptions};
 use crate::error::{Context, Error, Result, fail};
 use crate::executor::unblock;
+use crate::gate::NOBODY;
 use crate::lua::json::Data;
 use crate::model::Image;
 use crate::repl::Repl;
@@ -77,7 +78,8 @@ pub fn call(app: &App, tool: &str, json: &str) -> Outcome {
     if result.success {
         Ok(0)
     } else {
-        Err(Error::new(result.error.unwrap_or_else(|| "the tool failed".into())))
+        let error = result.error.unwrap_or_else(|| "the tool failed".into());
+        fail!("{error}{}", if error.ends_with(NOBODY) { "; --yes gives it" } else { "" })
     }
 }
 

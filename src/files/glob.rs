@@ -1,48 +1,62 @@
 //! Globs for searches and rules.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use globset::{GlobBuilder, GlobMatcher};
 
 use crate::error::{Context, Result};
+use crate::folders::Folders;
 
-/// A glob as in .gitignore: without a slash it matches a name at any depth.
+/// A glob as in .gitignore.
 #[derive(Clone)]
 pub struct Glob {
     matcher: GlobMatcher,
-    anchored: bool,
+    form: Form,
     negated: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Form {
+    /// Without a slash: a name anywhere.
+    Name,
+    /// With a slash only at its end: a name below the root.
+    Folder,
+    /// A path from the root, or an absolute one.
+    Path,
 }
 
 impl Glob {
     pub fn new(pattern: &str) -> Result<Self> {
         let (negated, pattern) = pattern.strip_prefix('!').map_or((false, pattern), |rest| (true, rest));
-        let pattern = Some(pattern.trim_end_matches('/')).filter(|rest| !rest.is_empty()).unwrap_or(pattern);
-        let glob = GlobBuilder::new(pattern.trim_start_matches("./")).literal_separator(true).build();
-        Ok(Self {
-            matcher: glob.context("not a valid glob")?.compile_matcher(),
-            anchored: pattern.contains('/'),
-            negated,
-        })
+        let (form, pattern) = match pattern.trim_end_matches('/') {
+            "" => (Form::Path, pattern),
+            path if path.contains('/') => (Form::Path, path.trim_start_matches("./")),
+            name => (if name == pattern { Form::Name } else { Form::Folder }, name),
+        };
+        let glob = GlobBuilder::new(pattern).literal_separator(true).build();
+        Ok(Self { matcher: glob.context("not a valid glob")?.compile_matcher(), form, negated })
     }
 
     /// Whether a search takes `path`, with the glob read from any of `roots`. A leading `!` turns that round.
-    pub fn selects(&self, path: &Path, roots: &[&PathBuf]) -> bool {
+    pub fn selects(&self, path: &Path, roots: &[&Path]) -> bool {
         roots.iter().any(|root| self.matches(path, root)) != self.negated
     }
 
-    pub fn matches(&self, path: &Path, root: &Path) -> bool {
-        match self.anchored {
-            true => {
+    /// Whether it matches `path` or a folder above it, read from the project's root or any folder from there down
+    /// to the workspace. So a rule holds wherever in a project Selkie starts.
+    pub fn covers(&self, path: &Path, folders: &Folders) -> bool {
+        folders.project().iter().any(|root| path.ancestors().any(|path| self.matches(path, root)))
+    }
+
+    fn matches(&self, path: &Path, root: &Path) -> bool {
+        let is_named = |path: &Path| path.file_name().is_some_and(|name| self.matcher.is_match(name));
+        match self.form {
+            Form::Name => is_named(path),
+            Form::Folder => path.strip_prefix(root).is_ok_and(is_named),
+            Form::Path => {
                 path.strip_prefix(root).is_ok_and(|rest| self.matcher.is_match(rest))
                     || self.matcher.is_match(path)
             }
-            false => path.file_name().is_some_and(|name| self.matcher.is_match(name)),
         }
-    }
-
-    /// Whether it matches `path` or a folder above it.
-    pub fn covers(&self, path: &Path, root: &Path) -> bool {
-        path.ancestors().any(|path| self.matches(path, root))
     }
 }

@@ -1,6 +1,7 @@
 //! Reading, writing and searching files.
 
 mod draft;
+pub mod git;
 mod glob;
 pub mod page;
 pub mod search;

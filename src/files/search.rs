@@ -88,18 +88,16 @@ fn walk<T: Ord + Send, V: FnMut(&Path, String) -> Found<T> + Send>(
     root.metadata().at(&options.path)?;
     let glob = options.glob.as_deref().map(Glob::new).transpose()?;
     let all = Mutex::new(Found { items: Vec::new(), total: 0 });
-    let with_private = (folders.data.starts_with(&root)
-        || folders.home.starts_with(&root)
-        || root.starts_with(&folders.data))
-    .then(|| folders.clone());
-    // The gate has seen a search that starts in a guarded place.
-    let (mut guarded, workspace) = (options.guarded.clone(), folders.workspace.clone());
-    guarded.retain(|glob| !glob.covers(&root, &workspace));
+    let has_private =
+        folders.data.starts_with(&root) || folders.home.starts_with(&root) || root.starts_with(&folders.data);
+    // The gate has seen a search that names a guarded place.
+    let (mut guarded, places) = (options.guarded.clone(), folders.clone());
+    guarded.retain(|glob| options.path == Path::new(".") || !glob.covers(&root, folders));
     let mut builder = WalkBuilder::new(&root);
     builder.hidden(false).require_git(false).filter_entry(move |entry| {
-        let private = with_private.as_ref().is_some_and(|folders| folders.is_private(entry.path()));
-        let is_guarded = || guarded.iter().any(|glob| glob.matches(entry.path(), &workspace));
-        entry.file_name() != ".git" && !is_secret_entry(entry.path()) && !private && !is_guarded()
+        let is_guarded = || guarded.iter().any(|glob| glob.covers(entry.path(), &places));
+        let is_private = || has_private && places.is_private(entry.path());
+        !(entry.file_name() == ".git" || is_secret_entry(entry.path()) || is_private() || is_guarded())
     });
     builder.build_parallel().run(|| {
         let (mut visit, all, glob, root) = (visitor(), &all, &glob, &root);

@@ -6,8 +6,6 @@ use std::path::Path;
 use crate::folders::Folders;
 
 const MAX_EXAMINED: u64 = 1 << 20;
-/// Anything shorter is a name.
-const MIN_TOKEN: usize = 20;
 pub const FOLDERS: [&str; 3] = [".ssh", ".gnupg", ".aws"];
 pub const NAMES: [&str; 14] = [
     ".envrc",
@@ -55,22 +53,6 @@ pub fn is_secret_entry(path: &Path) -> bool {
 }
 
 impl Folders {
-    /// The passwords and tokens that the repository's settings hold in URLs and headers, each with a stand-in.
-    /// Git needs that file, so it cannot be hidden.
-    pub fn git_credentials(&self) -> Vec<(String, &'static str)> {
-        let config = super::read(&self.repository.join(".git/config"), MAX_EXAMINED).unwrap_or_default();
-        let credential = |line: &str| {
-            let (key, value) = line.split_once('=')?;
-            if key.trim().eq_ignore_ascii_case("extraheader") {
-                let token = value.trim_end().trim_end_matches('"').rsplit(' ').next()?;
-                return (token.len() >= MIN_TOKEN).then(|| (token.into(), "***"));
-            }
-            let (user, _) = line.split_once("://")?.1.split('/').next()?.rsplit_once('@')?;
-            (user.contains(':') || user.len() >= MIN_TOKEN).then(|| (format!("//{user}@"), "//***@"))
-        };
-        String::from_utf8_lossy(&config).lines().filter_map(credential).collect()
-    }
-
     /// Whether an absolute path is a secret or lies in one.
     pub fn is_secret(&self, path: &Path) -> bool {
         path.ancestors().take_while(|part| *part != self.repository).any(is_secret_entry)

@@ -83,11 +83,16 @@ impl Journal {
         }
         undone.restored.sort();
         undone.kept.sort();
-        let restored = undone.restored.iter().map(|path| format!("Restored {}.", path.display()));
+        let verb = |path: &Path| if path.exists() { "Restored" } else { "Removed" };
+        let restored = undone.restored.iter().map(|path| format!("{} {}.", verb(path), path.display()));
         let kept =
             undone.kept.iter().map(|path| format!("Kept {}, which has changed since.", path.display()));
         let lines: Vec<_> = restored.chain(kept).chain(asides).collect();
-        undone.summary = if lines.is_empty() { "There is nothing to undo.".into() } else { lines.join("\n") };
+        undone.summary = if lines.is_empty() {
+            "There is nothing to undo; only one turn is kept.".into()
+        } else {
+            lines.join("\n")
+        };
         self.clear().map(|()| undone)
     }
 

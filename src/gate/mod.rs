@@ -24,6 +24,8 @@ pub use concern::{Subjects, Surroundings};
 pub use grant::Grant;
 pub use rule::{Action, Rule};
 
+pub const NOBODY: &str = "That needs the user's approval, and nobody is there to ask";
+
 /// Who answers the gate's questions.
 #[derive(Clone, Default)]
 pub enum Approval {
@@ -161,7 +163,7 @@ impl Gate {
         concerns.retain(|concern| !allowing().any(|rule| rule.allows(call, concern.needs.as_ref(), folders)));
         let (mut blocks, mut warnings) = (Vec::new(), Vec::new());
         for rule in rules.iter().filter(|rule| rule.action != Action::Allow && rule.catches(call, folders)) {
-            let reason = rule.reason.clone().unwrap_or_else(|| "a rule in init.lua says so".into());
+            let reason = rule.reason.clone().unwrap_or_else(|| "a rule says so".into());
             match rule.action {
                 Action::Block => blocks.push(reason),
                 _ => concerns.push(Concern { reason, needs: None }),
@@ -213,11 +215,14 @@ impl Gate {
         }
         let reasons = unique(call.concerns.iter().map(|concern| concern.reason.clone()));
         let Approval::Ask(ask) = approval else {
-            let why = reasons.join("; ");
-            return Ok((
-                "unattended",
-                Some(format!("refused: {why}. That needs the user's approval, and nobody is there to ask")),
-            ));
+            let programs = call.concerns.iter().filter_map(|concern| match &concern.needs {
+                Some(Grant::Command { words, .. }) => Some(format!(" `{}`", words[0])),
+                _ => None,
+            });
+            let programs = Some(unique(programs).concat()).filter(|programs| !programs.is_empty());
+            let why = reasons.join("; ")
+                + &programs.map(|all| format!(" (not yet allowed:{all})")).unwrap_or_default();
+            return Ok(("unattended", Some(format!("refused: {why}. {NOBODY}"))));
         };
         let needs: Option<Vec<_>> =
             call.concerns.iter().map(|c| c.needs.as_ref().map(Grant::widened)).collect();

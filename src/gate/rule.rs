@@ -58,9 +58,18 @@ impl Rule {
             fail!("path cannot be negated with !: name the files that the rule is for");
         }
         self.regex = self.pattern.as_deref().map(Regex::new).transpose()?.into();
-        let expand = |path: &String| match path.strip_prefix("~/") {
-            Some(rest) => Glob::new(&format!("{}/{rest}", globset::escape(&folders.home.to_string_lossy()))),
-            None => Glob::new(path),
+        let below = |folder: &Path, rest: &str| {
+            Glob::new(&format!("{}/{rest}", globset::escape(&folder.to_string_lossy())))
+        };
+        let expand = |path: &String| {
+            let rest = path.trim_start_matches("../");
+            let above = folders.workspace.ancestors().nth((path.len() - rest.len()) / "../".len());
+            match ["~/", "$HOME/", "${HOME}/"].iter().find_map(|home| path.strip_prefix(home)) {
+                Some(rest) => below(&folders.home, rest),
+                None => {
+                    above.filter(|_| rest != path).map_or_else(|| Glob::new(path), |above| below(above, rest))
+                }
+            }
         };
         // `/private` is an absolute path, or as in .gitignore the workspace's. A guard covers both.
         let anchored =
@@ -68,6 +77,19 @@ impl Rule {
         let anchored = anchored.map(|path| format!(".{path}"));
         self.globs = self.path.iter().chain(&anchored).map(expand).collect::<Result<_>>()?;
         Ok(Self { own: true, ..self })
+    }
+
+    /// A likely slip, which would leave it with nothing to apply to.
+    pub fn slip(&self) -> Option<String> {
+        let command = self.command.as_ref().filter(|command| command.ends_with('*'))?;
+        Some(format!(
+            "the * in {command:?} matches only a *; a rule's command is its first words, so leave it out"
+        ))
+    }
+
+    /// The one tool that it names.
+    pub fn tool(&self) -> Option<&str> {
+        self.tool.as_deref().filter(|tool| !tool.ends_with('*'))
     }
 
     /// Whether it is the user's, and a command that cannot be read could slip past it.
@@ -142,7 +164,7 @@ impl Rule {
     }
 
     fn has_path(&self, path: &Path, folders: &Folders) -> bool {
-        self.globs.iter().any(|glob| glob.covers(path, &folders.workspace))
+        self.globs.iter().any(|glob| glob.covers(path, folders))
     }
 
     /// `origin` is `host:port`. A rule without a port is for every port, and `*.` stands for subdomains.

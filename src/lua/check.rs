@@ -76,6 +76,7 @@ impl Host {
         }
         let declared = match capability::declared_by(skill) {
             Ok(declared) => declared,
+            Err(error) if found.iter().any(|known| known.message == error.to_string()) => return found,
             Err(error) => return found.into_iter().chain([Finding::error(error)]).collect(),
         };
         for Declaration { spec, .. } in &declared {

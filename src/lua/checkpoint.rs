@@ -32,7 +32,19 @@ impl<'a> Checkpoint<'a> {
         let code = [host.script.borrow().as_slice(), &function.dump(true)].map(digest);
         let owner = json!([name, host.agent.folders.workspace.to_string_lossy(), code, host.default_model()]);
         let space = format!("checkpoint {}", digest(owner.to_string().as_bytes()));
-        let results = host.agent.store.list(store::key(&space, "")).await?.into_iter().collect();
+        let (store, workspace) = (&host.agent.store, host.agent.folders.workspace.display());
+        let results: HashMap<_, _> = store.list(store::key(&space, "")).await?.into_iter().collect();
+        let latest = store::key("latest checkpoint", &format!("{name} {workspace}"));
+        let earlier: Option<String> = store.get(latest.clone()).await?;
+        if earlier.as_ref() != Some(&space) {
+            let left = store.list::<Json>(store::key(&earlier.unwrap_or_default(), "")).await?.len();
+            if left > 0 && results.is_empty() {
+                let why =
+                    "the script, its arguments or the model have changed; change them back to use those";
+                host.agent.events.warn(format!("checkpoint {name:?} has {left} finished items, but {why}"));
+            }
+            store.set(latest, &space).await?;
+        }
         if host.checkpoints.borrow().contains(&name) {
             fail!("another map is using {name:?}");
         }

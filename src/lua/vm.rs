@@ -174,6 +174,13 @@ impl Callback {
     }
 }
 
+/// The file and line that called the running `selkie` function.
+pub fn caller(lua: &Lua) -> Option<String> {
+    let place =
+        |frame: &mlua::debug::Debug| Some(format!("{}:{}", frame.source().short_src?, frame.current_line()?));
+    (1..4).filter_map(|level| lua.inspect_stack(level, place)?).find(|place| !place.starts_with("selkie:"))
+}
+
 /// The message, and the frames that are the user's.
 fn with_traceback(lua: &Lua, error: Value) -> mlua::Result<String> {
     let message = match (&error, super::json::from_lua(lua, &error)) {

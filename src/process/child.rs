@@ -26,7 +26,7 @@ pub enum Memory {
     /// The child gets a copy, and can go on running Selkie's code.
     Copied,
     /// The child borrows ours, with a stack of this many bytes, until it has started a program.
-    Borrowed(usize),
+    Borrowed(#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "there it is a fork"))] usize),
 }
 
 pub struct Child {

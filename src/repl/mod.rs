@@ -36,8 +36,6 @@ impl Repl<'_> {
     /// Returns the exit status.
     pub fn run(mut self) -> Result<u8> {
         let (agent, interactive) = (&self.host.agent, std::io::stdin().is_terminal());
-        // Sub-agents' requests go on during `!command` and in an editor.
-        agent.executor.start_io_thread()?;
         // A signal can end the REPL while the editor has the terminal in raw mode.
         let settings = tcgetattr(std::io::stdin()).ok();
         let _restore = OnDrop(|| {

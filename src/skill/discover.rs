@@ -152,9 +152,11 @@ fn read(mut file: File, size: u64) -> io::Result<(String, bool)> {
     let start = &mut start[..FIRST_READ.min(size as usize)];
     file.read_exact(start)?;
     let text = text::decode(start);
-    let opening = frontmatter::split(&text).map(|(_, body)| text.len() - text[body..].trim_start().len());
+    // A capability is kept whole, so that it goes on working through an edit that does not load.
+    let parts = frontmatter::split(&text).ok().filter(|(front, _)| !text[front.clone()].contains("tools"));
+    let opening = parts.map(|(_, body)| text.len() - text[body..].trim_start().len());
     match opening {
-        Ok(opening) if opening + OPENING < text.len() => {
+        Some(opening) if opening + OPENING < text.len() => {
             Ok((text[..text.floor_char_boundary(opening + OPENING)].into(), true))
         }
         _ if start.len() as u64 == size => Ok((text, false)),

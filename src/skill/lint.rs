@@ -11,6 +11,7 @@ const AGENT_SKILLS: [&str; 6] =
     ["name", "description", "license", "compatibility", "metadata", "allowed-tools"];
 const OURS: [&str; 8] =
     ["triggers", "tools", "danger_patterns", "confirm_patterns", "effects", "visible", "requires", SERVERS];
+const TOOL: [&str; 5] = ["name", "description", "parameters", "idempotent", "effects"];
 
 #[derive(Serialize)]
 pub struct Finding {
@@ -39,7 +40,9 @@ pub fn frontmatter(skill: &Skill) -> Vec<Finding> {
         .repairs
         .iter()
         .map(|(key, fault)| {
-            Finding::error(Error::new(format!("{}; put the value of {key} in quotes", skill.fault(fault))))
+            let is_text = key != "metadata" && !OURS.contains(&key.as_str());
+            let advice = if is_text { format!("; put the value of {key} in quotes") } else { String::new() };
+            Finding::error(Error::new(format!("{}{advice}", skill.fault(fault))))
         })
         .collect();
     let (name, length) =
@@ -117,6 +120,17 @@ pub fn frontmatter(skill: &Skill) -> Vec<Finding> {
     {
         let hint = crate::text::suggestion(key, AGENT_SKILLS.into_iter().chain(OURS));
         found.push(Finding::warning(skill.error(key, format!("the field {key} is ignored{hint}"))));
+    }
+    for tool in skill.field("tools").as_array().into_iter().flatten() {
+        for key in tool
+            .as_object()
+            .into_iter()
+            .flat_map(|fields| fields.keys())
+            .filter(|key| !TOOL.contains(&key.as_str()))
+        {
+            let why = format!("a tool's field {key} is ignored; it may have {}", TOOL.join(", "));
+            found.push(Finding::warning(skill.error(key, why)));
+        }
     }
     found
 }

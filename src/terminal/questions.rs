@@ -11,6 +11,7 @@ use rustix::termios::{QueueSelector, tcflush};
 
 use super::lines::{coloured_diff, style};
 use super::{Screen, say};
+use crate::executor::OnDrop;
 use crate::gate::{Answer, Approval, Question};
 use crate::lua::{Prompt, Prompter};
 use crate::text::printable;
@@ -61,7 +62,14 @@ async fn approve(screen: &Screen, question: Question) -> Option<Answer> {
             "s" | "session" if lasting => Answer::Session,
             "a" | "always" if lasting => Answer::Always,
             "n" | "no" => Answer::No(None),
-            short if short.len() < 2 => continue,
+            // It may be a yes, or a yes with a condition.
+            other
+                if other.len() < 2
+                    || ["y", "yes", "ok", "sure"]
+                        .contains(&other.split([' ', ',', '.', '!']).next().unwrap_or(other)) =>
+            {
+                continue;
+            }
             _ => Answer::No(Some(line.strip_prefix("n ").unwrap_or(&line).into())),
         });
     }
@@ -99,11 +107,14 @@ async fn wait_for_keyboard(screen: &Screen) -> Option<File> {
 /// It polls, so that a question that is cancelled leaves no reader behind to steal the next line.
 async fn read_line(mut keyboard: &File, prompt: &str) -> Option<String> {
     std::io::stderr().write_all(prompt.as_bytes()).ok()?;
+    // A question that is cancelled gets no Enter.
+    let unanswered = OnDrop(|| say(""));
     while poll(&mut [PollFd::new(keyboard, PollFlags::IN)], Some(&Timespec::default()))
         .is_ok_and(|ready| ready == 0)
     {
         tokio::time::sleep(POLL).await;
     }
+    std::mem::forget(unanswered);
     let mut line = [0; 4096];
     let length = keyboard.read(&mut line).ok().filter(|length| *length > 0)?;
     Some(String::from_utf8_lossy(&line[..length]).trim().into())

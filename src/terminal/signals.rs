@@ -2,16 +2,16 @@
 
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use libc::{SIGALRM, SIGHUP, SIGINT, SIGPIPE, SIGTERM};
+use libc::{SIGHUP, SIGINT, SIGPIPE, SIGTERM};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::error::{Context, Result};
 use crate::lua::Host;
 
-/// Seconds that an interrupt may go unheeded, as in a pattern match that never ends, before the process just exits.
-const PATIENCE: u32 = 2;
+/// How long an interrupt may go unheeded, as in a pattern match that never ends, before the process just exits.
+const PATIENCE: Duration = Duration::from_millis(1500);
 const REPEAT: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Default)]
@@ -42,41 +42,36 @@ impl Signals {
                     _ => true,
                 };
                 if counts {
-                    if shared.pending.swap(number, SeqCst) == 0 {
-                        set_alarm(PATIENCE);
-                    }
+                    shared.pending.store(number, SeqCst);
                     if thread() == lua_thread {
                         // SAFETY: this is a signal handler on the thread that runs Lua.
                         unsafe { running.interrupt() };
                     }
                 }
             };
-            // SAFETY: the handler uses only atomics, poll, alarm and lua_sethook, which are async-signal-safe.
+            // SAFETY: the handler uses only atomics, poll and lua_sethook, which are async-signal-safe.
             unsafe { signal_hook_registry::register(number, handler) }.context("cannot handle signals")?;
             let mut arrivals = signal(SignalKind::from_raw(number)).context("cannot handle signals")?;
             let (shared, interrupt) = (self.0.clone(), host.agent.executor.interrupt.clone());
             tokio::spawn(async move {
                 while arrivals.recv().await.is_some() {
+                    let since = Instant::now();
                     while shared.while_pending(|| interrupt.notify_waiters()) {
+                        if since.elapsed() > PATIENCE {
+                            // SAFETY: the Lua thread is stuck and may hold any lock, so nothing else may run.
+                            unsafe { libc::_exit(128 + number) };
+                        }
                         tokio::time::sleep(REPEAT).await;
                     }
                 }
             });
         }
-        let shared = self.0.clone();
-        let give_up = move || {
-            let number = Some(shared.pending.load(SeqCst)).filter(|number| *number != 0);
-            // SAFETY: the Lua thread is stuck and may hold any lock, so nothing else may run.
-            unsafe { libc::_exit(128 + number.unwrap_or(SIGALRM)) }
-        };
-        // SAFETY: the handler uses only an atomic and _exit.
-        unsafe { signal_hook_registry::register(SIGALRM, give_up) }.map(drop).context("cannot handle signals")
+        Ok(())
     }
 
     /// The signal that interrupted, if one did. It then counts as dealt with.
     pub fn take(&self) -> Option<i32> {
         let _interrupting = self.0.interrupting.lock();
-        set_alarm(0);
         Some(self.0.pending.swap(0, SeqCst)).filter(|number| *number != 0)
     }
 
@@ -87,12 +82,6 @@ impl Signals {
         self.0.lent.store(false, SeqCst);
         outcome
     }
-}
-
-/// Zero seconds cancel it.
-fn set_alarm(seconds: u32) {
-    // SAFETY: it takes only a number.
-    unsafe { libc::alarm(seconds) };
 }
 
 fn under_nohup() -> bool {

@@ -274,7 +274,38 @@ fn a_blocked_path_is_out_of_reach_of_tools_searches_and_commands_however_it_is_w
             has(&out, "public:word");
             lacks(&out, "PLANTED");
         }
+        world
+            .call_yes("shell_exec", json!({ "command": "mv pr?vate open", "access": "write" }))
+            .fails("exit status");
+        world.sh("git init -q; mkdir sub");
+        for (tool, args) in [
+            ("shell_exec", r#"{"command": "grep -rs word .."}"#),
+            ("grep", r#"{"pattern": "word", "path": ".."}"#),
+        ] {
+            let mut below = world.command(&["call", "--yes", tool, args]);
+            let out = Ran::from(below.current_dir(world.path("work/sub")).output().unwrap()).out;
+            has(&out, "public");
+            lacks(&out, "PLANTED");
+        }
     }
+}
+
+#[test]
+fn a_rule_means_what_its_writer_does_or_says_that_it_cannot() {
+    let world = World::new();
+    world.configure(
+        "selkie.rule({ action = 'block', path = '$HOME/notes/**' })
+        selkie.rule({ action = 'block', path = '../tmp/a' })
+        selkie.rule({ action = 'block', command = 'git push:*' })
+        selkie.rule({ action = 'block', tool = 'write' })
+        selkie.rule({ action = 'allow', path = 'docs/' })",
+    );
+    let write = |path| world.call("write_file", json!({ "path": path, "content": "" }));
+    has(write("~/notes/a").fails("init.lua:2 says so").err, "init.lua:4: the * in");
+    write("../tmp/a").fails("init.lua:3 says so");
+    write("~/docs/a").fails(ASKS);
+    write("deep/docs/.env").ok();
+    has(world.run(&["doctor", "-m", "x/y"]).ok(), "a rule names the tool \"write\", which does not exist");
 }
 
 #[test]
@@ -302,6 +333,15 @@ fn a_token_in_gits_settings_is_masked() {
     ] {
         let out = ran.ok();
         lacks(&out, "PLANTED");
-        ["https://***@a.invalid/r", "ssh://git@b.invalid/r"].iter().for_each(|url| has(&out, url));
+        ["https://CREDENTIAL-HIDDEN-BY-SELKIE@a.invalid/r", "ssh://git@b.invalid/r"]
+            .iter()
+            .for_each(|url| has(&out, url));
     }
+    let content = world.call("read_file", json!({ "path": ".git/config" })).ok();
+    world
+        .call_yes("write_file", json!({ "path": ".git/config", "content": content }))
+        .fails("would overwrite it");
+    world.sh("git commit -q --allow-empty -m a; git worktree add -q ../linked");
+    let mut in_linked = world.command(&["call", "shell_exec", r#"{"command": "git remote get-url a"}"#]);
+    has(Ran::from(in_linked.current_dir(world.path("linked")).output().unwrap()).ok(), "SELKIE@a.invalid");
 }

@@ -56,6 +56,8 @@ fn a_failing_server_is_one_error_and_starts_again() {
     assert_eq!(world.read("work/started"), "xx");
     list(&world, json!({ "command": "false" }));
     (0..5).for_each(|_| drop(world.call("fix_echo", json!({})).fails("capability \"fix\"")));
+    list(&world, json!({ "command": "cat", "args": "a b" }));
+    has(world.run(&["doctor", "-m", "x/y"]).ok(), "MCP server fix: args must be a list");
     list(&world, json!({ "command": "no-such-server" }));
     world.call("fix_echo", json!({})).fails("cannot run no-such-server");
 }

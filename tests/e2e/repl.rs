@@ -41,7 +41,13 @@ fn a_question_shows_the_command_and_takes_each_kind_of_answer() {
     let mut terminal = repl(&world);
     terminal.enter("Go").expect("  echo one a").expect("why not: ").press("s\r");
     terminal.expect("echo \\u{1b}[2Jtwo").expect("why not: ").press("use make\r");
-    terminal.expect("echo three").expect("why not: ").press("y\r").expect("Done.");
+    terminal
+        .expect("echo three")
+        .expect("why not: ")
+        .press("yes please\r")
+        .expect("why not: ")
+        .press("y\r")
+        .expect("Done.");
     let results: Vec<_> = model.requests()[1..].iter().map(|request| request.said().to_owned()).collect();
     assert_eq!(results, ["one a\n", "one b\n", "Error: the user refused this call: use make", "three\n"]);
     lacks(terminal.raw(), "\x1b[2J");

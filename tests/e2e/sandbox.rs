@@ -323,6 +323,7 @@ fn a_plain_command_does_without_bash_what_it_would_with_it() {
 #[test]
 fn a_secret_that_appears_in_a_large_watched_tree_is_hidden_too() {
     let world = World::new();
+    world.write("work/pyvenv.cfg", "");
     (0..2500).for_each(|n| std::fs::create_dir_all(world.path(&format!("work/{}/{n}", n % 50))).unwrap());
     let out = world.lua(
         "for _, name in ipairs({ '7/7/.env', '7/7/new/a', '7/7/new/.env', '8/8/plain' }) do

@@ -62,12 +62,13 @@ fn a_job_keeps_its_own_model_and_another_project_cannot_take_its_name() {
         .ok();
     let mut elsewhere = world.script("selkie.schedule.add({ name = 'free', at = 0, prompt = 'Other' })");
     world.sh("cp script.lua ../tmp");
-    Ran::from(elsewhere.current_dir(world.path("tmp")).output().unwrap()).fails("choose another name");
+    has(Ran::from(elsewhere.current_dir(world.path("tmp")).output().unwrap()).err, "choose another name");
     let daemon = world.command(&["daemon", "-m", "mock/usual"]).spawn().unwrap();
     eventually("both jobs", || {
         ["pinned", "free"].iter().all(|name| !job(&world, name)["results"][0].is_null())
     });
     stop(daemon, libc::SIGTERM);
+    assert_eq!(job(&world, "free")["prompt"], "Free");
     for request in [model.request(0), model.request(1)] {
         assert_eq!(request.body["model"], if request.said().contains("Pinned") { "own" } else { "usual" });
     }

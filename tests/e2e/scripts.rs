@@ -93,7 +93,9 @@ fn a_killed_map_does_only_the_rest_and_a_finished_one_starts_afresh() {
 fn a_checkpoint_belongs_to_its_script_arguments_model_and_workspace() {
     let world = World::new();
     kill_halfway(&world);
-    assert!(world.lua(&format!("{BATCH} -- edited")).ok().starts_with("abc["));
+    let edited = world.lua(&format!("{BATCH} -- edited"));
+    has(&edited.err, "has 2 finished items, but the script");
+    assert!(edited.ok().starts_with("abc["));
     assert!(
         Ran::from(world.script(BATCH).env("SELKIE_MODEL", "other/m").output().unwrap())
             .ok()
@@ -131,5 +133,17 @@ fn hundreds_of_sessions_need_few_file_handles() {
 fn a_started_process_goes_on_while_lua_never_waits() {
     let script = "local child = selkie.process.start({ 'head', '-c', '1000000', '/dev/zero' })
         while not child:status() do end print(#child:read())";
+    assert_eq!(World::new().lua(script).ok(), "1000000\n");
+}
+
+#[test]
+fn work_in_the_background_ends_and_is_cancelled_while_lua_is_blocked() {
+    let script = "local cancelled = selkie.spawn(selkie.process.run, { 'sh', '-c', 'echo $$ > pid; exec sleep 600' })
+        while not selkie.fs.stat('pid') or selkie.fs.read('pid') == '' do selkie.sleep(0.001) end
+        cancelled:cancel() pcall(cancelled.await, cancelled)
+        local flood = selkie.spawn(selkie.process.run, { 'sh', '-c', 'head -c 1000000 /dev/zero; touch done' })
+        selkie.sleep(0)
+        os.execute('while [ ! -e done ] || kill -0 $(cat pid) 2>/dev/null; do sleep 0.01; done')
+        print(#flood:await().stdout)";
     assert_eq!(World::new().lua(script).ok(), "1000000\n");
 }

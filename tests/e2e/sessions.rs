@@ -29,6 +29,10 @@ fn sessions_are_continued_listed_shown_forked_and_deleted() {
     world.run(&["session", "show", "../odd name"]).fails("there is no session named");
     world.run(&["-s", "copy", "-p", "Third"]).ok();
     assert_each_extends_the_last(&model);
+    let count = |args| world.run(args).ok().lines().count();
+    assert_eq!([count(&["session", "list"]), count(&["session", "list", "--all"])], [1, 2]);
+    world.run(&["session", "delete", "--scripted"]).ok();
+    assert_eq!(count(&["session", "list", "--all"]), 1);
 }
 
 #[test]

@@ -26,7 +26,7 @@ fn the_built_in_skills_pass_the_check() {
 #[test]
 fn check_gives_file_and_line_and_does_not_run_the_plugin() {
     let world = World::new();
-    let front = "name: Bad Name\ndescription: Use when: asked\nmetadata:\n  cap_groups: nope\ntrigers: [a]\ntools:\n  - name: one\n    description: One.";
+    let front = "name: Bad Name\ndescription: Use when: asked\nmetadata:\n  cap_groups: nope\ntrigers: [a]\ntools:\n  - name: one\n    description: One.\n    params: {}";
     world.write("work/s/SKILL.md", format!("---\n{front}\n---\nBody"));
     has(world.run(&["skill", "check", "s"]).out, "SKILL.md:7: declares tools but has no Lua plugin");
     world
@@ -38,6 +38,7 @@ fn check_gives_file_and_line_and_does_not_run_the_plugin() {
         "SKILL.md:5: there is no capability named \"nope\"",
         "SKILL.md:6: the field trigers is ignored; did you mean \"triggers\"?",
         "SKILL.md:8: tool \"one\" is declared but not implemented",
+        "SKILL.md:10: a tool's field params is ignored",
         "init.lua:1: tool \"two\" is implemented but not declared",
     ];
     expected.iter().for_each(|finding| has(&ran.out, finding));

@@ -42,9 +42,11 @@ end
 function tools.schedule_list()
   local lines = { "It is " .. when(selkie.time.now()) .. "." }
   for _, job in ipairs(selkie.schedule.list()) do
-    lines[#lines + 1] = ("%s, next %s: %s"):format(
+    lines[#lines + 1] = ("%s, next %s (%s, in %s): %s"):format(
       job.name,
       when(job.due),
+      job.cron or job.every and ("every %g s"):format(job.every) or "once",
+      job.workspace,
       job.prompt or job.script or job.tool or job.event
     )
     -- What a job found in another folder is not this conversation's to read.

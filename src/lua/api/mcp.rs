@@ -108,8 +108,6 @@ async fn connect(host: Rc<Host>, mut args: Args) -> Result<Table> {
     let timeout = fields.seconds("timeout")?.unwrap_or(TIMEOUT);
     let Server { url, headers, env, cwd } = fields.rest()?;
     let (agent, (changed, stale, progressed)) = (&host.agent, Default::default());
-    // A server may speak at any time.
-    agent.executor.start_io_thread()?;
     let client =
         Client { changed, stale, progressed, stderr: Arc::new(Output::new(LAST_WORDS).into()), timeout };
     let (service, process) = if let Some(url) = url {

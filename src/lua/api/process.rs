@@ -97,7 +97,6 @@ fn start(host: &Host, argv: Vec<String>, fields: Fields) -> Result<Process> {
 
 /// The process runs on even if Lua drops its object.
 fn keep(host: &Host, process: Process) -> Result<Table> {
-    host.agent.executor.start_io_thread()?;
     let process = Rc::new(process);
     let object = host.object("process", process.clone())?;
     object.raw_set("pid", process.group.pid.as_raw_pid())?;

@@ -120,11 +120,14 @@ fn provider(host: &Rc<Host>, mut args: Args) -> Result<()> {
 }
 
 fn rule(host: &Rc<Host>, mut args: Args) -> Result<()> {
-    let rule = args
+    let mut rule = args
         .options("rule")?
         .rest::<Rule>()?
         .checked(&host.agent.folders)
         .map_err(|error| args.bad("rule", error))?;
+    let place = crate::lua::vm::caller(&args.lua).unwrap_or_else(|| "init.lua".into());
+    rule.slip().into_iter().for_each(|slip| host.agent.events.warn(format!("{place}: {slip}")));
+    rule.reason.get_or_insert_with(|| format!("the rule at {place} says so"));
     if rule.action == Action::Block {
         // No tool has an empty name, so these are the paths that it keeps from all.
         host.agent.sandbox.hide(rule.paths_for(""));

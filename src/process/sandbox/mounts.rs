@@ -14,6 +14,7 @@ use walkdir::WalkDir;
 use super::policy::{GIT_SETTINGS, Policy};
 use super::seccomp::check;
 use crate::error::{Context, Result};
+use crate::files::secret::is_secret_entry;
 use crate::folders::Folders;
 
 const READ_ONLY: u64 = 0x1;
@@ -48,7 +49,15 @@ impl Mounts {
         gits.iter().try_for_each(|git| std::fs::create_dir_all(git.join("hooks")).at(git))?;
         let in_gits = gits.iter().flat_map(|git| GIT_SETTINGS.map(|name| git.join(name)));
         let link = Some(workspace.join(".git")).filter(|git| git.is_file());
-        let all: BTreeSet<_> = policy.protected.iter().cloned().chain(in_gits).chain(link).collect();
+        let hidden: Vec<_> =
+            hidden.iter().filter(|path| path.starts_with(workspace) && path.exists()).collect();
+        // What is hidden by its place, or its folder's name, would be in the open after a rename.
+        let placed = hidden
+            .iter()
+            .copied()
+            .filter(|path| *path != workspace && (path.is_dir() || !is_secret_entry(path)));
+        let all: BTreeSet<_> =
+            policy.protected.iter().chain(placed).cloned().chain(in_gits).chain(link).collect();
         let (protected, absent): (Vec<_>, Vec<_>) = all.into_iter().partition(|path| path.exists());
         let parents =
             protected.iter().flat_map(|path| path.ancestors().skip(1).take_while(|p| *p != workspace));
@@ -61,7 +70,7 @@ impl Mounts {
             .into_iter()
             .filter(|path| path.ends_with("commondir") || path.ends_with("config.worktree"))
             .collect();
-        for path in hidden.iter().filter(|path| path.starts_with(workspace) && path.exists()) {
+        for path in hidden {
             if path.is_dir() && (folders.is_private(path) || policy.hidden.contains(path)) {
                 mounts.hidden.push((c_path(path), true));
                 continue;

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::files::git;
 use crate::folders::{Folders, PROJECT, SHARED_SKILLS};
 use crate::skill::{Library, Origin, trust};
 
@@ -48,7 +49,7 @@ impl Policy {
         };
         let scripts = outermost(real(on_path.iter().cloned().chain(listed(".local/bin"))).filter(is_users));
         let tools = listed(TOOLCHAINS).chain(on_path).chain(homes.into_iter().filter_map(from_env));
-        let tools = tools.filter(|path| path.is_absolute()).chain(git_folders(&folders.repository));
+        let tools = tools.filter(|path| path.is_absolute()).chain(git::linked_folders(&folders.repository));
         let system = outermost(real(listed(SYSTEM).chain(tools)).filter(|path| {
             !path.starts_with(&folders.repository) && !folders.home.starts_with(path)
                 || SYSTEM.split(' ').any(|system| path == Path::new(system))
@@ -101,20 +102,4 @@ fn outermost(paths: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
     paths.sort();
     paths.dedup_by(|inner, outer| inner.starts_with(outer));
     paths
-}
-
-/// Where a linked work tree or a submodule keeps its repository, if that names this folder as its own.
-fn git_folders(repository: &Path) -> Vec<PathBuf> {
-    let read = |path: PathBuf| std::fs::read_to_string(path).ok();
-    let Some(link) = read(repository.join(".git")) else { return Vec::new() };
-    let own = repository.join(link.trim_start_matches("gitdir:").trim());
-    let leads_here =
-        |path: &str| own.join(path.trim()).canonicalize().is_ok_and(|path| path.starts_with(repository));
-    let config = read(own.join("config")).unwrap_or_default();
-    let work_tree = config.lines().find_map(|line| line.trim().strip_prefix("worktree = "));
-    if !read(own.join("gitdir")).as_deref().or(work_tree).is_some_and(leads_here) {
-        return Vec::new();
-    }
-    let common = own.join("../..");
-    if own.join("commondir").exists() && common.join("HEAD").exists() { vec![own, common] } else { vec![own] }
 }

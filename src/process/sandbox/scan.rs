@@ -125,11 +125,11 @@ impl Folder {
         let has_private = path == places.home || places.data.parent() == Some(path);
         for entry in path.read_dir().into_iter().flatten().flatten() {
             let (name, child) = (entry.file_name(), entry.path());
-            self.bulk |= BULK_MARKS.iter().any(|mark| name == *mark);
+            self.bulk |= BULK_MARKS.iter().any(|mark| name == *mark) && path != places.repository;
             let is_kernels = path.parent().is_none() && ["proc", "sys", "dev"].iter().any(|top| name == *top);
             if is_secret_entry(&child)
                 || has_private && places.is_private(&child)
-                || blocked.iter().any(|glob| glob.matches(&child, &places.workspace))
+                || blocked.iter().any(|glob| glob.covers(&child, places))
                 || is_kernels
             {
                 self.secrets.push(name);
