@@ -42,10 +42,10 @@ def skills(scratch: Scratch, size: int) -> Rows:
     yield "one prompt, ms", scratch.time_prompt()
     yield "REPL start, ms", median_ms(lambda: scratch.in_terminal((b"", "›".encode())))
     search = "assert(selkie.skills.search('loading the reports for term17')[1])"
-    yield (
-        "first search, ms",
-        float(scratch.lua(f"local t = selkie.time.now() {search} print((selkie.time.now() - t) * 1e3)")),
-    )
+    timed = f"local t = selkie.time.now() {search} print((selkie.time.now() - t) * 1e3)"
+    yield "first search, ms", float(scratch.lua(timed))
+    waiting = "selkie.session():context() selkie.sleep(0.1)"
+    yield "first search in a turn, ms", float(scratch.lua(f"{waiting} {timed}"))
     yield "later search, ms", scratch.time_lua(search, 20)
 
 
@@ -91,7 +91,7 @@ def tree(scratch: Scratch, size: int) -> Rows:
     yield "find_files, ms", scratch.time_call("f777.txt", "find_files", pattern="*777.txt")
     yield "fd, ms", scratch.time("f777.txt", shutil.which("fd") or "fdfind", "--glob", "*777.txt")
     yield "first command, ms", scratch.time_call("x", "shell_exec", command="echo x")
-    yield "later command, ms", scratch.time_lua("selkie.call('shell_exec', { command = 'echo x' })", 30)
+    yield "later command, ms", scratch.time_lua("selkie.call('shell_exec', { command = 'echo x' })", 300)
 
 
 def files(scratch: Scratch, megabytes: int) -> Rows:
