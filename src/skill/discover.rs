@@ -46,7 +46,7 @@ pub fn find(
 ) -> Vec<Result<Skill, Problem>> {
     let (mut found, mut visited) = (Vec::new(), HashSet::new());
     let Ok(root) = root.metadata().and_then(|_| root.canonicalize()) else { return found };
-    // Walking to the root anew for each skill would be a tenth of the work.
+    // Saves walking to the root anew for each skill.
     let handle = root.is_dir().then(|| File::open(&root).ok()).flatten();
     let open = |path: &Path| match (&handle, path.strip_prefix(&root)) {
         (Some(handle), Ok(rest)) => files::open_in(handle.as_fd(), rest),
