@@ -196,6 +196,9 @@ def calls(scratch: Scratch, _: int) -> Rows:
         "/bin/true in the sandbox, ms",
         scratch.time_lua("selkie.process.run({ '/bin/true' }, { sandbox = 'read' })", 500),
     )
+    for way, command in (("a plain command", "cat a"), ("one that needs bash", "cat 'a'")):
+        statement = f'assert(selkie.call("shell_exec", {{ command = "{command}" }}).success)'
+        yield f"shell_exec of {way}, ms", scratch.time_lua(statement, 500)
 
 
 def mcp(scratch: Scratch, _: int) -> Rows:
