@@ -69,7 +69,7 @@ function M.add(name, server, folder)
       error(("%s must be a %s"):format(field, field == "args" and "list" or kind == "table" and "map" or kind), 0)
     end
   end
-  if server.arguments and not server.args then
+  if rawget(server, "arguments") and not server.args then
     error('the field for its arguments is "args"', 0)
   end
   name = name:gsub("[^%w_-]", "_")
