@@ -70,8 +70,8 @@ fn is_usual_linux_release() -> Result<bool, VarError> {
         env::var_os("RUSTC_LINKER").is_some() || !env::var("CARGO_ENCODED_RUSTFLAGS")?.is_empty();
     let native =
         env::var("HOST")? == env::var("TARGET")? && env::var("TARGET")? == "x86_64-unknown-linux-gnu";
-    let usual_linker = printed("ld", "--version").starts_with("GNU ld");
-    Ok(native && !own_linker && usual_linker && env::var("PROFILE")? == "release")
+    let usual_linker = || printed("ld", "--version").starts_with("GNU ld");
+    Ok(native && !own_linker && env::var("PROFILE")? == "release" && usual_linker())
 }
 
 /// Start-up is mostly page faults, and each of these saves some.

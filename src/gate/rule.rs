@@ -58,24 +58,12 @@ impl Rule {
             fail!("path cannot be negated with !: name the files that the rule is for");
         }
         self.regex = self.pattern.as_deref().map(Regex::new).transpose()?.into();
-        let below = |folder: &Path, rest: &str| {
-            Glob::new(&format!("{}/{rest}", globset::escape(&folder.to_string_lossy())))
-        };
-        let expand = |path: &String| {
-            let rest = path.trim_start_matches("../");
-            let above = folders.workspace.ancestors().nth((path.len() - rest.len()) / "../".len());
-            match ["~/", "$HOME/", "${HOME}/"].iter().find_map(|home| path.strip_prefix(home)) {
-                Some(rest) => below(&folders.home, rest),
-                None => {
-                    above.filter(|_| rest != path).map_or_else(|| Glob::new(path), |above| below(above, rest))
-                }
-            }
-        };
         // `/private` is an absolute path, or as in .gitignore the workspace's. A guard covers both.
         let anchored =
             self.path.as_ref().filter(|path| path.starts_with('/') && self.action != Action::Allow);
         let anchored = anchored.map(|path| format!(".{path}"));
-        self.globs = self.path.iter().chain(&anchored).map(expand).collect::<Result<_>>()?;
+        self.globs =
+            self.path.iter().chain(&anchored).map(|path| glob(path, folders)).collect::<Result<_>>()?;
         Ok(Self { own: true, ..self })
     }
 
@@ -184,5 +172,20 @@ impl Rule {
     fn has_pattern(&self, text: &str) -> bool {
         let regex = self.regex.get_or_init(|| Regex::new(self.pattern.as_ref()?).ok());
         regex.as_ref().is_none_or(|regex| regex.matches(text))
+    }
+}
+
+/// A rule's path, which may start in the home folder or above the workspace.
+fn glob(path: &str, folders: &Folders) -> Result<Glob> {
+    let below =
+        |folder: &Path, rest| Glob::new(&format!("{}/{rest}", globset::escape(&folder.to_string_lossy())));
+    if let Some(rest) = ["~/", "$HOME/", "${HOME}/"].iter().find_map(|home| path.strip_prefix(home)) {
+        return below(&folders.home, rest);
+    }
+    let rest = path.trim_start_matches("../");
+    let levels = (path.len() - rest.len()) / "../".len();
+    match folders.workspace.ancestors().nth(levels) {
+        Some(above) if levels > 0 => below(above, rest),
+        _ => Glob::new(path),
     }
 }

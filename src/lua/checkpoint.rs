@@ -32,24 +32,31 @@ impl<'a> Checkpoint<'a> {
         let code = [host.script.borrow().as_slice(), &function.dump(true)].map(digest);
         let owner = json!([name, host.agent.folders.workspace.to_string_lossy(), code, host.default_model()]);
         let space = format!("checkpoint {}", digest(owner.to_string().as_bytes()));
-        let (store, workspace) = (&host.agent.store, host.agent.folders.workspace.display());
-        let results: HashMap<_, _> = store.list(store::key(&space, "")).await?.into_iter().collect();
-        let latest = store::key("latest checkpoint", &format!("{name} {workspace}"));
-        let earlier: Option<String> = store.get(latest.clone()).await?;
-        if earlier.as_ref() != Some(&space) {
-            let left = store.list::<Json>(store::key(&earlier.unwrap_or_default(), "")).await?.len();
-            if left > 0 && results.is_empty() {
-                let why =
-                    "the script, its arguments or the model have changed; change them back to use those";
-                host.agent.events.warn(format!("checkpoint {name:?} has {left} finished items, but {why}"));
-            }
-            store.set(latest, &space).await?;
-        }
+        let results = host.agent.store.list(store::key(&space, "")).await?.into_iter().collect();
         if host.checkpoints.borrow().contains(&name) {
             fail!("another map is using {name:?}");
         }
         host.checkpoints.borrow_mut().push(name.clone());
-        Ok(Self { host, name, space, keys, results })
+        let checkpoint = Self { host, name, space, keys, results };
+        checkpoint.become_latest().await.map(|()| checkpoint)
+    }
+
+    /// Warns if it starts afresh although the last checkpoint of its name has finished items.
+    async fn become_latest(&self) -> Result<()> {
+        let (agent, name) = (&self.host.agent, &self.name);
+        let key = store::key("latest checkpoint", &format!("{name} {}", agent.folders.workspace.display()));
+        match agent.store.get::<String>(key.clone()).await? {
+            Some(earlier) if earlier == self.space => return Ok(()),
+            Some(earlier) if self.results.is_empty() => {
+                if let left @ 1.. = agent.store.list::<Json>(store::key(&earlier, "")).await?.len() {
+                    let why =
+                        "the script, its arguments or the model have changed; change them back to use those";
+                    agent.events.warn(format!("checkpoint {name:?} has {left} finished items, but {why}"));
+                }
+            }
+            _ => {}
+        }
+        agent.store.set(key, &self.space).await
     }
 
     /// Indexes count from 1.

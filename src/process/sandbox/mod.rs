@@ -113,7 +113,9 @@ impl Sandbox {
 
     /// From now on, what these match is as hidden as a secret.
     pub fn hide(&self, paths: &[Glob]) {
-        self.cache.borrow_mut().hide(paths);
+        if !paths.is_empty() {
+            self.cache.borrow_mut().hide(paths);
+        }
     }
 
     /// Removes the private temporary folder.

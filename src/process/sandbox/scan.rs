@@ -31,6 +31,8 @@ pub struct Trees {
     /// What the user's rules hide.
     pub blocked: Vec<Glob>,
     watch: Option<Watch>,
+    /// A watch that could not begin, or was given up, is not tried again.
+    tried_watching: bool,
     checks: usize,
 }
 
@@ -56,8 +58,10 @@ impl Trees {
     /// Catches up with the disk, and says whether anything changed. The first root is the repository, which may
     /// change at any time. The others are taken for bulk, unless skills have been `reloaded`.
     pub fn refresh(&mut self, roots: &[PathBuf], reloaded: bool, folders: &Folders) -> Result<bool> {
-        if (CHECKS_BEFORE_WATCHING..usize::MAX).contains(&self.checks) {
-            (self.roots, self.watch, self.checks) = (HashMap::new(), Watch::new(), usize::MAX);
+        if self.checks >= CHECKS_BEFORE_WATCHING && !self.tried_watching {
+            // A folder gets its watch when it is read, so all are read again.
+            self.roots.clear();
+            (self.watch, self.tried_watching) = (Watch::new(), true);
         }
         let (quiet, mut changed) = (self.watch.as_ref().is_some_and(Watch::is_quiet) && !reloaded, false);
         for (index, root) in roots.iter().enumerate() {

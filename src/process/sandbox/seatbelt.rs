@@ -32,8 +32,8 @@ pub struct Walls {
 }
 
 impl Cache {
-    pub fn hide(&mut self, paths: &[Glob]) {
-        self.has_globs |= !paths.is_empty();
+    pub fn hide(&mut self, _: &[Glob]) {
+        self.has_globs = true;
     }
 
     pub fn walls(
