@@ -44,8 +44,6 @@ def skills(scratch: Scratch, size: int) -> Rows:
     search = "assert(selkie.skills.search('loading the reports for term17')[1])"
     timed = f"local t = selkie.time.now() {search} print((selkie.time.now() - t) * 1e3)"
     yield "first search, ms", float(scratch.lua(timed))
-    waiting = "selkie.session():context() selkie.sleep(0.1)"
-    yield "first search in a turn, ms", float(scratch.lua(f"{waiting} {timed}"))
     yield "later search, ms", scratch.time_lua(search, 20)
 
 
@@ -196,9 +194,8 @@ def calls(scratch: Scratch, _: int) -> Rows:
         "/bin/true in the sandbox, ms",
         scratch.time_lua("selkie.process.run({ '/bin/true' }, { sandbox = 'read' })", 500),
     )
-    for way, command in (("a plain command", "cat a"), ("one that needs bash", "cat 'a'")):
-        statement = f'assert(selkie.call("shell_exec", {{ command = "{command}" }}).success)'
-        yield f"shell_exec of {way}, ms", scratch.time_lua(statement, 500)
+    statement = "assert(selkie.call('shell_exec', { command = 'cat a | wc -c' }).success)"
+    yield "shell_exec with a pipe, ms", scratch.time_lua(statement, 500)
 
 
 def mcp(scratch: Scratch, _: int) -> Rows:
