@@ -7,6 +7,8 @@ local KEPT_RESULTS = 5
 local RESULT_BYTES = 4000
 local TIMEOUT = 3600
 local POLL = 0.25
+---Seconds between two tries while the store fails, as on a full disk.
+local RETRY = 1
 
 local store = selkie.store:open("schedule")
 ---Written at each change, so that a waiting daemon need not open the store to notice one.
@@ -139,22 +141,26 @@ local function perform(job, command)
     ended.stdout .. (ended.success and "" or ended.stderr) .. (ended.timed_out and "timed out" or "")
 end
 
+---Moves a job's time on before it runs, so that a crash cannot make it run twice.
 ---@param job selkie.ScheduledJob
----@param command string[]
-local function run_one(job, command)
-  local began = selkie.time.now()
-  -- It is marked before it runs, so that a crash cannot make it run twice.
+---@return boolean claimed False if it has been changed or removed meanwhile.
+local function claim(job)
   local claimed = false
   store:update(job.name, function(now)
     claimed = now ~= nil and now.due == job.due
     if claimed then
-      now.due = next_time(now, began)
+      now.due = next_time(now, selkie.time.now())
     end
     return now
   end)
-  if not claimed then
-    return
-  end
+  return claimed
+end
+
+---@param job selkie.ScheduledJob
+---@param command string[]
+---@return table result
+local function run_claimed(job, command)
+  local began = selkie.time.now()
   local ok, success, output = pcall(perform, job, command)
   local result = {
     time = began,
@@ -164,13 +170,43 @@ local function run_one(job, command)
   selkie.log.info(
     ("%s %s %s"):format(os.date("%F %T"), job.name, result.success and "ran" or "failed: " .. result.output)
   )
-  store:update(job.name, function(now)
+  return result
+end
+
+---@param name string
+---@param result table
+local function keep_result(name, result)
+  store:update(name, function(now)
     if now then
       table.insert(now.results, 1, result)
       now.results[KEPT_RESULTS + 1] = nil
     end
     return now
   end)
+end
+
+---Calls `work` until it succeeds, and warns of its first failure.
+---@generic T
+---@param work fun(...): T
+---@return T
+local function persist(work, ...)
+  local ok, result = pcall(work, ...)
+  if not ok then
+    selkie.log.warn(result, "(trying again)")
+  end
+  while not ok do
+    selkie.sleep(RETRY)
+    ok, result = pcall(work, ...)
+  end
+  return result
+end
+
+---@param job selkie.ScheduledJob
+---@param command string[]
+local function run_one(job, command)
+  if persist(claim, job) then
+    persist(keep_result, job.name, run_claimed(job, command))
+  end
 end
 
 ---@param command string[] How to start Selkie.
@@ -185,11 +221,7 @@ function M.run(command, model)
       end
     end
     if not jobs or changed ~= seen then
-      local ok, listed = pcall(M.list)
-      jobs, seen = ok and listed or {}, changed
-      if not ok then
-        selkie.log.warn(listed)
-      end
+      jobs, seen = persist(M.list), changed
     end
     for _, job in ipairs(jobs) do
       if job.due and job.due <= selkie.time.now() and not running[job.name] then

@@ -1,5 +1,7 @@
 //! Small JSON values by key, in a sled database that many processes share.
 
+mod database;
+mod folder;
 mod worker;
 
 use std::cell::RefCell;
@@ -10,6 +12,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::error::{Context, Result};
+use database::Database;
 use worker::Job;
 
 pub struct Store {
@@ -33,11 +36,11 @@ impl Store {
 
     pub async fn set(&self, key: String, value: &impl Serialize) -> Result<()> {
         let value = encode(value)?;
-        self.run(true, move |db| db.insert(key, value).map(drop)).await
+        self.run(move |db| db.set(key.as_bytes(), Some(&value))).await
     }
 
     pub async fn delete(&self, key: String) -> Result<()> {
-        self.run(true, move |db| db.remove(key).map(drop)).await
+        self.run(move |db| db.set(key.as_bytes(), None)).await
     }
 
     /// Replaces a value atomically. No lock is held while `change` runs, so it may run again.
@@ -50,17 +53,26 @@ impl Store {
         loop {
             let value = change(old.as_deref().map(decode).transpose()?).await?;
             let (key, new) = (key.clone(), value.as_ref().map(encode).transpose()?);
-            match self.run(true, move |db| db.compare_and_swap(key, old, new)).await? {
-                Ok(()) => return Ok(value),
-                Err(conflict) => old = conflict.current,
+            let expected = old.clone();
+            let swap = move |db: &mut Database| {
+                let found = db.get(key.as_bytes())?;
+                if found == expected && found.as_deref() != new.as_deref() {
+                    db.set(key.as_bytes(), new.as_deref())?;
+                }
+                Ok(found)
+            };
+            let found = self.run(swap).await?;
+            if found == old {
+                return Ok(value);
             }
+            old = found;
         }
     }
 
     /// The entries whose keys start with `prefix`, in order, with the prefix taken off.
     pub async fn list<T: DeserializeOwned>(&self, prefix: String) -> Result<Vec<(String, T)>> {
         let length = prefix.len();
-        let entries: Vec<_> = self.run(false, move |db| db.scan_prefix(prefix).collect()).await?;
+        let entries = self.run(move |db| db.list(prefix.as_bytes())).await?;
         let entry = |(key, value): (sled::IVec, sled::IVec)| {
             Ok((String::from_utf8_lossy(&key[length..]).into_owned(), decode(&value)?))
         };
@@ -68,7 +80,7 @@ impl Store {
     }
 
     pub async fn clear(&self, prefix: String) -> Result<()> {
-        self.run(true, move |db| db.scan_prefix(prefix).keys().try_for_each(|key| db.remove(key?).map(drop)))
+        self.run(move |db| db.list(prefix.as_bytes())?.iter().try_for_each(|(key, _)| db.set(key, None)))
             .await
     }
 
@@ -81,15 +93,14 @@ impl Store {
     }
 
     async fn read(&self, key: String) -> Result<Option<sled::IVec>> {
-        self.run(false, move |db| db.get(key)).await
+        self.run(move |db| db.get(key.as_bytes())).await
     }
 
     async fn run<T: Send + 'static>(
         &self,
-        writes: bool,
-        work: impl FnOnce(&sled::Db) -> sled::Result<T> + Send + 'static,
+        work: impl FnOnce(&mut Database) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (job, outcome) = Job::new(writes, work);
+        let (job, outcome) = worker::job(work);
         let start = || {
             let ((jobs, queue), folder) = (mpsc::channel(), self.folder.clone());
             (jobs, std::thread::spawn(move || worker::serve(&folder, &queue)))

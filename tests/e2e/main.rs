@@ -21,5 +21,6 @@ mod scripts;
 mod sessions;
 mod skill_commands;
 mod skills;
+mod store;
 mod support;
 mod wire;
