@@ -1,6 +1,6 @@
-//! Does ahead of time what start-up would otherwise do: compiles the built-in Lua, and lays out the binary.
+//! Compiles the built-in Lua to bytecode, so that start-up need not.
 
-use std::env::{self, VarError};
+use std::env;
 use std::error::Error;
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::fs;
@@ -9,17 +9,11 @@ use std::path::{Path, PathBuf};
 use mlua_sys as lua;
 use walkdir::WalkDir;
 
-const LAYOUT: &str = "src/layout.ld";
-
 fn main() -> Result<(), Box<dyn Error>> {
-    for path in ["lua", "caps", "skills", "src/lua/glue.lua", "src/lua/changes.lua", LAYOUT] {
+    for path in ["lua", "caps", "skills", "src/lua/glue.lua", "src/lua/changes.lua"] {
         println!("cargo::rerun-if-changed={path}");
     }
-    compile_lua(&PathBuf::from(env::var("OUT_DIR")?).join("compiled"))?;
-    if is_usual_linux_release()? {
-        tune_link(Path::new(&env::var("CARGO_MANIFEST_DIR")?));
-    }
-    Ok(())
+    compile_lua(&PathBuf::from(env::var("OUT_DIR")?).join("compiled"))
 }
 
 fn compile_lua(into: &Path) -> Result<(), Box<dyn Error>> {
@@ -62,31 +56,4 @@ fn bytecode(source: &[u8], name: &CStr) -> Result<Vec<u8>, String> {
         lua::lua_close(state);
     }
     Ok(code)
-}
-
-/// Another linker or another machine's C library might not take the options below.
-fn is_usual_linux_release() -> Result<bool, VarError> {
-    let own_linker =
-        env::var_os("RUSTC_LINKER").is_some() || !env::var("CARGO_ENCODED_RUSTFLAGS")?.is_empty();
-    let native =
-        env::var("HOST")? == env::var("TARGET")? && env::var("TARGET")? == "x86_64-unknown-linux-gnu";
-    let usual_linker = || printed("ld", "--version").starts_with("GNU ld");
-    Ok(native && !own_linker && env::var("PROFILE")? == "release" && usual_linker())
-}
-
-/// Start-up is mostly page faults, and each of these saves some.
-fn tune_link(root: &Path) {
-    let pass = |option: &str| println!("cargo::rustc-link-arg-bins={option}");
-    pass(&format!("-T{}", root.join(LAYOUT).display()));
-    // The unwinder as part of the binary is one library less to load.
-    ["-Wl,--whole-archive", "-lgcc_eh", "-Wl,--no-whole-archive"].into_iter().for_each(pass);
-    let glibc = printed("getconf", "GNU_LIBC_VERSION");
-    if glibc.strip_prefix("glibc 2.").and_then(|minor| minor.trim().parse::<u32>().ok()) >= Some(36) {
-        pass("-Wl,-z,pack-relative-relocs");
-    }
-}
-
-fn printed(program: &str, argument: &str) -> String {
-    let output = std::process::Command::new(program).arg(argument).output();
-    output.map(|output| String::from_utf8_lossy(&output.stdout).into()).unwrap_or_default()
 }

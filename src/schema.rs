@@ -30,27 +30,6 @@ impl Schema {
     }
 }
 
-/// Whether `value` plainly matches: an object of strings, numbers and booleans, under a schema that asks no more.
-/// Most calls are like that, and never need the validator, which takes a millisecond and megabytes to start.
-pub fn plainly_matches(schema: &Value, value: &Value) -> bool {
-    let keyword = |(keyword, rule): (&String, &Value)| match (keyword.as_str(), value) {
-        ("description", _) => rule.is_string(),
-        ("type", Value::Object(_)) => rule == "object",
-        ("type", Value::String(_)) => rule == "string",
-        ("type", Value::Bool(_)) => rule == "boolean",
-        ("type", Value::Number(number)) => rule == "number" || rule == "integer" && number.is_i64(),
-        ("enum", Value::String(_)) => rule.as_array().is_some_and(|allowed| allowed.contains(value)),
-        ("required", Value::Object(fields)) => rule.as_array().is_some_and(|names| {
-            names.iter().all(|name| name.as_str().is_some_and(|n| fields.contains_key(n)))
-        }),
-        ("properties", Value::Object(fields)) => fields
-            .iter()
-            .all(|(name, field)| rule.get(name).is_some_and(|schema| plainly_matches(schema, field))),
-        _ => false,
-    };
-    schema.as_object().is_some_and(|keywords| keywords.iter().all(keyword))
-}
-
 /// Reads a turn's answers until one matches a schema.
 pub struct Answers {
     schema: Schema,
@@ -94,32 +73,4 @@ fn extract(answer: &str) -> Result<Value, String> {
             [fenced, bracketed].into_iter().flatten().find_map(|text| serde_json::from_str(text).ok());
         found.ok_or_else(|| format!("it is not JSON ({error})"))
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn what_plainly_matches_is_valid() {
-        let values =
-            [json!("a"), json!("b"), json!(1), json!(1.5), json!(true), json!(null), json!([]), json!({})];
-        let kinds =
-            ["string", "integer", "number", "boolean", "array", "object"].map(|kind| json!({ "type": kind }));
-        let fields =
-            kinds.into_iter().chain([json!({ "enum": ["a"] }), json!({ "type": "integer", "minimum": 2 })]);
-        let mut plain = 0;
-        for (field, required) in fields.flat_map(|field| [(field.clone(), "x"), (field, "y")]) {
-            let schema = json!({ "type": "object", "properties": { "x": field }, "required": [required] });
-            for args in
-                values.iter().map(|value| json!({ "x": value })).filter(|args| plainly_matches(&schema, args))
-            {
-                assert_eq!(Schema::new(&schema).unwrap().check(&args), Ok(()), "{schema} {args}");
-                plain += 1;
-            }
-        }
-        assert_eq!(plain, 8);
-    }
 }

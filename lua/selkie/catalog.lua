@@ -68,11 +68,6 @@ local function render(budget)
     local line = M.line(skill, length)
     room = room - #line - 1
     if room < 0 then
-      -- A search is now likely. The first has to gather the text, so that is done while the model thinks.
-      selkie.spawn(function()
-        selkie.sleep(0.02)
-        selkie.skills.search("")
-      end)
       lines[#lines + 1] = ("%d more skills are not listed; search_skills finds them."):format(#others - index + 1)
       return table.concat(lines, "\n")
     end

@@ -18,30 +18,6 @@ local WAYS_OUT = {
     .. 'with access "full"; the user is then asked.',
 }
 
----Built-ins of bash that agree with the programs of their names, unless they are given an option.
-local TWINS = { echo = true, ["false"] = true, ["true"] = true }
----The rest of its own words. A system may have a different program of such a name.
-local BASH_ONLY = " alias bg bind break builtin caller case cd command compgen complete compopt continue coproc "
-  .. "declare dirs disown do done elif else enable esac eval exec exit export fc fg fi for function getopts hash help "
-  .. "history if in jobs kill let local logout mapfile popd printf pushd pwd read readarray readonly return select "
-  .. "set shift shopt source suspend test then time times trap type typeset ulimit umask unalias unset "
-  .. "until wait while "
-
----The words of a command that only runs one of the system's programs. Starting bash would double its time.
----@param command string
----@return string[]?
-local function plain_words(command)
-  local name = not command:find("[^A-Za-z0-9 _./:=,+@-]") and command:match("^ *(%w+)%f[ \0]")
-  if not name or BASH_ONLY:find(" " .. name .. " ", 1, true) or TWINS[name] and command:find(" %-") then
-    return nil
-  end
-  local words, program = {}, selkie.process.which(name)
-  for word in command:gmatch("[^ ]+") do
-    words[#words + 1] = word
-  end
-  return (program == "/usr/bin/" .. name or program == "/bin/" .. name) and words or nil
-end
-
 ---The argument list and options that run `command` on the terms that the gate gave `call`.
 ---@param command string
 ---@param call selkie.Call
@@ -50,9 +26,7 @@ end
 function M.shell(command, call, limit)
   shell = shell or selkie.fs.stat("/bin/bash") and "/bin/bash" or selkie.process.which("bash") or "/bin/sh"
   local env = { GIT_EDITOR = "false", EDITOR = "false", VISUAL = "false", PAGER = "cat", GIT_TERMINAL_PROMPT = "0" }
-  -- Outside the sandbox the user's own environment reaches bash, and may define functions.
-  local argv = WAYS_OUT[call.sandbox] and plain_words(command) or { shell, "-c", "--", command }
-  return argv, { sandbox = call.sandbox, merge = true, limit = limit, env = env }
+  return { shell, "-c", "--", command }, { sandbox = call.sandbox, merge = true, limit = limit, env = env }
 end
 
 ---The model's code, from `code` or the file at `path`, started in a confined child.

@@ -11,7 +11,7 @@ use super::Declaration;
 use crate::error::{Context, Result};
 use crate::model::Image;
 use crate::process::sandbox::Confinement;
-use crate::schema::{Schema, plainly_matches};
+use crate::schema::Schema;
 use crate::session::Session;
 
 /// Runs a call. An error is a throw, which may be retried; a failed result is an answer.
@@ -86,9 +86,6 @@ impl Tool {
     /// out, and Lua's `{}` is also its empty list.
     pub fn check(&self, args: &mut Value) -> Result<()> {
         let (name, parameters) = (self.name(), &self.declared.spec.parameters);
-        if plainly_matches(parameters, args) {
-            return Ok(());
-        }
         let schema =
             self.schema.get_or_init(|| Schema::new(parameters).context(format!("the parameters of {name}")));
         let schema = schema.as_ref().map_err(Clone::clone)?;

@@ -293,34 +293,6 @@ fn a_workspace_inside_the_home_folder_does_not_open_the_rest_of_it() {
 }
 
 #[test]
-fn a_plain_command_does_without_bash_what_it_would_with_it() {
-    let world = World::new();
-    world.write("work/a-1.txt", "a\n");
-    let commands = [
-        " cat  a-1.txt ",
-        "ls none",
-        "echo a  b=c",
-        "echo --version",
-        "pwd",
-        "printf",
-        "false",
-        "type cd",
-        "A=1 printenv A",
-        "cat *.txt",
-        "no-such-program",
-        "kill -l 9",
-        "echo ~ #x",
-    ];
-    for command in commands {
-        let (plain, through_bash) =
-            (read_only(&world, command), read_only(&world, &format!("{command}\n:; exit")));
-        assert_eq!(plain.out, through_bash.out, "{command}");
-    }
-    read_only(&world, "false").fails("exit status 1");
-    assert_eq!(read_only(&world, "printenv SHLVL").out, "", "bash would have set it");
-}
-
-#[test]
 fn a_secret_that_appears_in_a_large_watched_tree_is_hidden_too() {
     let world = World::new();
     world.write("work/pyvenv.cfg", "");

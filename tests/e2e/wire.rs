@@ -36,6 +36,23 @@ fn results(request: &Request) -> Vec<&str> {
 }
 
 #[test]
+fn a_name_that_is_repeated_in_every_piece_starts_no_new_call() {
+    let named = |arguments: &str| piece(json!({ "index": 0 }), Some("echo"), json!(arguments));
+    let mut events = vec![named("{\"s\":\"\\\"")];
+    events.extend(["}", "{"].repeat(40_000).into_iter().map(named));
+    events.extend([named("\"}"), named("{}"), finish("stop")]);
+    let request = after("chat", [sse(&events)]);
+    assert_eq!(results(&request).len(), 2);
+    assert!(results(&request)[0].ends_with("}{}{\"}"));
+}
+
+#[test]
+fn a_reply_with_endless_calls_is_refused() {
+    let events: Vec<_> = (0..2000).map(|n| piece(json!({ "index": n }), Some("echo"), json!("{}"))).collect();
+    World::with_model([sse(&events)]).0.run(&["-p", "Go"]).fails("more than 1000 tool calls");
+}
+
+#[test]
 fn calls_are_told_apart_whatever_their_index_and_id() {
     let marks = [
         [json!({ "id": "a" }), json!({ "id": "b" })],

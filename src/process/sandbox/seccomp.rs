@@ -17,8 +17,6 @@ const SETXATTRAT: c_long = 463;
 const REMOVEXATTRAT: c_long = 466;
 const OPEN_TREE_ATTR: c_long = 467;
 const FILE_SETATTR: c_long = 469;
-/// Its offset in `struct seccomp_data`.
-const FIRST_ARGUMENT: u32 = 16;
 const FS_IOC_FSSETXATTR: u64 = 0x401c_5820;
 
 /// Sockets, other processes, the kernel's keys, mounts, and ways round the filter or out of the session.
@@ -50,64 +48,61 @@ const COMPUTING: &[c_long] = &[
     SYS_clock_gettime, SYS_gettimeofday, SYS_getrandom, SYS_rt_sigreturn, SYS_exit, SYS_exit_group,
 ];
 
+/// x86-64 also takes each call under its x32 number, which has this bit set.
+const X32: c_long = 0x4000_0000;
+/// The x32 calls that differ by more than that bit: ioctl, ptrace, process_vm_readv and process_vm_writev.
+const X32_RENUMBERED: [c_long; 4] = [514, 521, 539, 540];
+
+/// For each system call, the conditions under which it is listed. Without any it always is.
+type Rules = BTreeMap<c_long, Vec<SeccompRule>>;
+
 pub struct Filter(BpfProgram);
 
 impl Filter {
     pub fn for_commands(access: Access) -> Result<Self> {
-        let when = |argument, test, value| {
-            let condition = SeccompCondition::new(argument, SeccompCmpArgLen::Dword, test, value);
-            condition.and_then(|condition| SeccompRule::new(vec![condition])).context("seccomp")
-        };
-        let (mut never, mut denied) = (NEVER.to_vec(), BTreeMap::new());
+        let mut denied = always(NEVER);
         // One of a pair of datagram sockets could still send to any address.
-        let kind = |kind: c_int| when(1, SeccompCmpOp::MaskedEq(0xf), kind as u64);
-        denied.insert(SYS_socketpair, vec![kind(SOCK_DGRAM)?, kind(SOCK_RAW)?]);
+        let of_kind =
+            |kind: c_int| second_argument(SeccompCmpArgLen::Dword, SeccompCmpOp::MaskedEq(0xf), kind as u64);
+        denied.insert(SYS_socketpair, vec![of_kind(SOCK_DGRAM)?, of_kind(SOCK_RAW)?]);
         if access == Access::Read {
-            never.extend(METADATA.iter().chain(OLD_METADATA));
-            // `touch` on a file that it has just made sets the times through its descriptor.
-            let by_path = SeccompCondition::new(1, SeccompCmpArgLen::Qword, SeccompCmpOp::Ne, 0);
-            denied.insert(
-                SYS_utimensat,
-                vec![by_path.and_then(|c| SeccompRule::new(vec![c])).context("seccomp")?],
-            );
-            let request = |request| when(1, SeccompCmpOp::Eq, request);
+            denied.extend(always(METADATA));
+            denied.extend(always(OLD_METADATA));
+            // `touch` on a file that it has just made sets the times through its descriptor, with no path.
+            denied
+                .insert(SYS_utimensat, vec![second_argument(SeccompCmpArgLen::Qword, SeccompCmpOp::Ne, 0)?]);
+            let request = |request| second_argument(SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, request);
             denied.insert(SYS_ioctl, vec![request(FS_IOC_SETFLAGS as _)?, request(FS_IOC_FSSETXATTR)?]);
         }
-        Self::new(&never, denied, SeccompAction::Errno(EPERM as u32), SeccompAction::Allow)
+        if cfg!(target_arch = "x86_64") {
+            let twins: Vec<_> = denied.keys().chain(&X32_RENUMBERED).map(|call| call | X32).collect();
+            denied.extend(always(&twins));
+        }
+        Self::new(denied, SeccompAction::Errno(EPERM as u32), SeccompAction::Allow)
     }
 
     pub fn for_computing() -> Result<Self> {
-        let allowed = COMPUTING.iter().map(|call| (*call, Vec::new())).collect();
-        Self::new(&[], allowed, SeccompAction::Allow, SeccompAction::Errno(EPERM as u32))
+        Self::new(always(COMPUTING), SeccompAction::Allow, SeccompAction::Errno(EPERM as u32))
     }
 
-    fn new(
-        never: &[c_long],
-        rules: BTreeMap<i64, Vec<SeccompRule>>,
-        listed: SeccompAction,
-        rest: SeccompAction,
-    ) -> Result<Self> {
+    fn new(rules: Rules, listed: SeccompAction, rest: SeccompAction) -> Result<Self> {
         let architecture = std::env::consts::ARCH.try_into().context("seccomp")?;
-        let filter = SeccompFilter::new(rules, rest, listed, architecture).and_then(BpfProgram::try_from);
-        // The kernel compiles the filter anew for each command, so plain refusals take one step each and not
-        // seccompiler's five. So do the x32 calls, which share x86-64's architecture code under other numbers.
-        let step = |code: u32, k, jt, jf| seccompiler::sock_filter { code: code as u16, jt, jf, k };
-        let tests = never.iter().map(|call| (BPF_JEQ, *call as u32)).chain([(BPF_JGE, 0x4000_0000)]);
-        // Loading an argument first keeps the kernel from trying the filter on every call number in advance,
-        // which takes longer than most commands would save by it.
-        let mut program =
-            [FIRST_ARGUMENT, 0].map(|offset| step(BPF_LD | BPF_W | BPF_ABS, offset, 0, 0)).to_vec();
-        for ((test, number), left) in tests.zip((0..=never.len() as u8).rev()) {
-            program.push(step(BPF_JMP | test | BPF_K, number, left, u8::from(left == 0)));
-        }
-        program.push(step(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM as u32, 0, 0));
-        program.extend(filter.context("seccomp")?);
-        Ok(Self(program))
+        let filter = SeccompFilter::new(rules, rest, listed, architecture).context("seccomp")?;
+        filter.try_into().map(Self).context("seccomp")
     }
 
     pub fn install(&self) -> io::Result<()> {
         seccompiler::apply_filter(&self.0).map_err(|_| io::Error::last_os_error())
     }
+}
+
+fn always(calls: &[c_long]) -> Rules {
+    calls.iter().map(|call| (*call, Vec::new())).collect()
+}
+
+fn second_argument(length: SeccompCmpArgLen, test: SeccompCmpOp, value: u64) -> Result<SeccompRule> {
+    let condition = SeccompCondition::new(1, length, test, value).context("seccomp")?;
+    SeccompRule::new(vec![condition]).context("seccomp")
 }
 
 /// Leaves root only its right to pass over file modes, and lets no program gain more.

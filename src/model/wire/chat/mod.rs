@@ -1,5 +1,6 @@
 //! OpenAI Chat Completions, as the many servers that offer it really speak it.
 
+mod calls;
 mod reading;
 
 use std::rc::Rc;
