@@ -10,7 +10,7 @@ use mlua_sys as lua;
 use walkdir::WalkDir;
 
 fn main() -> Result<(), Box<dyn Error>> {
-    for path in ["lua", "caps", "skills", "src/lua/glue.lua", "src/lua/changes.lua"] {
+    for path in ["lua", "caps", "skills", "src/lua/glue.lua", "src/lua/changes.lua", "src/lua/map.lua"] {
         println!("cargo::rerun-if-changed={path}");
     }
     compile_lua(&PathBuf::from(env::var("OUT_DIR")?).join("compiled"))
@@ -25,7 +25,7 @@ fn compile_lua(into: &Path) -> Result<(), Box<dyn Error>> {
             _ if path.extension().is_none_or(|ending| ending != "lua") => continue,
             ["lua", .., file] => format!("@selkie/{file}"),
             ["caps", _, "plugin", _] => format!("@builtin:{}", path.display()),
-            [.., "glue.lua" | "changes.lua"] => "=selkie".into(),
+            [.., "glue.lua" | "changes.lua" | "map.lua"] => "=selkie".into(),
             _ => continue,
         };
         fs::create_dir_all(into.join(&path).parent().unwrap_or(into))?;

@@ -12,6 +12,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from statistics import median
 
 from scratch import ROOT, RUNS, SELKIE, Scratch, median_ms
 from scripted_model import Json, render_step
@@ -125,9 +126,8 @@ def memory(scratch: Scratch, size: int) -> Rows:
     )
 
 
-def concurrent(scratch: Scratch, size: int) -> Rows:
-    """Sessions of five steps against a server that waits 100 ms a reply."""
-    steps = [*[call("read_file", path="a")] * 4, {"text": "Done."}]
+def serve_many(scratch: Scratch, steps: list[Json]) -> None:
+    """Play the steps to any number of sessions at once, with a wait of 100 ms for each reply."""
     replies = [render_step("completions", n, step)[1] for n, step in enumerate(steps)]
 
     async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -142,12 +142,29 @@ def concurrent(scratch: Scratch, size: int) -> Rows:
     server = loop.run_until_complete(asyncio.start_server(serve, "127.0.0.1", backlog=4096))
     threading.Thread(target=loop.run_forever, daemon=True).start()
     scratch.env["OPENAI_BASE_URL"] = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+
+
+def concurrent(scratch: Scratch, size: int) -> Rows:
+    """Sessions of five steps."""
+    serve_many(scratch, [*[call("read_file", path="a")] * 4, {"text": "Done."}])
     scratch.write("work/a", sentence(100))
     code = f"""selkie.map({{ string.byte(('x'):rep({size}), 1, -1) }}, function()
         assert(selkie.session():ask('Go').steps == 5) end, {{ limit = {size} }})
         print(io.open('/proc/self/status'):read('a'):match('VmHWM:%s*(%d+)') / 1024)"""
     yield "wall, ms", median_ms(lambda: scratch.lua(code))
     yield "peak memory, MiB", float(scratch.lua(code))
+
+
+def stalls(scratch: Scratch, size: int) -> Rows:
+    """How late a timer of 1 ms is while sessions write, run commands and keep a slow event handler busy."""
+    steps = [call("write_own_file"), call("shell_exec", command="echo ran | tr a-z A-Z"), {"text": "Done."}]
+    serve_many(scratch, steps)
+    runs = [
+        json.loads(scratch.run(SELKIE, "run", str(ROOT / "bench/stalls.lua"), str(size))) for _ in range(RUNS)
+    ]
+    yield "timer's worst lateness in all runs, ms", max(run["worst"] for run in runs)
+    yield "its 99th percentile, ms", median(run["p99"] for run in runs)
+    yield "wall, ms", median(run["wall"] for run in runs)
 
 
 def code_mode(scratch: Scratch, size: int) -> Rows:
@@ -275,6 +292,7 @@ BENCHMARKS: list[tuple[Callable[[Scratch, int], Rows], list[int]]] = [
     (rendering, [100, 1000]),
     (memory, [1000, 10_000]),
     (concurrent, [100, 1000]),
+    (stalls, [100, 1000]),
     (code_mode, [10, 100]),
     (cache, [1]),
 ]

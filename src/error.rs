@@ -3,6 +3,8 @@
 use std::fmt::{self, Display};
 use std::path::Path;
 
+use serde::Serialize;
+
 /// A result with Selkie's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -14,6 +16,33 @@ pub enum Error {
     Interrupted,
     /// It failed, for the reason given.
     Failed(String),
+    /// Selkie would not do it. The text says why.
+    Refused(Refusal, String),
+}
+
+/// Why Selkie itself did not run a call, or did not hand its output over.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Refusal {
+    /// There is no such tool, or the caller cannot see it.
+    UnknownTool,
+    /// The arguments do not match the tool's schema.
+    WrongArguments,
+    /// A rule, a pattern or a hook forbids it.
+    Blocked,
+    /// The user was asked, and said no.
+    Denied,
+    /// It needs the user's approval, and nobody is there to ask.
+    Unattended,
+    /// The tool ran, but its output is over the limit.
+    TooLong,
+}
+
+impl Refusal {
+    pub(crate) fn because(self, message: impl Display) -> Error {
+        Error::Refused(self, message.to_string())
+    }
 }
 
 impl Error {
@@ -32,7 +61,7 @@ impl Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Interrupted => "interrupted",
-            Self::Failed(message) => message,
+            Self::Failed(message) | Self::Refused(_, message) => message,
         })
     }
 }

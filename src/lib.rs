@@ -21,6 +21,7 @@ mod capability;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+mod declaration;
 mod error;
 mod event;
 mod executor;
@@ -43,13 +44,14 @@ mod schema;
 mod session;
 mod skill;
 mod store;
+mod system;
 #[cfg(feature = "cli")]
 mod terminal;
 mod text;
 
 pub use agent::{Ask, Reply, SessionOptions};
 pub use capability::ToolResult;
-pub use error::{Error, Result};
+pub use error::{Error, Refusal, Result};
 pub use event::{Event, EventKind, Level};
 pub use gate::{Answer, Approval, Question};
 pub use mlua;

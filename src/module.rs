@@ -11,10 +11,10 @@ fn selkie(lua: &Lua) -> mlua::Result<Table> {
         builder = builder.model(model);
     }
     let selkie = builder.install(lua)?;
-    let module = selkie.host.module();
+    let module = selkie.module.clone();
     // Finalisers run in reverse order when the state closes, so Selkie closes while its objects still work.
     let close = lua.create_function(move |_, ()| {
-        selkie.host.close();
+        selkie.host.close_now();
         Ok(())
     })?;
     let guard = lua.create_table()?;

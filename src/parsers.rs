@@ -22,7 +22,7 @@ pub fn stream<'a>(api: Api, pieces: impl IntoIterator<Item = &'a [u8]>) -> Resul
 pub fn skill(bytes: &[u8]) -> crate::Result<(String, String)> {
     let skill = Skill::new(crate::text::decode(bytes).into(), "folder/SKILL.md".into(), Origin::User)?;
     let _ =
-        (crate::skill::lint::frontmatter(&skill), crate::capability::declared_by(&skill), skill.triggers());
+        (crate::skill::lint::frontmatter(&skill), crate::declaration::declared_by(&skill), skill.triggers());
     Ok((skill.name, skill.description))
 }
 

@@ -1,6 +1,5 @@
 //! The Rust API: a [`Selkie`] and its sessions.
 
-use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -9,15 +8,17 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use crate::agent::{Agent, Ask, Dispatch, Reply, SessionOptions};
-use crate::capability::{Caller, Declaration, Handler, Tool, ToolResult};
+use crate::capability::{Caller, Handler, Tool, ToolResult};
+use crate::declaration::Declaration;
 use crate::error::{Error, Result};
 use crate::event::{Event, Listener};
-use crate::executor::Driver;
 use crate::folders::Folders;
 use crate::gate::Approval;
 use crate::lua::json::{self, Data};
-use crate::lua::{Host, Prompter, read_source};
+use crate::lua::{self, Host, Prompter, read_source};
 use crate::model::{Provider, Usage};
+use crate::process::confined::Start;
+use crate::system::System;
 
 /// Sets up a [`Selkie`].
 #[derive(Default)]
@@ -28,7 +29,7 @@ pub struct Builder {
     model: Option<String>,
     approval: Approval,
     listeners: Vec<Listener>,
-    pub(crate) driver: Driver,
+    pub(crate) confined_start: Start,
     pub(crate) prompter: Option<Prompter>,
 }
 
@@ -36,14 +37,15 @@ pub struct Builder {
 /// Dropping it destroys its plugins and ends its processes.
 pub struct Selkie {
     pub(crate) host: Rc<Host>,
-    listeners: RefCell<Vec<Listener>>,
+    #[cfg_attr(not(feature = "module"), expect(dead_code, reason = "only the native module hands it out"))]
+    pub(crate) module: mlua::Table,
     lua: Lua,
 }
 
 /// A conversation.
 #[derive(Clone)]
 pub struct Session {
-    agent: Rc<Agent>,
+    host: Rc<Host>,
     pub(crate) inner: Rc<crate::session::Session>,
 }
 
@@ -82,17 +84,17 @@ impl Builder {
     /// Like [`build`](Self::build), but in your Lua state, where `require("selkie")` then works.
     pub fn install(self, lua: &Lua) -> Result<Selkie> {
         let selkie = self.start(lua)?;
-        selkie.host.configure().map(|()| selkie)
+        selkie.block_on(selkie.host.configure())?;
+        Ok(selkie)
     }
 
     /// Everything short of running the user's own Lua.
     pub(crate) fn start(self, lua: &Lua) -> Result<Selkie> {
-        let agent = Agent::new(Folders::new(self.home, self.workspace)?, self.model, self.driver)?;
-        agent.gate.approval.replace(self.approval);
-        self.listeners.iter().for_each(|listener| agent.events.listen(listener));
-        let host = Host::install(lua, agent.into())?;
-        host.prompter.replace(self.prompter);
-        Ok(Selkie { host, listeners: self.listeners.into(), lua: lua.clone() })
+        let system = System::new(Folders::new(self.home, self.workspace)?, self.listeners)?;
+        let agent = Agent::new(&system, self.model, self.approval);
+        let (host, module) = lua::install(lua, system, agent, self.confined_start)?;
+        host.user.prompter.replace(self.prompter);
+        Ok(Selkie { host, module, lua: lua.clone() })
     }
 }
 
@@ -126,15 +128,13 @@ impl Selkie {
     /// A stream of all events from now on.
     pub fn events(&self) -> UnboundedReceiver<Event> {
         let (sender, receiver) = unbounded_channel();
-        let listener: Listener = Rc::new(move |event| drop(sender.send(event.clone())));
-        self.host.agent.events.listen(&listener);
-        self.listeners.borrow_mut().push(listener);
+        self.host.system.events.listen(Rc::new(move |event| drop(sender.send(event.clone()))));
         receiver
     }
 
     /// Adds a model server, or replaces the one of its name.
     pub fn add_provider(&self, provider: Provider) -> Result<()> {
-        self.host.add_provider(json::record(&self.lua, &json!(provider))?)
+        self.host.providers.add(json::record(&self.lua, &json!(provider))?)
     }
 
     /// Adds a tool that is always visible. `declaration` is what a SKILL.md would say of it: `name`,
@@ -146,62 +146,63 @@ impl Selkie {
     ) -> Result<()> {
         let declared = Declaration::parse(&declaration, &Value::Null).map_err(Error::Failed)?;
         let run: Handler = Rc::new(move |call| {
-            let result = run(call.args.clone());
+            let result = run(call.cleared.args().clone());
             Box::pin(async { Ok(result.await) })
         });
         let name = declared.spec.name.clone();
-        self.host.agent.add_tool(Tool::new(declared, &name, run, None))
+        self.host.agent.registry.add_tool(Tool::new(declared, &name, run, None))
     }
 
     /// Starts a session, or goes on with a named one.
     pub async fn session(&self, options: SessionOptions) -> Result<Session> {
-        let agent = self.host.agent.clone();
-        let inner = agent.executor.drive(agent.open(options)).await?;
-        Ok(Session { agent, inner })
+        let inner = self.host.system.executor.drive(self.host.agent.sessions.open(options, false)).await?;
+        Ok(Session { host: self.host.clone(), inner })
     }
 
     /// Calls a tool, through the hooks and the gate.
     pub async fn call(&self, name: &str, args: Value) -> ToolResult {
-        let (agent, request) = (&self.host.agent, Dispatch::new(name.into(), args, None, Caller::Script));
-        agent
-            .executor
-            .drive(async { Ok(agent.dispatch(request).await) })
-            .await
-            .unwrap_or_else(ToolResult::failed)
+        let request = Dispatch::new(name.into(), args, None, Caller::Script);
+        let call = async { Ok(self.host.agent.dispatcher.dispatch(request).await.result) };
+        self.host.system.executor.drive(call).await.unwrap_or_else(ToolResult::from)
     }
 
     /// Runs a Lua script with `args` in `arg`, and gives what it returns. Its waits yield to the caller's executor.
     pub async fn run(&self, script: impl AsRef<Path>, args: &[String]) -> Result<mlua::Value> {
         let (path, source) = (script.as_ref(), read_source(script.as_ref())?);
-        let chunk = self.host.load(&source, path, None)?;
-        let words = args.iter().flat_map(|word| [b"\0", word.as_bytes()]);
-        self.host.script.replace([&source[..]].into_iter().chain(words).flatten().copied().collect());
-        self.host.search_in(path.canonicalize().as_deref().ok().and_then(Path::parent).unwrap_or(path))?;
+        let chunk = self.host.vm.load(&source, path)?;
+        let mut identity = source;
+        for word in args {
+            identity.push(0);
+            identity.extend(word.bytes());
+        }
+        self.host.checkpoints.script.replace(identity);
+        lua::search_in(
+            &self.lua,
+            path.canonicalize().as_deref().ok().and_then(Path::parent).unwrap_or(path),
+        )?;
         let arg = Data(args).into_lua(&self.lua)?;
-        arg.as_table().map(|arg| arg.raw_set(0, path)).transpose()?;
+        if let Some(arg) = arg.as_table() {
+            arg.raw_set(0, path)?;
+        }
         self.lua.globals().set("arg", arg)?;
         let arguments = mlua::Variadic::from_iter(args.iter().map(String::as_str));
-        self.host.agent.executor.drive(self.host.call_traced(&chunk, arguments)).await
+        self.host.system.executor.drive(self.host.vm.call_traced(&chunk, arguments)).await
     }
 
     /// Takes in edited skills and plugins. What is broken stays as it was.
     pub async fn reload(&self) -> Result<()> {
-        let reload = async {
-            self.host.reload().await;
-            Ok(())
-        };
-        self.host.agent.executor.drive(reload).await
+        self.host.system.executor.drive(self.host.reload()).await
     }
 
     /// Waits for one of its futures, for a program that has no executor.
     pub fn block_on<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        self.host.agent.executor.block_on(work)
+        self.host.system.executor.block_on(work)
     }
 }
 
 impl Drop for Selkie {
     fn drop(&mut self) {
-        self.host.close();
+        self.host.close_now();
     }
 }
 
@@ -213,22 +214,28 @@ impl Session {
 
     /// Runs one turn. Dropping the future cancels it, and the session stays usable.
     pub async fn ask(&self, ask: impl Into<Ask>) -> Result<Reply> {
-        self.agent.executor.drive(self.agent.ask(&self.inner, ask.into())).await
+        self.host.system.executor.drive(self.host.agent.turns.ask(&self.inner, ask.into())).await
     }
 
     /// Gives the model a skill's instructions and reveals its tools.
     pub async fn activate(&self, skill: &str) -> Result<()> {
-        self.agent.executor.drive(self.agent.activate(&self.inner, skill)).await.map(drop)
+        self.host
+            .system
+            .executor
+            .drive(self.host.agent.activations.activate(&self.inner, skill))
+            .await
+            .map(drop)
     }
 
     /// Hides a skill's tools again.
     pub async fn deactivate(&self, skill: &str) -> Result<()> {
-        self.agent.executor.drive(self.agent.deactivate(&self.inner, skill)).await
+        self.host.system.executor.drive(self.host.agent.activations.deactivate(&self.inner, skill)).await
     }
 
-    /// A new session that shares this one's history so far, and so its cached prefix.
+    /// A new session that shares this one's history so far, and so its cached prefix. It blocks while the log is copied.
     pub fn fork(&self) -> Result<Self> {
-        Ok(Self { agent: self.agent.clone(), inner: self.agent.fork(&self.inner, None)? })
+        let inner = self.host.system.executor.block_on(self.host.agent.sessions.fork(&self.inner, None))?;
+        Ok(Self { host: self.host.clone(), inner })
     }
 
     /// Its messages, each with a `role` and `text`.

@@ -1,11 +1,15 @@
 -- `selkie.jobs`: processes that run in the background, under names.
 
+local selkie = require("selkie")
+
 local MAX_RUNNING = 32
 local MAX_KEPT = 100
 
 ---@type { id: string, name: string?, group: string?, what: string, process: selkie.Process }[]
 local jobs = {}
 local started = 0
+---Launching waits, so starts take turns: two of one name must not both find that name free.
+local is_starting = false
 
 local M = {}
 
@@ -46,6 +50,15 @@ end
 ---@param launch fun(): selkie.Process
 ---@return selkie.Job
 function M.start(options, launch)
+  while is_starting do
+    selkie.sleep(0.001)
+  end
+  is_starting = true
+  local _turn <close> = setmetatable({}, {
+    __close = function()
+      is_starting = false
+    end,
+  })
   local running, rival = survey(options)
   while rival do
     if not options.replace then

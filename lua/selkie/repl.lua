@@ -22,11 +22,14 @@ function M.run(line, session)
     -- A message that begins with a path.
     return { ask = line }
   end
+  local before = #session:skills()
   local ok, reason = pcall(session.activate, session, name)
   if not ok then
     error((reason:gsub("^unknown skill", "unknown command or skill")), 0)
+  elseif rest ~= "" then
+    return { ask = rest }
   end
-  return rest == "" and { text = reason:match('^Skill ".-" is [%a ]+%.') } or { ask = rest }
+  return { text = ("Skill %q is %s."):format(name, #session:skills() > before and "active" or "already active") }
 end
 
 ---@param before string The line up to the word that is being completed.

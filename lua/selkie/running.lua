@@ -4,6 +4,9 @@ local selkie = require("selkie")
 
 local M = {}
 
+---Bytes that show what a command was doing when its output is too long to hand over.
+local EXCERPT = 30000
+
 ---@type string?
 local shell
 
@@ -44,8 +47,13 @@ end
 ---@param ended selkie.Ended
 ---@param timeout number
 ---@param sandbox string?
+---@param whole boolean? Whether output that was cut is a failure.
 ---@return selkie.ToolResult
-function M.result(ended, timeout, sandbox)
+function M.result(ended, timeout, sandbox, whole)
+  if whole and ended.cut then
+    local reason = "it ended with status %d, but printed more than can be kept; have it write to a file"
+    return { success = false, output = selkie.text.clip(ended.stdout, EXCERPT), error = reason:format(ended.status) }
+  end
   local output, hint = ended.stdout, ""
   if sandbox and WAYS_OUT[sandbox] then
     local said = output:sub(-4000):lower()
@@ -57,7 +65,7 @@ function M.result(ended, timeout, sandbox)
     end
   end
   if ended.success then
-    return { success = true, output = hint == "" and output or ("%s\n[%s]"):format(output, hint) }
+    return { success = true, output = (hint == "" or whole) and output or ("%s\n[%s]"):format(output, hint) }
   end
   local reason = ended.timed_out and ("timed out after %g s"):format(timeout) or "exit status " .. ended.status
   return { success = false, output = output, error = hint == "" and reason or reason .. ". " .. hint }

@@ -1,6 +1,8 @@
 ---@meta
 
 ---Files. Paths start in the workspace, and `~` is the home folder. These do not pass the gate.
+---Other tasks run while a file is written, but none can read it then. So reading a file and then writing it, with no
+---other wait in between, loses no other task's change.
 ---@class selkie.fs
 local fs = {}
 
@@ -19,6 +21,15 @@ function fs.text(path, options) end
 ---@param path string
 ---@param text string
 function fs.write(path, text) end
+
+---Replaces exact text, with either line ending, and changes no other byte. It raises if `old` is not there, or is there
+---more than once without `all`. Selkie's processes take turns at a file, so no edit is lost. It can be undone as `write` can.
+---@param path string
+---@param old string
+---@param new string
+---@param options? { all: boolean?, dry_run: boolean? } With `dry_run`, the file stays as it is.
+---@return { count: integer, diff: string }
+function fs.edit(path, old, new, options) end
 
 ---A part of a text file of any size.
 ---@param path string
@@ -62,7 +73,7 @@ function fs.find(glob, options) end
 
 ---Lines by regex, in the same files.
 ---@param pattern string
----@param options? { path: string?, glob: string?, ignore_case: boolean?, limit: integer? }
+---@param options? { path: string?, glob: string?, ignore_case: boolean?, limit: integer?, width: integer? } `width` is the bytes kept of a line; 400.
 ---@return { items: { path: string, line: integer, text: string }[], total: integer }
 function fs.grep(pattern, options) end
 

@@ -140,6 +140,7 @@ function selkie.commands() end
 ---@field success? boolean
 ---@field output? string
 ---@field error? string
+---@field refusal? "unknown_tool"|"wrong_arguments"|"blocked"|"denied"|"unattended"|"too_long" Set by Selkie, if the failure is its refusal and not the tool's own.
 ---@field images? selkie.Image[] For the model.
 ---@field diff? string For the user.
 
@@ -163,7 +164,7 @@ function selkie.capability(capability) end
 ---@return { name: string, visible: boolean, tools: selkie.ToolSpec[] }[]
 function selkie.capabilities() end
 
----Calls any tool, hidden or not, through the hooks and the gate.
+---Calls any tool, hidden or not, through the hooks and the gate. The output is whole, up to 64 MiB; a longer one is a failure.
 ---@param name string
 ---@param args? table
 ---@return selkie.ToolResult
@@ -240,6 +241,7 @@ function Task:cancel() end
 ---@field id string
 ---@field session? selkie.Session
 ---@field limit integer The most bytes of output that reach the caller.
+---@field whole boolean Whether the caller is a program. It needs all of the output or a failure, never a page or an excerpt.
 ---@field sandbox? "read"|"write"|"full" What the gate gave its commands.
 local Call = {}
 

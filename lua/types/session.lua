@@ -32,7 +32,8 @@ local Session = {}
 
 ---@class selkie.Message
 ---@field role "user"|"assistant"|"tool"
----@field text string
+---@field text string All that the model reads, with the notes of Selkie and its context providers.
+---@field words? string The part of a `user` message that the user wrote, if any.
 ---@field calls? { id: string, name: string, args: table }[]
 ---@field call_id? string
 ---@field success? boolean
@@ -74,6 +75,10 @@ function Session:fork(options) end
 ---The messages that the model sees.
 ---@return selkie.Message[]
 function Session:history() end
+
+---Its turns, the oldest first, compacted ones too. `time` is in seconds since 1970. Turns from before log format 2 are not listed.
+---@return { words: string, time: integer }[]
+function Session:turns() end
 
 ---The rest of what the model sees.
 ---@return { system: string, tools: selkie.ToolSpec[], providers: { name: string, scope: string, text: string }[] }

@@ -1,14 +1,18 @@
 //! Asks the context providers what the model should be told.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use futures_util::future::LocalBoxFuture;
+use indexmap::IndexMap;
 
-use super::Agent;
-use crate::error::{Context, Result};
+use super::registry::Registry;
+use crate::error::{Context as _, Result};
+use crate::event::Events;
 use crate::model::ToolSpec;
 use crate::session::{Record, Scope, Session};
+use crate::system::System;
 
 /// The provider whose text a session's `system` option stands in for.
 const OPENING: &str = "system";
@@ -32,10 +36,30 @@ pub struct Gathered {
     pub records: Vec<Record>,
 }
 
-impl Agent {
-    pub async fn gather_context(&self, session: &Rc<Session>, input: &str) -> Result<Gathered> {
+pub struct Context {
+    providers: RefCell<IndexMap<String, Rc<ContextProvider>>>,
+    registry: Rc<Registry>,
+    events: Rc<Events>,
+}
+
+impl Context {
+    pub(super) fn new(system: &System, registry: &Rc<Registry>) -> Self {
+        Self { providers: RefCell::default(), registry: registry.clone(), events: system.events.clone() }
+    }
+
+    /// It takes the place of any provider of that name.
+    pub fn add(&self, name: String, provider: ContextProvider) {
+        self.providers.borrow_mut().insert(name, provider.into());
+    }
+
+    /// Returns whether there was one.
+    pub fn remove(&self, name: &str) -> bool {
+        self.providers.borrow_mut().shift_remove(name).is_some()
+    }
+
+    pub(super) async fn gather(&self, session: &Rc<Session>, input: &str) -> Result<Gathered> {
         let (is_new, opening) = (session.state().prefix.is_none(), session.state().header.system.clone());
-        let providers = self.context.borrow().clone();
+        let providers = self.providers.borrow().clone();
         let mut gathered = Gathered::default();
         for (name, provider) in providers {
             let (scope, told) =
@@ -52,7 +76,7 @@ impl Agent {
                 Ok(text) if told.as_ref() == Some(&text) => continue,
                 Ok(text) => text,
                 Err(error) => {
-                    self.warn_once(error);
+                    self.events.warn_once(error);
                     continue;
                 }
             };
@@ -61,26 +85,22 @@ impl Agent {
                 (_, Some(news), Some(told)) => news(told, &text).await.context(&failed)?,
                 _ => text.clone(),
             };
-            gathered.notes.extend(Some(note).filter(|note| !note.is_empty()));
+            if !note.is_empty() {
+                gathered.notes.push(note);
+            }
             gathered.records.push(Record::Context { name, scope, text });
         }
         Ok(gathered)
     }
 
     /// The system prompt, each provider's text and the tool list: as stored, or as a first turn would have them.
-    pub async fn preview_context(
-        &self,
-        session: &Rc<Session>,
-    ) -> Result<(String, Vec<Said>, Vec<Arc<ToolSpec>>)> {
+    pub async fn preview(&self, session: &Rc<Session>) -> Result<(String, Vec<Said>, Vec<Arc<ToolSpec>>)> {
         let prefix = session.state().prefix.clone();
-        let newer =
-            if prefix.is_none() { self.gather_context(session, "").await?.records } else { Vec::new() };
-        let tools = || self.visible_tools(session).iter().map(|tool| tool.declared.spec.clone()).collect();
-        let (system, tools) = prefix.map_or_else(
-            || (system_prompt(session, &newer), tools()),
-            |p| (p.system.clone(), p.tools.clone()),
-        );
-        Ok((system, said(session, &newer), tools))
+        if let Some(prefix) = prefix {
+            return Ok((prefix.system.clone(), said(session, &[]), prefix.tools.clone()));
+        }
+        let newer = self.gather(session, "").await?.records;
+        Ok((system_prompt(session, &newer), said(session, &newer), self.registry.visible_specs(session)))
     }
 }
 

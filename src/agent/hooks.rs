@@ -7,9 +7,10 @@ use futures_util::future::LocalBoxFuture;
 use serde_json::Value;
 use strum::{Display, EnumString, VariantNames};
 
-use super::Agent;
-use crate::error::{Context, Result, fail};
+use crate::error::{Context, Refusal, Result};
+use crate::event::Events;
 use crate::session::Session;
+use crate::system::System;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Display, EnumString, VariantNames)]
 #[strum(serialize_all = "snake_case")]
@@ -29,24 +30,32 @@ pub enum Moment {
 
 pub type Hook = Rc<dyn Fn(&Value, Option<&Rc<Session>>) -> LocalBoxFuture<'static, Result<Value>>>;
 
-#[derive(Default)]
-pub struct Hooks(RefCell<Vec<(Moment, Hook)>>);
+pub struct Hooks {
+    all: RefCell<Vec<(Moment, Hook)>>,
+    events: Rc<Events>,
+}
 
 impl Hooks {
+    pub(super) fn new(system: &System) -> Self {
+        Self { all: RefCell::default(), events: system.events.clone() }
+    }
+
     pub fn add(&self, moment: Moment, hook: Hook) {
-        self.0.borrow_mut().push((moment, hook));
+        self.all.borrow_mut().push((moment, hook));
     }
 
     pub fn remove(&self, hook: &Hook) {
-        self.0.borrow_mut().retain(|(_, other)| !Rc::ptr_eq(other, hook));
+        self.all.borrow_mut().retain(|(_, other)| !Rc::ptr_eq(other, hook));
     }
 
-    pub fn at(&self, moment: Moment) -> Vec<Hook> {
-        self.0.borrow().iter().filter(|(when, _)| *when == moment).map(|(_, hook)| hook.clone()).collect()
+    pub(super) fn has(&self, moment: Moment) -> bool {
+        !self.at(moment).is_empty()
     }
-}
 
-impl Agent {
+    fn at(&self, moment: Moment) -> Vec<Hook> {
+        self.all.borrow().iter().filter(|(when, _)| *when == moment).map(|(_, hook)| hook.clone()).collect()
+    }
+
     /// Runs hooks that may guard or rewrite. The fields that each returns replace the event's for the next.
     /// One that throws or returns `block` is an error. With no hooks there is no event.
     pub(super) async fn consult(
@@ -55,7 +64,7 @@ impl Agent {
         session: Option<&Rc<Session>>,
         event: impl FnOnce() -> Value,
     ) -> Result<Option<Value>> {
-        let hooks = self.hooks.at(moment);
+        let hooks = self.at(moment);
         if hooks.is_empty() {
             return Ok(None);
         }
@@ -64,8 +73,8 @@ impl Agent {
             let answer = hook(&event, session).await.context(format_args!("a {moment} hook failed"))?;
             match &answer["block"] {
                 Value::Null | Value::Bool(false) => {}
-                Value::String(reason) => fail!("blocked: {reason}"),
-                _ => fail!("blocked by a {moment} hook"),
+                Value::String(reason) => return Err(Refusal::Blocked.because(format!("blocked: {reason}"))),
+                _ => return Err(Refusal::Blocked.because(format!("blocked by a {moment} hook"))),
             }
             if let (Value::Object(event), Value::Object(changes)) = (&mut event, answer) {
                 event.extend(changes);
@@ -76,7 +85,7 @@ impl Agent {
 
     /// Runs hooks that only watch. One that throws is reported, and all else goes on.
     pub(super) async fn notify(&self, moment: Moment, session: &Rc<Session>, event: impl FnOnce() -> Value) {
-        let hooks = self.hooks.at(moment);
+        let hooks = self.at(moment);
         let event = if hooks.is_empty() { Value::Null } else { event() };
         for hook in hooks {
             if let Err(error) = hook(&event, Some(session)).await {

@@ -1,15 +1,22 @@
 //! The life of sessions: opening, forking, ending and deleting.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use serde_json::json;
 
-use super::activation::activations_key;
-use super::{Agent, Moment};
+use super::activations::Activations;
+use super::hooks::{Hooks, Moment};
+use super::registry::Registry;
+use crate::capability::Call;
 use crate::error::{Context, Result, fail};
+use crate::event::Events;
+use crate::executor::{Executor, Scope, Task, unblock};
 use crate::files::undo::Undone;
-use crate::session::{Header, Limits, Session};
+use crate::session::{Header, Limits, Listing, Session, SessionFolder};
+use crate::system::System;
 
 /// How to open a session. Every field is optional.
 #[derive(Debug, Clone, Default)]
@@ -28,32 +35,62 @@ pub struct SessionOptions {
     pub limits: Limits,
 }
 
-impl Agent {
-    pub async fn open(&self, options: SessionOptions) -> Result<Rc<Session>> {
-        self.open_as(options, false).await
+pub struct Sessions {
+    pub folder: SessionFolder,
+    workspace: PathBuf,
+    /// The sessions whose `session_end` hooks are still to run.
+    started: RefCell<Vec<Rc<Session>>>,
+    /// Those hooks, running for sessions that were let go of without being closed.
+    ending: RefCell<Vec<Task<()>>>,
+    registry: Rc<Registry>,
+    hooks: Rc<Hooks>,
+    activations: Rc<Activations>,
+    events: Rc<Events>,
+    executor: Rc<Executor>,
+}
+
+impl Sessions {
+    pub(super) fn new(
+        system: &System,
+        registry: &Rc<Registry>,
+        hooks: &Rc<Hooks>,
+        activations: &Rc<Activations>,
+    ) -> Self {
+        Self {
+            folder: SessionFolder::new(system.folders.data.clone(), system.executor.io().clone()),
+            workspace: system.folders.workspace.clone(),
+            started: RefCell::default(),
+            ending: RefCell::default(),
+            registry: registry.clone(),
+            hooks: hooks.clone(),
+            activations: activations.clone(),
+            events: system.events.clone(),
+            executor: system.executor.clone(),
+        }
     }
 
     /// A `scripted` session is one of a script's many, so it never counts as the user's last.
-    pub async fn open_as(&self, options: SessionOptions, scripted: bool) -> Result<Rc<Session>> {
+    pub async fn open(&self, options: SessionOptions, scripted: bool) -> Result<Rc<Session>> {
         let SessionOptions { name, model, system, skills, tools, limits } = options;
-        let capabilities = self.capabilities();
+        let capabilities = self.registry.capabilities();
         for name in tools.iter().flatten().filter(|name| capabilities.get(name).is_none()) {
             if capabilities.find(name).await.context("tools")?.is_none() {
                 fail!("tools: there is no tool or capability named {name:?}");
             }
         }
-        let parent = self.current_call().and_then(|call| Some(call.session.as_ref()?.name.clone()));
-        let workspace = self.folders.workspace.clone();
         let header = Header {
-            workspace,
+            workspace: self.workspace.clone(),
             system: system.clone(),
             tools: tools.clone(),
-            parent,
+            parent: Call::current(&self.executor)
+                .and_then(|call| call.origin.session_name().map(String::from)),
             scripted,
             ..Header::default()
         };
-        let (session, damage) = self.sessions.open(name, header)?;
-        damage.into_iter().for_each(|message| self.events.warn(message));
+        let (session, damage) = self.folder.open(name, header).await?;
+        for message in damage {
+            self.events.warn(message);
+        }
         let (name, stored) = (&session.name, session.state().header.clone());
         let as_set = |tools: Option<Vec<String>>| tools.map(BTreeSet::from_iter);
         if tools.is_some() && as_set(tools) != as_set(stored.tools) {
@@ -61,76 +98,104 @@ impl Agent {
                 "tools: session {name:?} began with other tools, and keeps them; leave tools out, or use a new name"
             );
         } else if system.is_some() && system != stored.system {
-            self.warn_once(format!("session {name:?} keeps the system prompt that it began with"));
+            self.events.warn_once(format!("session {name:?} keeps the system prompt that it began with"));
         }
         session.limits.set(limits.or(session.limits.get()));
-        model.into_iter().for_each(|model| session.set_model(model));
+        if let Some(model) = model {
+            session.set_model(model);
+        }
         for skill in skills {
-            self.activate(&session, &skill).await?;
+            self.activations.activate(&session, &skill).await?;
         }
         Ok(session)
     }
 
     /// The name of the session that the user last had in this workspace.
-    pub fn latest(&self) -> Option<String> {
-        let mut here = self.sessions.list().filter(|found| found.workspace == self.folders.workspace);
-        here.find(|found| found.parent.is_none() && !found.scripted).map(|found| found.name)
+    pub async fn latest(&self) -> Result<Option<String>> {
+        let workspace = self.workspace.clone();
+        let is_users =
+            move |found: &Listing| found.workspace == workspace && found.parent.is_none() && !found.scripted;
+        Ok(self.folder.list(1, is_users).await?.pop().map(|found| found.name))
     }
 
-    pub fn fork(&self, parent: &Session, name: Option<String>) -> Result<Rc<Session>> {
-        let fork = self.sessions.fork(&parent.name, name)?;
-        fork.wanted_model.replace(parent.wanted_model.borrow().clone());
+    pub async fn fork(&self, parent: &Session, name: Option<String>) -> Result<Rc<Session>> {
+        let fork = self.folder.fork(&parent.name, name).await?;
         fork.model.replace(parent.model.borrow().clone());
-        fork.pending.replace(parent.pending.borrow().clone());
         fork.limits.set(parent.limits.get());
-        fork.window.set(parent.window.get());
+        let active = fork.active_skills();
+        let untold = parent.untold.borrow();
+        let activations = untold.activations.iter().filter(|activation| !active.contains(&activation.skill));
+        fork.untold.borrow_mut().activations.extend(activations.cloned());
         Ok(fork)
     }
 
     /// Puts back what the file tools changed in the session's last changing turn, and tells the model.
-    pub fn undo(&self, session: &Session) -> Result<Undone> {
-        let undone = session.journal.undo()?;
+    pub async fn undo(&self, session: &Session) -> Result<Undone> {
+        let journal = session.journal.clone();
+        let undone = unblock(move || journal.undo()).await?;
         if !undone.restored.is_empty() {
-            self.tell(session, format!("The user undid your last changes to files.\n{}", undone.summary))?;
+            let note = format!("The user undid your last changes to files.\n{}", undone.summary);
+            self.activations.tell(session, note).await?;
         }
         Ok(undone)
     }
 
     pub async fn delete(&self, name: &str) -> Result<()> {
-        self.sessions.delete(name)?;
-        self.store.delete(activations_key(name)).await
-    }
-
-    /// The active skills of stored sessions, by name, without reading their logs.
-    pub async fn activations(&self) -> Result<Vec<(String, Vec<String>)>> {
-        self.store.list(activations_key("")).await
+        self.folder.delete(name).await?;
+        self.activations.forget(name).await
     }
 
     pub(super) async fn start(&self, session: &Rc<Session>) {
-        if !session.started.replace(true) {
-            if !self.hooks.at(Moment::SessionEnd).is_empty() {
-                self.running.borrow_mut().push(session.clone());
-            }
-            self.notify(
-                Moment::SessionStart,
-                session,
-                || json!({ "resumed": session.state().prefix.is_some() }),
-            )
-            .await;
+        if session.started.replace(true) {
+            return;
         }
+        if self.hooks.has(Moment::SessionEnd) {
+            self.end_abandoned();
+            self.started.borrow_mut().push(session.clone());
+        }
+        let event = || json!({ "resumed": session.state().prefix.is_some() });
+        self.hooks.notify(Moment::SessionStart, session, event).await;
     }
 
     pub async fn end(&self, session: &Rc<Session>) {
         session.cancel();
-        self.running.borrow_mut().retain(|other| !Rc::ptr_eq(other, session));
+        self.started.borrow_mut().retain(|other| !Rc::ptr_eq(other, session));
         if session.started.replace(false) {
-            self.notify(Moment::SessionEnd, session, || json!({ "usage": session.state().usage })).await;
+            notify_end(&self.hooks, session).await;
         }
     }
 
     pub async fn end_all(&self) {
-        for session in self.running.take() {
+        for hooks in self.ending.take() {
+            let _ = hooks.await;
+        }
+        for session in self.started.take() {
             self.end(&session).await;
         }
     }
+
+    /// Ends the sessions that nothing else refers to any more, so that they do not pile up until exit. It looks
+    /// only when the list would have to grow, which keeps the cost of a session constant.
+    fn end_abandoned(&self) {
+        let (mut started, mut ending) = (self.started.borrow_mut(), self.ending.borrow_mut());
+        if started.len() < started.capacity() {
+            return;
+        }
+        ending.retain(Task::is_running);
+        for session in started.extract_if(.., |session| Rc::strong_count(session) == 1) {
+            session.started.set(false);
+            let hooks = self.hooks.clone();
+            let end = async move {
+                notify_end(&hooks, &session).await;
+                Ok(())
+            };
+            ending.push(self.executor.start(self.executor.in_scope(Scope::default(), end)));
+        }
+        let alive = started.len();
+        started.reserve(alive);
+    }
+}
+
+async fn notify_end(hooks: &Hooks, session: &Rc<Session>) {
+    hooks.notify(Moment::SessionEnd, session, || json!({ "usage": session.state().usage })).await;
 }

@@ -1,13 +1,9 @@
-//! Tools, and the capabilities that group them.
+//! Tools that can run, their calls and results, and the capabilities that group them.
 
-mod declaration;
-mod effects;
-mod pattern;
 mod registry;
+mod result;
 mod tool;
 
-pub use declaration::{Declaration, declared_by};
-pub use effects::Effects;
-pub use pattern::{Pattern, Regex, Severity};
 pub use registry::{Capabilities, Capability, Lister, Tools};
-pub use tool::{Call, Caller, Handler, Preview, Tool, ToolResult};
+pub use result::ToolResult;
+pub use tool::{Call, CallOrigin, Caller, Handler, Preview, Reader, Tool};

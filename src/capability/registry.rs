@@ -6,7 +6,7 @@ use std::rc::Rc;
 use futures_util::future::LocalBoxFuture;
 use indexmap::IndexMap;
 
-use super::Tool;
+use super::tool::Tool;
 use crate::error::{Result, fail};
 use crate::skill::{Library, SERVERS, Skill};
 

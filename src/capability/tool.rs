@@ -1,18 +1,27 @@
-//! A tool, a call of it, and its result.
+//! A tool, and a call of it. A tool runs only through a [`Call`], and a call is made only from what the gate cleared.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
+use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::Value;
 
-use super::Declaration;
-use crate::error::{Context, Result};
-use crate::model::Image;
-use crate::process::sandbox::Confinement;
+use super::result::ToolResult;
+use crate::declaration::Declaration;
+use crate::error::{Context, Error, Refusal, Result};
+use crate::executor::{Executor, OnDrop, Scope};
+use crate::gate::{Asker, Cleared, Guarded};
 use crate::schema::Schema;
 use crate::session::Session;
+
+/// The most bytes of output that reach a model.
+const MAX_FOR_MODEL: usize = 50_000;
+/// The most bytes of output that a program can get.
+const MAX_FOR_PROGRAM: usize = 64 << 20;
+const RETRY_DELAYS: [Duration; 3] =
+    [Duration::from_millis(100), Duration::from_millis(200), Duration::from_millis(400)];
 
 /// Runs a call. An error is a throw, which may be retried; a failed result is an answer.
 pub type Handler = Rc<dyn Fn(Rc<Call>) -> LocalBoxFuture<'static, Result<ToolResult>>>;
@@ -22,8 +31,8 @@ pub type Preview = Rc<dyn Fn(Value) -> LocalBoxFuture<'static, Result<Option<Str
 pub struct Tool {
     pub declared: Declaration,
     pub capability: String,
-    pub run: Handler,
-    pub preview: Option<Preview>,
+    handler: Handler,
+    preview: Option<Preview>,
     schema: OnceCell<Result<Schema>>,
 }
 
@@ -35,47 +44,44 @@ pub enum Caller {
     Script,
 }
 
+/// Who gets a call's output.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reader {
+    /// It has `room` for so many bytes, and can make sense of a page or an excerpt.
+    Model { room: usize },
+    /// It would take a part for the whole, so it gets all of the output or an error.
+    Program,
+}
+
+/// Where a call comes from, and where its output goes.
+#[derive(Clone)]
+pub struct CallOrigin {
+    pub id: String,
+    pub session: Option<Rc<Session>>,
+    pub caller: Caller,
+    pub reader: Reader,
+}
+
 /// A call that the gate has let through.
 pub struct Call {
-    pub id: String,
-    pub tool: Rc<Tool>,
-    pub args: Value,
-    pub session: Option<Rc<Session>>,
+    pub cleared: Cleared<Tool>,
+    pub origin: CallOrigin,
     pub parent: Option<Rc<Call>>,
-    /// The terms on which its commands run.
-    pub confinement: Option<Confinement>,
-    /// The most bytes of output that reach the caller.
-    pub limit: usize,
-    /// Whether this attempt has changed anything, which rules out another.
-    pub changed: Cell<bool>,
-    /// Whether nobody waits for it any more.
-    pub over: Cell<bool>,
+    /// The skill that it has activated in its own session, if any.
+    pub activated: RefCell<Option<String>>,
     /// Whether it has started the model's Lua.
     pub runs_script: Cell<bool>,
+    /// Whether this attempt has changed anything, which rules out another.
+    has_changed: Cell<bool>,
+    is_over: Cell<bool>,
 }
 
-/// What a tool returns.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct ToolResult {
-    /// Whether it did what was asked.
-    pub success: bool,
-    /// What it produced.
-    pub output: String,
-    /// Why it failed.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub error: Option<String>,
-    /// Pictures for the model.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub images: Vec<Image>,
-    /// A change to a file, for the user to see. The model does not.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub diff: Option<String>,
-}
+/// In scope while a tool runs.
+struct CurrentCall(Option<Rc<Call>>);
 
 impl Tool {
-    pub fn new(declared: Declaration, capability: &str, run: Handler, preview: Option<Preview>) -> Self {
-        Self { declared, capability: capability.into(), run, preview, schema: OnceCell::new() }
+    pub fn new(declared: Declaration, capability: &str, handler: Handler, preview: Option<Preview>) -> Self {
+        Self { declared, capability: capability.into(), handler, preview, schema: OnceCell::new() }
     }
 
     pub fn name(&self) -> &str {
@@ -89,46 +95,121 @@ impl Tool {
         let schema =
             self.schema.get_or_init(|| Schema::new(parameters).context(format!("the parameters of {name}")));
         let schema = schema.as_ref().map_err(Clone::clone)?;
-        let checked = schema.check(args).or_else(|_| {
-            let mend = |name: &String, value: &mut Value| {
-                if parameters["properties"][name]["type"] == "array"
-                    && value.as_object().is_some_and(|o| o.is_empty())
-                {
+        if schema.check(args).is_ok() {
+            return Ok(());
+        }
+        if let Value::Object(fields) = args {
+            fields.retain(|_, value| !value.is_null());
+            for (name, value) in fields {
+                let is_empty_table = value.as_object().is_some_and(|table| table.is_empty());
+                if is_empty_table && parameters["properties"][name]["type"] == "array" {
                     *value = Value::Array(Vec::new());
                 }
-                !value.is_null()
-            };
-            args.as_object_mut().into_iter().for_each(|args| args.retain(mend));
-            schema.check(args)
-        });
-        checked.context(format_args!("wrong arguments for {name}"))
+            }
+        }
+        schema
+            .check(args)
+            .map_err(|why| Refusal::WrongArguments.because(format!("wrong arguments for {name}: {why}")))
+    }
+}
+
+impl Guarded for Tool {
+    fn declared(&self) -> &Declaration {
+        &self.declared
+    }
+
+    fn capability(&self) -> &str {
+        &self.capability
+    }
+
+    fn preview(&self, args: &Value) -> LocalBoxFuture<'static, Option<String>> {
+        let preview = self.preview.as_ref().map(|preview| preview(args.clone()));
+        Box::pin(async { preview?.await.ok()? })
+    }
+}
+
+impl Reader {
+    /// A model whose context Selkie knows nothing of.
+    pub const ANY_MODEL: Self = Self::Model { room: usize::MAX };
+
+    /// The most bytes of output that reach it.
+    pub fn limit(self) -> usize {
+        match self {
+            Self::Model { room } => room.min(MAX_FOR_MODEL),
+            Self::Program => MAX_FOR_PROGRAM,
+        }
+    }
+}
+
+impl CallOrigin {
+    pub fn session_name(&self) -> Option<&str> {
+        self.session.as_ref().map(|session| session.name.as_str())
+    }
+
+    pub fn asker(&self) -> Asker<'_> {
+        Asker { call_id: &self.id, session: self.session.as_deref() }
     }
 }
 
 impl Call {
-    pub fn note_change(&self) {
-        self.changed.set(true);
-        self.parent.iter().for_each(|parent| parent.note_change());
-    }
-}
-
-impl ToolResult {
-    /// A success.
-    pub fn ok(output: impl Into<String>) -> Self {
-        Self { success: true, output: output.into(), ..Self::default() }
-    }
-
-    /// A failure, with its reason.
-    pub fn failed(error: impl ToString) -> Self {
-        Self { error: Some(error.to_string()), ..Self::default() }
+    pub fn new(cleared: Cleared<Tool>, origin: CallOrigin, parent: Option<Rc<Call>>) -> Rc<Self> {
+        Rc::new(Self {
+            cleared,
+            origin,
+            parent,
+            activated: RefCell::default(),
+            runs_script: Cell::new(false),
+            has_changed: Cell::new(false),
+            is_over: Cell::new(false),
+        })
     }
 
-    /// The output and the error together, as the model reads them.
-    pub fn text(&self) -> String {
-        match (self.success, self.output.as_str(), self.error.as_deref().unwrap_or("the tool failed")) {
-            (true, output, _) => output.into(),
-            (false, "", error) => format!("Error: {error}"),
-            (false, output, error) => format!("{}\nError: {error}", output.trim_end()),
+    /// The call that the running code belongs to, if any.
+    pub fn current(executor: &Executor) -> Option<Rc<Self>> {
+        executor.scope().get::<CurrentCall>()?.0.clone()
+    }
+
+    /// `scope`, for code that belongs to no call even if one led to it.
+    pub fn outside(scope: Scope) -> Scope {
+        scope.with::<CurrentCall>(CurrentCall(None))
+    }
+
+    /// Tells the retry rule that the current call, if any, has changed something.
+    pub fn note_change(executor: &Executor) {
+        let mut call = Self::current(executor);
+        while let Some(changing) = call {
+            changing.has_changed.set(true);
+            call = changing.parent.clone();
+        }
+    }
+
+    pub fn tool(&self) -> &Tool {
+        self.cleared.tool()
+    }
+
+    /// Whether nobody waits for it any more.
+    pub fn is_cancelled(&self) -> bool {
+        let turn = self.origin.session.as_ref().and_then(|session| session.turn());
+        self.is_over.get() || turn.is_some_and(|turn| turn.cancel.is_cancelled())
+    }
+
+    /// The outermost session on the way to this call. For a sub-agent that is the one that started it.
+    pub fn outermost_session(&self) -> Option<&Rc<Session>> {
+        self.parent.as_ref().and_then(|parent| parent.outermost_session()).or(self.origin.session.as_ref())
+    }
+
+    /// A throw is tried again, unless the attempt changed something and the tool is not idempotent.
+    pub async fn run(self: &Rc<Self>, executor: &Executor) -> Result<ToolResult> {
+        let _over = OnDrop(|| self.is_over.set(true));
+        let mut delays = RETRY_DELAYS.into_iter();
+        loop {
+            let scope = executor.scope().with::<CurrentCall>(CurrentCall(Some(self.clone())));
+            let outcome = executor.in_scope(scope, async { (self.tool().handler)(self.clone()).await }).await;
+            let is_repeatable = self.tool().declared.idempotent || !self.has_changed.get();
+            match (&outcome, delays.next()) {
+                (Err(Error::Failed(_)), Some(delay)) if is_repeatable => tokio::time::sleep(delay).await,
+                _ => return outcome,
+            }
         }
     }
 }

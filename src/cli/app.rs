@@ -2,13 +2,15 @@
 
 use std::rc::Rc;
 
-use super::Outcome;
 use super::arguments::Common;
 use crate::error::Result;
-use crate::executor::Driver;
 use crate::gate::Approval;
+use crate::process::confined::Start;
 use crate::runtime::{Builder, Selkie, new_state};
 use crate::terminal::{self, Screen, Signals, View, questions};
+
+/// An exit status, or an error that makes it 1.
+pub type Outcome = Result<u8>;
 
 /// A running Selkie with its terminal.
 pub struct App {
@@ -34,8 +36,7 @@ impl App {
         Self::start(builder(common), Rc::new(Screen::new(View::Quiet)), true)
     }
 
-    fn start(mut builder: Builder, screen: Rc<Screen>, reserve_stdout: bool) -> Result<Self> {
-        builder.driver = Driver::WaiterFirst;
+    fn start(builder: Builder, screen: Rc<Screen>, reserve_stdout: bool) -> Result<Self> {
         let (shown, signals, lua) = (screen.clone(), Signals::default(), new_state()?);
         let selkie = builder.on_event(move |event| shown.show(event)).start(&lua)?;
         signals.watch(&selkie.host)?;
@@ -45,7 +46,9 @@ impl App {
         // Lua's own os.exit would skip the plugins' destroy.
         let host = Rc::downgrade(&selkie.host);
         let exit = lua.create_function(move |_, status: mlua::Value| -> mlua::Result<()> {
-            host.upgrade().inspect(|host| host.close());
+            if let Some(host) = host.upgrade() {
+                host.close_now();
+            }
             std::process::exit(status.as_i32().unwrap_or(i32::from(status == mlua::Value::Boolean(false))))
         })?;
         lua.globals().get::<mlua::Table>("os")?.set("exit", exit)?;
@@ -54,14 +57,14 @@ impl App {
 
     /// Runs init.lua, and then the command.
     pub fn configured(self, command: &dyn Fn(&Self) -> Outcome) -> Outcome {
-        self.finish(&|app| app.selkie.host.configure().and_then(|()| command(app)))
+        self.finish(&|app| app.block_on(app.selkie.host.configure()).and_then(|()| command(app)))
     }
 
     pub fn finish(self, command: &dyn Fn(&Self) -> Outcome) -> Outcome {
         let outcome = command(&self);
         self.screen.settle();
         let outcome = self.signals.take().map_or(outcome, |signal| Ok(128 + signal as u8));
-        self.selkie.host.close();
+        self.selkie.host.close_now();
         // The process is about to end, and freeing a long history piece by piece would only delay that.
         std::mem::forget(self);
         outcome
@@ -72,9 +75,19 @@ impl App {
     }
 }
 
+/// The least that every command's Selkie has.
+pub fn bare_builder() -> Builder {
+    let mut builder = Selkie::builder();
+    builder.confined_start = Start::Fresh;
+    builder
+}
+
 pub fn builder(common: &Common) -> Builder {
-    let builder = Selkie::builder().approval(if common.yes { Approval::Yes } else { Approval::Nobody });
-    common.model.iter().filter(|model| !model.is_empty()).fold(builder, |builder, model| builder.model(model))
+    let builder = bare_builder().approval(if common.yes { Approval::Yes } else { Approval::Nobody });
+    match &common.model {
+        Some(model) if !model.is_empty() => builder.model(model),
+        _ => builder,
+    }
 }
 
 /// Keeps Lua's printing out of a stream that a program reads.

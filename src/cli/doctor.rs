@@ -23,18 +23,20 @@ pub fn run(common: &Common) -> Outcome {
     let (host, agent) = (&selkie.host, &selkie.host.agent);
     // So far they are the library's problems, which are listed in full below.
     warnings.take();
-    let configured = host.configure();
-    let (folders, library) = (&agent.folders, agent.library());
+    let configured = selkie.block_on(host.configure());
+    let (folders, library) = (&host.system.folders, agent.registry.library());
     let verdict = |outcome: Result<String>| outcome.unwrap_or_else(|error| format!("no: {error}"));
-    let model = selkie.block_on(host.resolve_model(None)).map(|model| {
+    let model = selkie.block_on(host.providers.resolve(None)).map(|model| {
         let window = model.provider.context_window.map_or("unknown".into(), |tokens| tokens.to_string());
         format!(
             "{} ({:?} API, {:?} reveal, window {window})",
             model.id, model.provider.api, model.provider.reveal
         )
     });
-    let sandbox =
-        |access| verdict(agent.sandbox.confine(access, folders, &library, &[]).map(|_| "yes".into()));
+    let sandbox = |access| {
+        let confined = selkie.block_on(host.system.sandbox.confine(access, library.folders(), Vec::new()));
+        verdict(confined.map(|_| "yes".into()))
+    };
     let trusted = match library.trusted.last() {
         Some(folder) if *folder == folders.workspace => "trusted".into(),
         Some(folder) => format!("{} is trusted", folder.display()),
@@ -51,11 +53,12 @@ pub fn run(common: &Common) -> Outcome {
     ];
     let mut problems: Vec<_> =
         configured.err().into_iter().chain(library.problems.iter().map(|p| p.error.clone())).collect();
-    problems.extend(selkie.block_on(agent.activations()).err());
-    let capabilities = agent.capabilities();
+    problems.extend(selkie.block_on(agent.activations.stored()).err());
+    let capabilities = agent.registry.capabilities();
     problems.extend(capabilities.0.values().filter_map(|capability| capability.known().err()));
     problems.extend(capabilities.known().filter_map(|tool| capabilities.check_clash(&tool).err()));
-    problems.extend(library.plugins.values().filter_map(|skill| host.load_plugin(skill).err()));
+    problems
+        .extend(library.plugins.values().filter_map(|skill| selkie.block_on(host.plugins.load(skill)).err()));
     let is_unknown = |tool: &&str| capabilities.owners(tool).next().is_none();
     let unknown = |tool| Error::new(format!("a rule names the tool {tool:?}, which does not exist"));
     problems.extend(agent.gate.rules.borrow().iter().filter_map(Rule::tool).filter(is_unknown).map(unknown));

@@ -11,8 +11,9 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::{App, Outcome};
 use crate::agent::{Agent, Dispatch};
-use crate::capability::{Caller, Tool};
+use crate::capability::{Caller, Reader, Tool};
 use crate::error::{Context, Error, Result, fail};
+use crate::lua::Host;
 
 enum Request {
     Tools,
@@ -31,16 +32,16 @@ pub fn serve(app: &App, names: &[String]) -> Outcome {
     app.block_on(async {
         let tools: Rc<[_]> = offered(&host.agent, names).await?.into();
         if !names.is_empty() {
-            host.agent.offered.get_or_init(|| tools.to_vec());
+            host.agent.dispatcher.offered.get_or_init(|| tools.to_vec());
         }
         let (sender, mut requests) = mpsc::unbounded_channel();
         let service = Server(sender).serve(rmcp::transport::stdio()).await.context("the MCP client")?;
         let answering = async {
             while let Some((request, mut reply)) = requests.recv().await {
-                let (agent, tools) = (host.agent.clone(), tools.clone());
-                host.spawn(async move {
+                let (owner, tools) = (host.clone(), tools.clone());
+                host.system.executor.spawn(async move {
                     tokio::select! {
-                        answer = answer(&agent, &tools, request) => drop(reply.send(answer)),
+                        answer = answer(&owner, &tools, request) => drop(reply.send(answer)),
                         () = reply.closed() => {}
                     }
                 });
@@ -52,7 +53,7 @@ pub fn serve(app: &App, names: &[String]) -> Outcome {
 }
 
 async fn offered(agent: &Agent, names: &[String]) -> Result<Vec<Rc<Tool>>> {
-    let (capabilities, mut tools) = (agent.capabilities(), Vec::new());
+    let (capabilities, mut tools) = (agent.registry.capabilities(), Vec::new());
     for name in names {
         let Some(capability) = capabilities.get(name) else { fail!("there is no capability named {name:?}") };
         tools.extend(capability.tools().await?.iter().cloned());
@@ -60,8 +61,8 @@ async fn offered(agent: &Agent, names: &[String]) -> Result<Vec<Rc<Tool>>> {
     Ok(if names.is_empty() { capabilities.known().collect() } else { tools })
 }
 
-async fn answer(agent: &Agent, tools: &[Rc<Tool>], request: Request) -> Result<Value> {
-    let library = agent.library();
+async fn answer(host: &Host, tools: &[Rc<Tool>], request: Request) -> Result<Value> {
+    let library = host.agent.registry.library();
     Ok(match request {
         Request::Tools => {
             let describe = |tool: &Rc<Tool>| {
@@ -75,7 +76,9 @@ async fn answer(agent: &Agent, tools: &[Rc<Tool>], request: Request) -> Result<V
             fail!("unknown tool {name:?}")
         }
         Request::Call(name, args) => {
-            let result = agent.dispatch(Dispatch::new(name, args, None, Caller::Script)).await;
+            let mut request = Dispatch::new(name, args, None, Caller::Script);
+            request.origin.reader = Reader::ANY_MODEL;
+            let result = host.agent.dispatcher.dispatch(request).await.result;
             let images = result
                 .images
                 .iter()
@@ -91,7 +94,7 @@ async fn answer(agent: &Agent, tools: &[Rc<Tool>], request: Request) -> Result<V
             .collect(),
         Request::Prompt(name) => {
             let skill = library.get(&name)?;
-            let content = json!({ "type": "text", "text": skill.activation_text(&agent.folders)? });
+            let content = json!({ "type": "text", "text": skill.activation_text(&host.system.folders)? });
             json!({ "resultType": "complete", "description": skill.description, "messages": [{ "role": "user", "content": content }] })
         }
     })

@@ -15,17 +15,18 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Error};
+use crate::process::confined;
 use crate::terminal::{self, View};
-use app::{App, builder, print_to_stderr};
+use app::{App, Outcome, builder};
 use arguments::{Cli, Command, McpCommand};
 
 const USAGE: u8 = 2;
 
-/// An exit status, or an error that makes it 1.
-type Outcome = Result<u8>;
-
 pub fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|argument| argument == confined::ARGUMENT) {
+        confined::run(crate::lua::confined::child_main);
+    }
     let cli = Cli::parse();
     let common = cli.common.clone();
     let run = |view, command: &dyn Fn(&App) -> Outcome| App::at_terminal(&common, view)?.configured(command);

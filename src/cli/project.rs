@@ -22,7 +22,7 @@ pub fn trust(revoke: bool) -> Outcome {
 }
 
 pub fn approvals(app: &App, revoke: Option<&str>) -> Outcome {
-    let (store, key) = (&app.selkie.host.agent.store, kept_key(&app.selkie.host.agent.folders));
+    let (store, key) = (&app.selkie.host.system.store, kept_key(&app.selkie.host.system.folders));
     let kept: Vec<Grant> = app.block_on(store.get(key.clone()))?.unwrap_or_default();
     let revoked = match revoke {
         None if kept.is_empty() => return done("No answers are kept for this project."),

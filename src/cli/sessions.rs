@@ -7,78 +7,85 @@ use serde_json::{Value, json};
 
 use super::arguments::SessionCommand;
 use super::{App, Outcome, done};
-use crate::error::{Error, Result};
+use crate::error::{Result, fail};
 use crate::event::Level;
-use crate::session::Record;
+use crate::model::Message;
+use crate::session::{Header, Listing, Record};
 
 pub fn run(app: &App, command: &SessionCommand) -> Outcome {
-    let agent = &app.selkie.host.agent;
+    let (agent, events) = (&app.selkie.host.agent, &app.selkie.host.system.events);
+    let (sessions, folder) = (&agent.sessions, &agent.sessions.folder);
+    let all = || app.block_on(folder.list(usize::MAX, |_| true));
     match command {
-        SessionCommand::List { json: false, all } => {
-            let line = |found: crate::session::Listing| {
-                format!("{:<12}  {}  {}\n", found.name, found.updated, found.title)
-            };
+        SessionCommand::List { json: false, all: with_scripts } => {
+            let line = |found: Listing| format!("{:<12}  {}  {}\n", found.name, found.updated, found.title);
             let (shown, others): (Vec<_>, Vec<_>) =
-                agent.sessions.list().partition(|found| *all || !found.scripted);
+                all()?.into_iter().partition(|found| *with_scripts || !found.scripted);
             if !others.is_empty() {
-                agent
-                    .events
-                    .log(Level::Info, format!("--all also lists {} sessions of scripts", others.len()));
+                events.log(Level::Info, format!("--all also lists {} sessions of scripts", others.len()));
             }
             done(shown.into_iter().map(line).collect::<String>())
         }
         SessionCommand::List { json: true, .. } => {
-            let active = app.block_on(agent.activations()).inspect_err(|error| agent.events.warn(error));
+            let active = app.block_on(agent.activations.stored()).inspect_err(|error| events.warn(error));
             let active: HashMap<_, _> = active.into_iter().flatten().collect();
-            let entry = |found: crate::session::Listing| {
+            let entry = |found: Listing| {
                 let mut entry = json!(found);
                 entry["skills"] = active.get(&found.name).cloned().unwrap_or_default().into();
                 entry
             };
-            done(agent.sessions.list().map(entry).collect::<Value>().to_string())
+            done(all()?.into_iter().map(entry).collect::<Value>().to_string())
         }
         SessionCommand::Show { name, json } => {
-            let (_, records) = agent.sessions.read(name)?;
-            let messages = records.iter().filter_map(Record::as_message).map(|message| message.outline());
-            done(if *json {
-                messages.collect::<Value>().to_string()
-            } else {
-                messages.map(show).collect::<Vec<_>>().join("\n")
-            })
+            let log = app.block_on(folder.read(name))?;
+            let messages = log.records.iter().filter_map(Record::as_message);
+            if *json {
+                return done(messages.map(|message| message.outline()).collect::<Value>().to_string());
+            }
+            done(messages.map(|message| show(message)).collect::<Vec<_>>().join("\n"))
         }
         SessionCommand::Fork { name, new_name } => {
-            let fork = agent.sessions.fork(name, new_name.clone())?;
+            let fork = app.block_on(folder.fork(name, new_name.clone()))?;
             app.block_on(fork.sync())?;
             done(&fork.name)
         }
         SessionCommand::Delete { names, scripted } => {
-            let listed = scripted.then(|| agent.sessions.list()).into_iter().flatten();
-            let names =
-                names.iter().cloned().chain(listed.filter(|found| found.scripted).map(|found| found.name));
-            let deletions = names.map(|name| async move { agent.delete(&name).await });
-            app.block_on(async { join_all(deletions).await.into_iter().collect::<Result<()>>() }).map(|()| 0)
+            let mut names = names.clone();
+            if *scripted {
+                names.extend(all()?.into_iter().filter(|found| found.scripted).map(|found| found.name));
+            }
+            let deletions = join_all(names.iter().map(|name| sessions.delete(name)));
+            app.block_on(async { deletions.await.into_iter().collect::<Result<()>>() })?;
+            Ok(0)
         }
         SessionCommand::Undo { name } => {
-            let name = name
-                .clone()
-                .or_else(|| agent.latest())
-                .ok_or_else(|| Error::new("there is no session in this folder"))?;
-            agent.sessions.existing(&name)?;
-            let (session, _) = agent.sessions.open(Some(name), Default::default())?;
-            done(agent.undo(&session)?.summary)
+            let name = if name.is_some() { name.clone() } else { app.block_on(sessions.latest())? };
+            let Some(name) = name else { fail!("there is no session in this folder") };
+            folder.existing(&name)?;
+            let (session, _) = app.block_on(folder.open(Some(name), Header::default()))?;
+            done(app.block_on(sessions.undo(&session))?.summary)
         }
     }
 }
 
-fn show(message: Value) -> String {
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let calls = message["calls"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .map(|call| format!("→ {} {}\n", text(&call["name"]), call["args"]));
-    let said = Some(text(&message["text"]))
-        .filter(|said| !said.is_empty())
-        .map(|said| said.trim_end().to_owned() + "\n");
-    format!("[{}]\n{}", text(&message["role"]), said.into_iter().chain(calls).collect::<String>())
+fn show(message: &Message) -> String {
+    let section = |role: &str, text: &str| match text.trim_end() {
+        "" => format!("[{role}]\n"),
+        text => format!("[{role}]\n{text}\n"),
+    };
+    match message {
+        Message::User(content) => {
+            let mut sections: Vec<_> = content.notes.iter().map(|note| section("note", note)).collect();
+            if !content.text.is_empty() {
+                sections.push(section("user", &content.text));
+            }
+            sections.extend(content.closing_note.iter().map(|note| section("note", note)));
+            sections.join("\n")
+        }
+        Message::Tool { content, .. } => section("tool", &content.text),
+        Message::Assistant(reply) => {
+            let calls = reply.calls().map(|call| format!("→ {} {}\n", call.name, json!(call.args)));
+            section("assistant", &reply.text()) + &calls.collect::<String>()
+        }
+    }
 }

@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 
 use super::arguments::SkillCommand;
 use super::{App, Outcome, done, usage};
-use crate::agent::DISABLED;
 use crate::error::{Context, Error, Result, fail};
 use crate::event::Level;
 use crate::folders::Folders;
 use crate::lua::Prompt;
+use crate::skill::DISABLED;
 use crate::skill::install::{self, Source};
 use crate::skill::{Origin, Skill, trust};
 use crate::terminal::{self, questions};
@@ -32,7 +32,7 @@ pub fn run(app: &App, command: &SkillCommand, yes: bool) -> Outcome {
 }
 
 fn list(app: &App, query: Option<&str>, json: bool) -> Outcome {
-    let library = app.selkie.host.agent.library();
+    let library = app.selkie.host.agent.registry.library();
     let skills = query.map_or_else(|| library.skills.values().collect(), |query| library.search(query, 10));
     if json {
         let entry = |s: &&Rc<Skill>| json!({ "name": s.name, "description": s.description, "path": s.path.to_string_lossy(), "origin": s.origin });
@@ -51,7 +51,7 @@ fn list(app: &App, query: Option<&str>, json: bool) -> Outcome {
 fn check(app: &App, paths: &[PathBuf]) -> Outcome {
     let mut findings = Vec::new();
     for path in paths {
-        findings.extend(app.block_on(app.selkie.host.check(&locate(path)?))?);
+        findings.extend(app.block_on(crate::lua::check::check(&app.selkie.host, &locate(path)?))?);
     }
     let errors = findings.iter().filter(|finding| finding.level == Level::Error).count();
     let lines = findings
@@ -65,7 +65,7 @@ fn new(app: &App, name: &str, plugin: bool) -> Outcome {
     if install::folder_name(name).ok().is_none_or(|legal| legal != name.to_lowercase() || legal != name) {
         return Ok(usage("a skill's name is lower-case letters and digits, joined by hyphens"));
     }
-    let folder = app.selkie.host.agent.folders.config.join("skills").join(name);
+    let folder = app.selkie.host.system.folders.config.join("skills").join(name);
     if folder.exists() {
         fail!("{} exists already", folder.display());
     }
@@ -97,7 +97,7 @@ pub fn locate(path: &Path) -> Result<PathBuf> {
 
 /// Installs the skills in `source`, or only one of them. Those that bring code are shown and asked about.
 fn add(app: &App, source: &str, only: Option<&str>, yes: bool) -> Outcome {
-    let folders = &app.selkie.host.agent.folders;
+    let folders = &app.selkie.host.system.folders;
     let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
     let is_url = source.contains("://")
         || source.starts_with("git@")
@@ -174,7 +174,7 @@ fn clone(app: &App, url: &str, scratch: &Path) -> Result<Source> {
 }
 
 fn update(app: &App, names: &[String], yes: bool) -> Outcome {
-    let library = app.selkie.host.agent.library();
+    let library = app.selkie.host.agent.registry.library();
     let installed = library.all().filter(|skill| skill.origin == Origin::User);
     let sources: indexmap::IndexMap<_, _> =
         installed.filter_map(|s| Some((&s.name, install::receipt(s.folder())?.source))).collect();
@@ -189,7 +189,7 @@ fn update(app: &App, names: &[String], yes: bool) -> Outcome {
 
 /// What the user wrote or edited is moved aside, not deleted.
 fn remove(app: &App, name: &str) -> Outcome {
-    let (folders, library) = (&app.selkie.host.agent.folders, app.selkie.host.agent.library());
+    let (folders, library) = (&app.selkie.host.system.folders, app.selkie.host.agent.registry.library());
     let in_config =
         |kind: &str| install::folder_name(name).map(|folder| folders.config.join(kind).join(folder));
     let known = library
@@ -221,11 +221,11 @@ fn remove(app: &App, name: &str) -> Outcome {
 }
 
 fn switch(app: &App, name: &str, on: bool) -> Outcome {
-    let agent = &app.selkie.host.agent;
-    let path = agent.folders.resolve(agent.folders.config.join(DISABLED));
+    let (agent, folders) = (&app.selkie.host.agent, &app.selkie.host.system.folders);
+    let path = folders.resolve(folders.config.join(DISABLED));
     let old = text::decode(&files::read_if_present(&path)?.unwrap_or_default());
     let is_off = old.lines().any(|line| line.trim() == name);
-    let name = if is_off { name.into() } else { agent.library().get(name)?.name.clone() };
+    let name = if is_off { name.into() } else { agent.registry.library().get(name)?.name.clone() };
     let others = old.lines().filter(|line| line.trim() != name);
     files::write(
         &path,

@@ -9,9 +9,8 @@ use serde_json::{Value, json};
 use super::arguments::{Cli, Common};
 use super::{App, Outcome, done, usage};
 use crate::agent::{Ask, Reply, SessionOptions};
-use crate::error::{Context, Error, Result, fail};
+use crate::error::{Context, Error, Refusal, Result, fail};
 use crate::executor::unblock;
-use crate::gate::NOBODY;
 use crate::lua::json::Data;
 use crate::model::Image;
 use crate::repl::Repl;
@@ -79,27 +78,32 @@ pub fn call(app: &App, tool: &str, json: &str) -> Outcome {
         Ok(0)
     } else {
         let error = result.error.unwrap_or_else(|| "the tool failed".into());
-        fail!("{error}{}", if error.ends_with(NOBODY) { "; --yes gives it" } else { "" })
+        fail!("{error}{}", if result.refusal == Some(Refusal::Unattended) { "; --yes gives it" } else { "" })
     }
 }
 
 pub fn daemon(app: &App, webhook: Option<u16>, common: &Common) -> Outcome {
     let host = &app.selkie.host;
-    let lock = files::open_private(&host.agent.folders.data.join("daemon.lock"))?;
+    let lock = files::open_private(&host.system.folders.data.join("daemon.lock"))?;
     if lock.try_lock().is_err() {
-        fail!("a daemon is already running for {}", host.agent.folders.data.display());
+        fail!("a daemon is already running for {}", host.system.folders.data.display());
     }
     let program = std::env::current_exe().context("cannot find the selkie program")?.display().to_string();
     let command: Vec<_> =
         [&*program].into_iter().chain(common.yes.then_some("--yes")).map(String::from).collect();
     let options =
         crate::lua::json::record(app.selkie.lua(), &json!({ "webhook": webhook, "model": common.model }))?;
-    host.call_module("selkie.daemon", "run", (Data(command), options)).map(|()| 0)
+    app.block_on(host.vm.call_module("selkie.daemon", "run", (Data(command), options))).map(|()| 0)
 }
 
 fn open(app: &App, cli: &Cli) -> Result<Session> {
-    let none_here = || Error::new("there is no earlier session in this folder");
-    let latest = cli.latest.then(|| app.selkie.host.agent.latest().ok_or_else(none_here)).transpose()?;
+    let mut latest = None;
+    if cli.latest {
+        latest = app.block_on(app.selkie.host.agent.sessions.latest())?;
+        if latest.is_none() {
+            fail!("there is no earlier session in this folder");
+        }
+    }
     let options = SessionOptions {
         name: cli.session.clone().or(latest),
         skills: cli.skill.clone(),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use mlua::{Function, Table};
 use walkdir::WalkDir;
 
-use super::Outcome;
+use super::app::{Outcome, bare_builder};
 use crate::error::{Context, Result, fail};
 use crate::runtime::Selkie;
 use crate::terminal::{print, print_line};
@@ -15,8 +15,9 @@ const ENDING: &str = "_test.lua";
 pub fn run(paths: &[PathBuf]) -> Outcome {
     let (mut passed, mut failed) = (0, 0);
     for file in files(if paths.is_empty() { vec![".".into()] } else { paths.into() })? {
-        let names =
-            in_scratch(&file, |selkie, tests| selkie.host.call_now::<Vec<String>>(&tests.get("names")?, ()));
+        let names = in_scratch(&file, |selkie, tests| {
+            selkie.block_on(selkie.host.vm.call::<Vec<String>>(&tests.get("names")?, ()))
+        });
         let outcomes: Box<dyn Iterator<Item = _>> = match names {
             Ok(names) => Box::new((1..).zip(names).map(|(number, name)| (name, one(&file, number)))),
             Err(error) => Box::new([("loading the file".into(), Err(error))].into_iter()),
@@ -55,7 +56,7 @@ fn files(paths: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
 fn one(file: &Path, number: usize) -> Result<()> {
     in_scratch(file, |selkie, tests| {
         let folder = std::path::absolute(file).at(file)?.with_file_name("");
-        selkie.block_on(selkie.host.call_traced(&tests.get::<Function>("run")?, (number, folder)))
+        selkie.block_on(selkie.host.vm.call_traced(&tests.get::<Function>("run")?, (number, folder)))
     })
 }
 
@@ -72,8 +73,8 @@ fn in_scratch<T>(file: &Path, work: impl FnOnce(&Selkie, Table) -> Result<T>) ->
     {
         std::os::unix::fs::symlink(skill, home.join("caps/tested")).at(&home)?;
     }
-    let selkie = Selkie::builder().home(home).workspace(workspace).build()?;
-    selkie.host.only_model.replace(Some("test/scripted".into()));
+    let selkie = bare_builder().home(home).workspace(workspace).build()?;
+    selkie.host.providers.only_model.replace(Some("test/scripted".into()));
     selkie.block_on(selkie.run(file, &[]))?;
-    work(&selkie, selkie.host.require("selkie.test")?)
+    work(&selkie, selkie.block_on(selkie.host.vm.require("selkie.test"))?)
 }

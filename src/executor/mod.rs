@@ -4,38 +4,58 @@
 //! cannot yield.
 
 mod io;
+mod scheduler;
+mod scope;
+mod threads;
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::future::poll_fn;
-use std::pin::pin;
+use std::pin::{Pin, pin};
+use std::rc::Rc;
 use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
 
-use async_executor::{LocalExecutor, Task};
+use futures_lite::future::{block_on, or, yield_now};
 use tokio::runtime::Handle;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, oneshot};
 
-use crate::error::{Context, Error, Result};
-pub use io::Driver;
+use crate::error::{Error, Result};
 use io::Io;
+use scheduler::{Scheduler, TaskId};
+pub use scope::Scope;
+pub use threads::{Worker, unblock};
 
-/// Blocked calls run other tasks on top of their own stack, but only this many deep.
-const MAX_NESTED_BLOCKS: u32 = 8;
+/// While Lua is blocked, other tasks run on top of its stack and may block too. From this depth on, only the
+/// blocked calls themselves and what the latest of them starts still run.
+const MAX_NESTED_BLOCKS: usize = 8;
 
 pub struct Executor {
-    tasks: LocalExecutor<'static>,
-    io: Io,
-    blocks: Cell<u32>,
+    scheduler: Rc<Scheduler>,
+    scope: Rc<RefCell<Scope>>,
+    /// The tasks that Lua is blocked on, the outermost first.
+    blocked_on: RefCell<Vec<TaskId>>,
     /// Ends every wait that is under way.
     pub interrupt: Arc<Notify>,
+    io: Io,
+}
+
+/// Gives the task's outcome. Dropping it cancels the task.
+#[must_use]
+pub struct Task<T> {
+    id: TaskId,
+    scheduler: Rc<Scheduler>,
+    outcome: oneshot::Receiver<Result<T>>,
 }
 
 impl Executor {
-    pub fn new(driver: Driver) -> Result<Self> {
+    pub fn new() -> Result<Self> {
         Ok(Self {
-            tasks: LocalExecutor::new(),
-            io: Io::new(driver)?,
-            blocks: Cell::new(0),
+            scheduler: Rc::default(),
+            scope: Rc::default(),
+            blocked_on: RefCell::default(),
             interrupt: Arc::default(),
+            io: Io::new()?,
         })
     }
 
@@ -43,64 +63,137 @@ impl Executor {
         &self.io.handle
     }
 
-    /// Starts a task that makes progress whenever something is being driven.
-    pub fn spawn<T: 'static>(&self, task: impl Future<Output = T> + 'static) -> Task<T> {
-        self.tasks.spawn(task)
+    /// The scope of the code that is running now.
+    pub fn scope(&self) -> Scope {
+        self.scope.borrow().clone()
     }
 
-    /// Makes `work` awaitable from any executor. An interrupt ends it.
+    /// Makes `scope` the current one whenever `work` is being polled.
+    pub fn in_scope<F: Future>(&self, mut scope: Scope, work: F) -> impl Future<Output = F::Output> + use<F> {
+        let (current, mut work) = (self.scope.clone(), Box::pin(work));
+        poll_fn(move |context| {
+            std::mem::swap(&mut *current.borrow_mut(), &mut scope);
+            let progress = work.as_mut().poll(context);
+            std::mem::swap(&mut *current.borrow_mut(), &mut scope);
+            progress
+        })
+    }
+
+    /// Runs `work` beside everything else, until it ends or Selkie closes.
+    pub fn spawn(&self, work: impl Future<Output = ()> + 'static) {
+        self.add(work).1.wake();
+    }
+
+    /// Like [`spawn`](Self::spawn), but `work` runs up to its first wait before this returns.
+    pub fn spawn_now(&self, work: impl Future<Output = ()> + 'static) {
+        self.run_now(self.add(work).0);
+    }
+
+    /// Runs `work` beside everything else, for as long as the [`Task`] is kept.
+    pub fn start<T: 'static>(&self, work: impl Future<Output = Result<T>> + 'static) -> Task<T> {
+        let (task, waker) = self.add_owned(work);
+        waker.wake();
+        task
+    }
+
+    /// A task that wakes from this goes before the others.
+    pub async fn sleep(&self, duration: Duration) {
+        let mut sleep = pin!(tokio::time::sleep(duration));
+        poll_fn(|context| {
+            self.scheduler.note_sleep();
+            sleep.as_mut().poll(context)
+        })
+        .await
+    }
+
+    /// Makes `work` awaitable from any executor, and runs the tasks meanwhile. An interrupt ends it.
     pub async fn drive<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        self.enter(self.tasks.run(work)).await
+        self.drive_beside(work, |_| true).await
     }
 
+    /// For a front end, which has no executor of its own.
     pub fn block_on<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let depth = self.blocks.replace(self.blocks.get() + 1);
-        let work = Box::pin(work);
-        let outcome = match depth < MAX_NESTED_BLOCKS {
-            true => self.io.wait(self.drive(work)),
-            false => self.io.wait(self.enter(work)),
-        };
-        self.blocks.set(depth);
-        outcome
+        block_on(self.drive(Box::pin(work)))
     }
 
-    /// Lets cancelled tasks drop what they hold.
-    pub fn settle(&self) {
+    /// For Lua where it cannot yield. The work is a task, so it goes on even if another call blocks on top of it.
+    pub fn block_lua_on<T: 'static>(&self, work: impl Future<Output = Result<T>> + 'static) -> Result<T> {
+        let first_of_its_own = self.scheduler.next_id();
+        let (task, _) = self.add_owned(work);
+        self.run_now(task.id);
+        self.blocked_on.borrow_mut().push(task.id);
+        let _unblock = OnDrop(|| self.blocked_on.borrow_mut().pop().map_or((), drop));
+        let has_stack = self.blocked_on.borrow().len() <= MAX_NESTED_BLOCKS;
+        let may_run = |id| has_stack || id >= first_of_its_own || self.blocked_on.borrow().contains(&id);
+        block_on(self.drive_beside(task, may_run))
+    }
+
+    pub fn cancel_tasks(&self) {
         let _inside = self.io().enter();
-        while self.tasks.try_tick() {}
+        self.scheduler.cancel_all();
     }
 
-    async fn enter<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+    fn add(&self, work: impl Future<Output = ()> + 'static) -> (TaskId, Waker) {
+        self.scheduler.add(Box::pin(self.in_scope(self.scope(), work)))
+    }
+
+    fn add_owned<T: 'static>(&self, work: impl Future<Output = Result<T>> + 'static) -> (Task<T>, Waker) {
+        let (sender, outcome) = oneshot::channel();
+        let work = Box::pin(work);
+        let (id, waker) = self.add(async { drop(sender.send(work.await)) });
+        (Task { id, scheduler: self.scheduler.clone(), outcome }, waker)
+    }
+
+    fn run_now(&self, id: TaskId) {
+        let _inside = self.io().enter();
+        self.scheduler.run(id);
+    }
+
+    async fn drive_beside<T>(
+        &self,
+        work: impl Future<Output = Result<T>>,
+        may_run: impl Fn(TaskId) -> bool,
+    ) -> Result<T> {
         let interrupted = self.interrupt.notified();
         let interrupted = async {
             interrupted.await;
             Err(Error::Interrupted)
         };
+        let tasks = async {
+            loop {
+                self.scheduler.run(self.scheduler.next(&may_run).await);
+                // So that `work` has a turn after each task.
+                yield_now().await;
+            }
+        };
         // A host's tokio task has a budget that a blocked call could never renew.
-        let mut work = pin!(tokio::task::unconstrained(futures_lite::future::or(interrupted, work)));
+        let mut all = pin!(tokio::task::unconstrained(or(interrupted, or(work, tasks))));
         poll_fn(|context| {
             let _inside = self.io().enter();
-            work.as_mut().poll(context)
+            all.as_mut().poll(context)
         })
         .await
     }
 }
 
-/// Runs slow synchronous work off the Lua thread.
-pub async fn unblock<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.context("a background thread failed")?
+impl<T> Task<T> {
+    pub fn is_running(&self) -> bool {
+        self.scheduler.has(self.id)
+    }
 }
 
-/// Keeps `value` in `slot` while `work` is being polled, like a task-local variable.
-pub async fn scoped<V, T>(slot: &RefCell<V>, mut value: V, work: impl Future<Output = T>) -> T {
-    let mut work = pin!(work);
-    poll_fn(|context| {
-        std::mem::swap(&mut *slot.borrow_mut(), &mut value);
-        let progress = work.as_mut().poll(context);
-        std::mem::swap(&mut *slot.borrow_mut(), &mut value);
-        progress
-    })
-    .await
+impl<T> Future for Task<T> {
+    type Output = Result<T>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<T>> {
+        Pin::new(&mut self.outcome).poll(context).map(|sent| sent.unwrap_or(Err(Error::Interrupted)))
+    }
+}
+
+impl<T> Drop for Task<T> {
+    fn drop(&mut self) {
+        self.scheduler.cancel(self.id);
+    }
 }
 
 /// Runs a function when dropped, which is how a cancelled future tidies up.

@@ -3,22 +3,23 @@
 use std::fs::{self, Metadata, Permissions};
 use std::io::Write;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
 use crate::error::{Context, Result, fail};
 
 /// A file's next content. Dropping it leaves the file as it was.
-pub struct Draft<'a> {
-    path: &'a Path,
+pub struct Draft {
+    path: PathBuf,
     old: Option<Metadata>,
     file: NamedTempFile,
+    is_synced: bool,
 }
 
-impl<'a> Draft<'a> {
+impl Draft {
     /// Missing folders are made.
-    pub fn of(path: &'a Path) -> Result<Self> {
+    pub fn of(path: &Path) -> Result<Self> {
         let old = fs::metadata(path).ok();
         match &old {
             Some(old) if !old.is_file() => fail!("{}: is not a regular file", path.display()),
@@ -30,21 +31,31 @@ impl<'a> Draft<'a> {
         let mode = Permissions::from_mode(if old.is_some() { 0o600 } else { 0o666 });
         let file =
             tempfile::Builder::new().prefix(".selkie-").permissions(mode).tempfile_in(folder).at(path)?;
-        Ok(Self { path, old, file })
+        Ok(Self { path: path.into(), old, file, is_synced: false })
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        self.file.write_all(bytes).at(self.path)
+        self.is_synced = false;
+        self.file.write_all(bytes).at(&self.path)
     }
 
-    pub fn publish(self) -> Result<()> {
-        let Self { path, old, file } = self;
-        if let Some(old) = old {
+    /// Does all the slow part of publishing.
+    pub fn sync(&mut self) -> Result<()> {
+        let file = self.file.as_file();
+        if let Some(old) = &self.old {
             // Only root may give a file away; for anyone else the owner is already right or cannot be.
-            let _ = fchown(file.as_file(), Some(old.uid()), Some(old.gid()));
-            file.as_file().set_permissions(old.permissions()).at(path)?;
+            let _ = fchown(file, Some(old.uid()), Some(old.gid()));
+            file.set_permissions(old.permissions()).at(&self.path)?;
         }
-        file.as_file().sync_data().at(path)?;
-        file.persist(path).map(drop).at(path)
+        file.sync_data().at(&self.path)?;
+        self.is_synced = true;
+        Ok(())
+    }
+
+    pub fn publish(mut self) -> Result<()> {
+        if !self.is_synced {
+            self.sync()?;
+        }
+        self.file.persist(&self.path).map(drop).at(&self.path)
     }
 }

@@ -7,7 +7,25 @@ pub const MASK: &str = "CREDENTIAL-HIDDEN-BY-SELKIE";
 const MAX_CONFIG: u64 = 1 << 20;
 
 /// The passwords and tokens in URLs and headers: each as it is written, and masked.
-pub fn credentials(repository: &Path) -> Vec<(String, String)> {
+pub struct Credentials(Vec<(String, String)>);
+
+impl Credentials {
+    pub fn of(repository: &Path) -> Self {
+        Self(credentials(repository))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn mask(&self, text: &mut String) {
+        for (written, masked) in &self.0 {
+            *text = text.replace(written, masked);
+        }
+    }
+}
+
+fn credentials(repository: &Path) -> Vec<(String, String)> {
     let credential = |line: &str| {
         let (key, value) = line.split_once('=')?;
         if key.trim().eq_ignore_ascii_case("extraheader") {

@@ -13,8 +13,6 @@ use super::secret::is_secret_entry;
 use crate::error::{Context, Result};
 use crate::folders::Folders;
 
-const MAX_LINE: usize = 400;
-
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Options {
@@ -22,6 +20,8 @@ pub struct Options {
     glob: Option<String>,
     ignore_case: bool,
     limit: usize,
+    /// Bytes kept of a matching line.
+    width: usize,
     /// What the user's rules guard.
     #[serde(skip)]
     pub guarded: Vec<Glob>,
@@ -29,7 +29,14 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { path: ".".into(), glob: None, ignore_case: false, limit: 1000, guarded: Vec::new() }
+        Self {
+            path: ".".into(),
+            glob: None,
+            ignore_case: false,
+            limit: 1000,
+            width: 400,
+            guarded: Vec::new(),
+        }
     }
 }
 
@@ -64,7 +71,7 @@ pub fn grep(folders: &Folders, pattern: &str, options: &Options) -> Result<Found
             let keep = sinks::Bytes(|line, bytes| {
                 found.total += 1;
                 if found.total <= options.limit {
-                    let text = crate::text::clip(String::from_utf8_lossy(bytes).trim_end(), MAX_LINE)
+                    let text = crate::text::clip(String::from_utf8_lossy(bytes).trim_end(), options.width)
                         .replace('\n', " ");
                     found.items.push(Match { path: name.clone(), line, text });
                 }

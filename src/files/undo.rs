@@ -5,6 +5,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
@@ -33,19 +34,30 @@ pub struct Undone {
     pub summary: String,
 }
 
-pub struct Journal(pub PathBuf);
+/// Its methods block, and may be called from several threads.
+pub struct Journal {
+    folder: PathBuf,
+    in_use: Mutex<()>,
+}
+
+/// Where a write is to be noted.
+pub struct Undoable {
+    pub journal: Arc<Journal>,
+    pub turn: u64,
+}
 
 impl Journal {
-    /// Writes a file, after noting how to undo that.
-    pub fn write(&self, turn: u64, path: &Path, bytes: &[u8]) -> Result<()> {
-        if path.metadata().is_ok_and(|old| !old.is_file() || old.permissions().readonly()) {
-            // The write will be refused, so the last turn's notes must stay.
-            return super::write(path, bytes);
-        }
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder, in_use: Mutex::default() }
+    }
+
+    /// Notes how to undo writing `bytes` to a file, before that is done.
+    pub fn note(&self, turn: u64, path: &Path, bytes: &[u8]) -> Result<()> {
+        let _in_use = self.in_use.lock();
         if self.notes().next().transpose()?.is_some_and(|note| note.turn != turn) {
             self.clear()?;
         }
-        super::create_private_folder(&self.0)?;
+        super::create_private_folder(&self.folder)?;
         let (current, copy) = (super::read_if_present(path)?, self.copy_of(path));
         let note_path = copy.with_extension("json");
         let earlier = note_path.exists().then(|| read_note(&note_path)).transpose()?;
@@ -56,11 +68,11 @@ impl Journal {
         }
         let existed = earlier.map_or(current.is_some(), |note| note.existed);
         let note = Note { version: VERSION, path: path.into(), turn, existed, written: digest(bytes) };
-        super::write(&note_path, &serde_json::to_vec(&note).at(path)?)?;
-        super::write(path, bytes)
+        super::write(&note_path, &serde_json::to_vec(&note).at(path)?)
     }
 
     pub fn undo(&self) -> Result<Undone> {
+        let _in_use = self.in_use.lock();
         let (mut undone, mut asides) = (Undone::default(), Vec::new());
         for note in self.notes() {
             let Note { path, existed, written, .. } = note?;
@@ -76,7 +88,7 @@ impl Journal {
                     .push(format!("Something else changed {path} during the turn. That version is {aside}."));
             }
             match existed {
-                true => super::write(&path, &fs::read(self.copy_of(&path)).at(&self.0)?)?,
+                true => super::write(&path, &fs::read(self.copy_of(&path)).at(&self.folder)?)?,
                 false => fs::remove_file(&path).at(&path)?,
             }
             undone.restored.push(path);
@@ -101,20 +113,20 @@ impl Journal {
     }
 
     fn clear(&self) -> Result<()> {
-        remove(&self.0)
+        remove(&self.folder)
     }
 
     /// Where the versions that an undo passed over stay.
     fn asides(&self) -> PathBuf {
-        self.0.with_extension(BETWEEN)
+        self.folder.with_extension(BETWEEN)
     }
 
     fn copy_of(&self, path: &Path) -> PathBuf {
-        self.0.join(digest(path.as_os_str().as_encoded_bytes()))
+        self.folder.join(digest(path.as_os_str().as_encoded_bytes()))
     }
 
     fn notes(&self) -> impl Iterator<Item = Result<Note>> {
-        let paths = fs::read_dir(&self.0).into_iter().flatten().flatten().map(|entry| entry.path());
+        let paths = fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|entry| entry.path());
         paths.filter(|path| path.extension().is_some_and(|e| e == "json")).map(|path| read_note(&path))
     }
 }

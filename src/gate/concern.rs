@@ -2,21 +2,31 @@
 
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 
+use futures_util::future::LocalBoxFuture;
 use reqwest::Url;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Grant;
+use super::grant::Grant;
 use super::shell::{self, Script};
-use crate::capability::Tool;
+use crate::declaration::Declaration;
 use crate::error::{Context, Result, fail};
 use crate::folders::{Folders, PROJECT, SHARED_SKILLS};
 use crate::process::sandbox::{Access, Confinement, Sandbox};
 use crate::skill::{Library, Origin, trust};
 
 pub const UNCLEAR: &str = "what the command runs cannot be told from its text";
+
+/// A tool, as far as the gate knows it.
+pub trait Guarded {
+    fn declared(&self) -> &Declaration;
+
+    fn capability(&self) -> &str;
+
+    /// The tool's own account of what a call would do, for the user who is asked about it.
+    fn preview(&self, args: &Value) -> LocalBoxFuture<'static, Option<String>>;
+}
 
 /// A reason to ask.
 pub struct Concern {
@@ -28,12 +38,12 @@ pub struct Concern {
 /// What the gate needs to know of its surroundings.
 pub struct Surroundings<'a> {
     pub folders: &'a Folders,
-    pub library: Rc<Library>,
+    pub library: &'a Library,
     pub sandbox: &'a Sandbox,
 }
 
 pub struct Subjects<'a> {
-    pub tool: &'a Tool,
+    pub tool: &'a dyn Guarded,
     pub args: &'a Value,
     pub paths: Vec<PathBuf>,
     pub hosts: Vec<String>,
@@ -44,22 +54,39 @@ pub struct Subjects<'a> {
 }
 
 impl<'a> Subjects<'a> {
-    pub fn new(tool: &'a Tool, args: &'a Value) -> Self {
-        let (paths, hosts, scripts, concerns, confinement, texts) = Default::default();
-        Self { tool, args, paths, hosts, scripts, concerns, confinement, texts }
+    pub fn new(tool: &'a dyn Guarded, args: &'a Value) -> Self {
+        Self {
+            tool,
+            args,
+            paths: Vec::new(),
+            hosts: Vec::new(),
+            scripts: Vec::new(),
+            concerns: Vec::new(),
+            confinement: None,
+            texts: OnceCell::new(),
+        }
+    }
+
+    /// The tool's name.
+    pub fn name(&self) -> &'a str {
+        &self.tool.declared().spec.name
+    }
+
+    pub fn reasons(&self) -> Vec<String> {
+        unique(self.concerns.iter().map(|concern| concern.reason.clone()))
     }
 
     /// Takes in all that the tool's effects name.
-    pub fn examine(&mut self, around: &Surroundings) -> Result<()> {
-        let (effects, args) = (&self.tool.declared.effects, self.args);
+    pub async fn examine(&mut self, around: &Surroundings<'_>) -> Result<()> {
+        let (effects, args) = (&self.tool.declared().effects, self.args);
         if let Some(reason) = &effects.asks {
-            self.raise(reason.clone(), Some(Grant::Tool { tool: self.tool.name().into() }));
+            self.raise(reason.clone(), Some(Grant::Tool { tool: self.name().into() }));
         }
         effects.reads.values(args).for_each(|path| self.path(path, false, around));
         effects.writes.values(args).for_each(|path| self.path(path, true, around));
         effects.urls.values(args).try_for_each(|url| self.url(url).map(drop))?;
         self.scripts = effects.commands.values(args).map(shell::parse).collect();
-        if self.scripts.is_empty() { Ok(()) } else { self.commands(around) }
+        if self.scripts.is_empty() { Ok(()) } else { self.commands(around).await }
     }
 
     pub fn raise(&mut self, reason: String, needs: Option<Grant>) {
@@ -96,7 +123,7 @@ impl<'a> Subjects<'a> {
                 other => vec![other.to_string()],
             }
         }
-        let name = self.tool.name();
+        let name = self.name();
         self.texts.get_or_init(|| {
             [format!("{name} {}", self.args), format!("{name} {}", bare(self.args).join(" "))]
         })
@@ -129,8 +156,11 @@ impl<'a> Subjects<'a> {
         self.paths.extend([named, path]);
     }
 
-    fn commands(&mut self, Surroundings { folders, library, sandbox }: &Surroundings) -> Result<()> {
-        let asked = match self.tool.declared.effects.access.as_ref().map(|argument| &self.args[argument]) {
+    async fn commands(
+        &mut self,
+        Surroundings { folders, library, sandbox }: &Surroundings<'_>,
+    ) -> Result<()> {
+        let asked = match self.tool.declared().effects.access.as_ref().map(|argument| &self.args[argument]) {
             None => Access::Full,
             Some(Value::Null) => Access::Read,
             Some(access) => Access::deserialize(access).context("access")?,
@@ -155,13 +185,10 @@ impl<'a> Subjects<'a> {
         }
 
         let shown: Vec<_> = secrets.into_iter().filter(|path| path.starts_with(&folders.workspace)).collect();
-        let (confinement, why) = match sandbox.confine(asked, folders, library, &shown) {
+        let (confinement, why) = match sandbox.confine(asked, library.folders(), shown).await {
             Ok(confinement) if asked == Access::Full => (confinement, "it runs without the sandbox".into()),
             Ok(confinement) => (confinement, "it can change the workspace".into()),
-            Err(error) => (
-                sandbox.confine(Access::Full, folders, library, &[])?,
-                format!("it runs without the sandbox: {error}"),
-            ),
+            Err(error) => (sandbox.unconfined(), format!("it runs without the sandbox: {error}")),
         };
         let access = confinement.access;
         self.confinement = Some(confinement);
@@ -195,4 +222,15 @@ fn is_protected(path: &Path, folders: &Folders) -> bool {
         || ["init.lua", "lua", "caps", "skills", "mcp.json"]
             .iter()
             .any(|name| path.starts_with(folders.config.join(name)))
+}
+
+/// The items in their order, each once.
+pub fn unique<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut seen = Vec::new();
+    for item in items {
+        if !seen.contains(&item) {
+            seen.push(item);
+        }
+    }
+    seen
 }

@@ -5,10 +5,10 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::Grant;
 use super::concern::Subjects;
+use super::grant::Grant;
 use super::shell;
-use crate::capability::Regex;
+use crate::declaration::Regex;
 use crate::error::{Result, fail};
 use crate::files::Glob;
 use crate::folders::Folders;
@@ -67,8 +67,8 @@ impl Rule {
         Ok(Self { own: true, ..self })
     }
 
-    /// A likely slip, which would leave it with nothing to apply to.
-    pub fn slip(&self) -> Option<String> {
+    /// A likely mistake, which would leave it with nothing to apply to.
+    pub fn likely_mistake(&self) -> Option<String> {
         let command = self.command.as_ref().filter(|command| command.ends_with('*'))?;
         Some(format!(
             "the * in {command:?} matches only a *; a rule's command is its first words, so leave it out"
@@ -92,7 +92,7 @@ impl Rule {
 
     /// Whether an ask or block rule applies. These look everywhere: `git push` is also `sudo git -C x push`.
     pub fn catches(&self, call: &Subjects, folders: &Folders) -> bool {
-        self.has_tool(call.tool.name())
+        self.has_tool(call.name())
             && match (&self.command, &self.path, &self.host) {
                 (Some(command), ..) => call.all_commands().any(|words| {
                     let mut wanted = command.split_whitespace();
@@ -116,7 +116,7 @@ impl Rule {
     /// Whether an allow rule gives what is `needed`. These match only from the start of a command.
     pub fn allows(&self, call: &Subjects, needed: Option<&Grant>, folders: &Folders) -> bool {
         let access = call.confinement.as_ref().map(|confinement| confinement.access);
-        self.has_tool(call.tool.name())
+        self.has_tool(call.name())
             && self.access.is_none_or(|most| access <= Some(most))
             && match (needed, &self.command, &self.path, &self.host) {
                 (Some(Grant::Command { words, access }), Some(command), ..) => {

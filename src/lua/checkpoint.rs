@@ -1,81 +1,122 @@
 //! The finished items of a `selkie.map`, kept in the store until the whole map is done.
 
-use std::collections::HashMap;
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+use std::sync::Arc;
 
-use mlua::{Function, Value};
-use serde_json::{Value as Json, json};
+use serde_json::{Value, json};
 
-use super::{Host, json};
-use crate::error::{Context, Result, fail};
-use crate::store;
+use crate::error::{Result, fail};
+use crate::event::{Events, Level};
+use crate::folders::Folders;
+use crate::store::{self, Store};
+use crate::system::System;
 use crate::text::digest;
 
-pub struct Checkpoint<'a> {
-    host: &'a Host,
+pub struct Checkpoints {
+    /// The text and arguments of the script that is being run, if any.
+    pub script: RefCell<Vec<u8>>,
+    /// The names that maps are using now.
+    in_use: Rc<RefCell<HashSet<String>>>,
+    store: Rc<Store>,
+    events: Rc<Events>,
+    folders: Arc<Folders>,
+}
+
+/// Dropping it frees its name.
+pub struct Checkpoint {
     name: String,
     space: String,
     /// For each item, a digest of its place and content.
     keys: Vec<String>,
-    results: HashMap<String, Json>,
+    in_use: Rc<RefCell<HashSet<String>>>,
+    store: Rc<Store>,
 }
 
-impl<'a> Checkpoint<'a> {
-    /// A checkpoint belongs to its name, workspace, script text, arguments and model.
-    pub async fn open(host: &'a Host, name: String, function: &Function, items: &[Value]) -> Result<Self> {
-        let lua = host.lua()?;
-        let key = |(index, item)| {
-            let item = json::from_lua(&lua, item).context(format_args!("item {}", index + 1))?;
-            Ok(digest(format!("{index} {item}").as_bytes()))
-        };
-        let keys = items.iter().enumerate().map(key).collect::<Result<_>>()?;
-        // In a host program there is no script, so the function's own code stands for it.
-        let code = [host.script.borrow().as_slice(), &function.dump(true)].map(digest);
-        let owner = json!([name, host.agent.folders.workspace.to_string_lossy(), code, host.default_model()]);
+impl Checkpoints {
+    pub(super) fn new(system: &System) -> Self {
+        Self {
+            script: RefCell::default(),
+            in_use: Rc::default(),
+            store: system.store.clone(),
+            events: system.events.clone(),
+            folders: system.folders.clone(),
+        }
+    }
+
+    /// Also gives the finished items' results, by their index from 1.
+    ///
+    /// A checkpoint belongs to its name, workspace, script text, arguments and model. In a host program there is no
+    /// script, so the `function`'s own code counts too.
+    pub async fn open(
+        &self,
+        name: String,
+        function: &[u8],
+        model: Option<String>,
+        items: &[Value],
+    ) -> Result<(Checkpoint, Vec<(usize, Value)>)> {
+        let keys =
+            items.iter().enumerate().map(|(at, item)| digest(format!("{at} {item}").as_bytes())).collect();
+        let code = [digest(&self.script.borrow()), digest(function)];
+        let owner = json!([name, self.folders.workspace.to_string_lossy(), code, model]);
         let space = format!("checkpoint {}", digest(owner.to_string().as_bytes()));
-        let results = host.agent.store.list(store::key(&space, "")).await?.into_iter().collect();
-        if host.checkpoints.borrow().contains(&name) {
+        if !self.in_use.borrow_mut().insert(name.clone()) {
             fail!("another map is using {name:?}");
         }
-        host.checkpoints.borrow_mut().push(name.clone());
-        let checkpoint = Self { host, name, space, keys, results };
-        checkpoint.become_latest().await.map(|()| checkpoint)
+        let checkpoint =
+            Checkpoint { name, space, keys, in_use: self.in_use.clone(), store: self.store.clone() };
+
+        let mut stored: HashMap<_, _> =
+            self.store.list(store::key(&checkpoint.space, "")).await?.into_iter().collect();
+        self.make_latest(&checkpoint, stored.is_empty()).await?;
+        let finished: Vec<_> = (1..)
+            .zip(&checkpoint.keys)
+            .filter_map(|(index, key)| Some((index, stored.remove(key)?)))
+            .collect();
+        if !finished.is_empty() {
+            let (name, reused) = (&checkpoint.name, finished.len());
+            self.events
+                .log(Level::Info, format!("checkpoint {name:?}: reused {reused} of {} items", items.len()));
+        }
+        Ok((checkpoint, finished))
     }
 
     /// Warns if it starts afresh although the last checkpoint of its name has finished items.
-    async fn become_latest(&self) -> Result<()> {
-        let (agent, name) = (&self.host.agent, &self.name);
-        let key = store::key("latest checkpoint", &format!("{name} {}", agent.folders.workspace.display()));
-        match agent.store.get::<String>(key.clone()).await? {
-            Some(earlier) if earlier == self.space => return Ok(()),
-            Some(earlier) if self.results.is_empty() => {
-                if let left @ 1.. = agent.store.list::<Json>(store::key(&earlier, "")).await?.len() {
+    async fn make_latest(
+        &self,
+        Checkpoint { name, space, .. }: &Checkpoint,
+        starts_afresh: bool,
+    ) -> Result<()> {
+        let key = store::key("latest checkpoint", &format!("{name} {}", self.folders.workspace.display()));
+        match self.store.get::<String>(key.clone()).await? {
+            Some(earlier) if earlier == *space => return Ok(()),
+            Some(earlier) if starts_afresh => {
+                if let left @ 1.. = self.store.list::<Value>(store::key(&earlier, "")).await?.len() {
                     let why =
                         "the script, its arguments or the model have changed; change them back to use those";
-                    agent.events.warn(format!("checkpoint {name:?} has {left} finished items, but {why}"));
+                    self.events.warn(format!("checkpoint {name:?} has {left} finished items, but {why}"));
                 }
             }
             _ => {}
         }
-        agent.store.set(key, &self.space).await
-    }
-
-    /// Indexes count from 1.
-    pub fn result(&self, index: usize) -> Option<&Json> {
-        self.results.get(&self.keys[index - 1])
-    }
-
-    pub async fn keep(&self, index: usize, result: &Value) -> Result<()> {
-        let result = json::from_lua(&self.host.lua()?, result).context("the result cannot be kept")?;
-        self.host.agent.store.set(store::key(&self.space, &self.keys[index - 1]), &result).await
-    }
-
-    pub async fn clear(&self) -> Result<()> {
-        self.host.agent.store.clear(store::key(&self.space, "")).await
+        self.store.set(key, space).await
     }
 }
 
-impl Drop for Checkpoint<'_> {
+impl Checkpoint {
+    /// Indexes count from 1.
+    pub async fn keep(&self, index: usize, result: &Value) -> Result<()> {
+        self.store.set(store::key(&self.space, &self.keys[index - 1]), result).await
+    }
+
+    pub async fn clear(&self) -> Result<()> {
+        self.store.clear(store::key(&self.space, "")).await
+    }
+}
+
+impl Drop for Checkpoint {
     fn drop(&mut self) {
-        self.host.checkpoints.borrow_mut().retain(|name| *name != self.name);
+        self.in_use.borrow_mut().remove(&self.name);
     }
 }

@@ -1,14 +1,14 @@
 //! Where Lua source comes from: files as editors save them, the user's lua/ folder, and the built-in one.
 
 use std::path::Path;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use mlua::chunk::ChunkMode;
-use mlua::{FromLuaMulti, Function, IntoLuaMulti, Lua, Table};
+use mlua::{Function, IntoLuaMulti, Lua, Table};
 
-use super::Host;
 use crate::builtin;
 use crate::error::{Context, Result};
+use crate::folders::Folders;
 
 /// A file's code, without a byte-order mark and with a shebang line made a comment.
 pub fn read_source(path: &Path) -> Result<Vec<u8>> {
@@ -33,48 +33,42 @@ pub fn load_builtin(
     Ok(Some(chunk.set_environment(environment.unwrap_or_else(|| lua.globals())).into_function()?))
 }
 
-impl Host {
-    pub fn load(&self, source: &[u8], name: &Path, environment: Option<Table>) -> Result<Function> {
-        let lua = self.lua()?;
-        let name = format!("@{}", self.agent.folders.short(name).display());
-        let chunk = lua.load(source).set_name(name).set_mode(ChunkMode::Text);
-        Ok(chunk.set_environment(environment.unwrap_or_else(|| lua.globals())).into_function()?)
-    }
+/// `path` is what errors call the code.
+pub fn load(
+    lua: &Lua,
+    folders: &Folders,
+    source: &[u8],
+    path: &Path,
+    environment: Option<Table>,
+) -> Result<Function> {
+    let name = format!("@{}", folders.short(path).display());
+    let chunk = lua.load(source).set_name(name).set_mode(ChunkMode::Text);
+    Ok(chunk.set_environment(environment.unwrap_or_else(|| lua.globals())).into_function()?)
+}
 
-    pub fn load_file(&self, path: &Path, environment: Option<Table>) -> Result<Function> {
-        self.load(&read_source(path)?, path, environment)
+/// Has `require` find `selkie`, then modules in the user's lua/, then the built-in ones.
+pub fn add_searcher(lua: &Lua, folders: &Arc<Folders>, selkie: &Table) -> Result<()> {
+    let package: Table = lua.globals().get("package").context("the Lua state needs its package library")?;
+    package.get::<Table>("loaded")?.set("selkie", selkie)?;
+    // So that a line from the manual works in init.lua as it stands.
+    if !lua.globals().contains_key("selkie")? {
+        lua.globals().raw_set("selkie", selkie)?;
     }
+    let (folders, own) = (folders.clone(), Some(folders.config.join("lua")).filter(|folder| folder.exists()));
+    let searcher = lua.create_function(move |lua, module: String| {
+        let file = format!("{}.lua", module.replace('.', "/"));
+        let found = match own.as_ref().map(|folder| folder.join(&file)).filter(|path| path.exists()) {
+            Some(path) => Some(load(lua, &folders, &read_source(&path)?, &path, None)?),
+            None => load_builtin(lua, format!("lua/{file}"), None)?,
+        };
+        found.into_lua_multi(lua)
+    })?;
+    Ok(package.get::<Table>("searchers")?.raw_insert(2, searcher)?)
+}
 
-    pub fn require<R: FromLuaMulti>(&self, module: &str) -> Result<R> {
-        Ok(self.lua()?.globals().get::<Function>("require")?.call(module)?)
-    }
-
-    /// Has `require` find `selkie`, then modules in the user's lua/, then the built-in ones.
-    pub(super) fn add_searcher(self: &Rc<Self>, lua: &Lua) -> Result<()> {
-        let package: Table =
-            lua.globals().get("package").context("the Lua state needs its package library")?;
-        package.get::<Table>("loaded")?.set("selkie", self.module())?;
-        // So that a line from the manual works in init.lua as it stands.
-        if !lua.globals().contains_key("selkie")? {
-            lua.globals().raw_set("selkie", self.module())?;
-        }
-        let (host, own) =
-            (self.clone(), Some(self.agent.folders.config.join("lua")).filter(|folder| folder.exists()));
-        let searcher = lua.create_function(move |lua, module: String| {
-            let file = format!("{}.lua", module.replace('.', "/"));
-            let found = match own.as_ref().map(|folder| folder.join(&file)).filter(|path| path.exists()) {
-                Some(path) => Some(host.load_file(&path, None)?),
-                None => load_builtin(lua, format!("lua/{file}"), None)?,
-            };
-            found.into_lua_multi(lua)
-        })?;
-        Ok(package.get::<Table>("searchers")?.raw_insert(2, searcher)?)
-    }
-
-    /// Lets `require` find the modules in `folder` first.
-    pub fn search_in(&self, folder: &Path) -> Result<()> {
-        let package: Table = self.lua()?.globals().get("package")?;
-        let (folder, path): (_, String) = (folder.display(), package.get("path")?);
-        Ok(package.set("path", format!("{folder}/?.lua;{folder}/?/init.lua;{path}"))?)
-    }
+/// Lets `require` find the modules in `folder` first.
+pub fn search_in(lua: &Lua, folder: &Path) -> Result<()> {
+    let package: Table = lua.globals().get("package")?;
+    let (folder, path): (_, String) = (folder.display(), package.get("path")?);
+    Ok(package.set("path", format!("{folder}/?.lua;{folder}/?/init.lua;{path}"))?)
 }

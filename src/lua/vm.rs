@@ -4,18 +4,22 @@
 //! driver, which owns it, so cancelling a call drops what it was waiting for at once.
 
 use std::ffi::c_void;
+use std::future::poll_fn;
+use std::path::Path;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use futures_util::future::LocalBoxFuture;
-use mlua::{AnyUserData, FromLuaMulti, Function, IntoLuaMulti, Lua, MultiValue, Table, Value, ffi};
+use mlua::{AnyUserData, FromLuaMulti, Function, IntoLuaMulti, Lua, MultiValue, Table, Value, WeakLua, ffi};
 
-use super::Host;
-use super::loading::load_builtin;
-use crate::agent::{Agent, Scope};
+use super::loading::{load, load_builtin, read_source};
+use super::objects::{Objects, upgrade};
 use crate::error::{Error, Result, fail};
-use crate::executor::{OnDrop, scoped};
+use crate::event::Handlers;
+use crate::executor::{Executor, OnDrop};
+use crate::folders::Folders;
+use crate::system::System;
 
 /// Hooks, tools and maps inside one another. More than this is a hook that calls itself.
 const MAX_DEPTH: u32 = 16;
@@ -24,12 +28,25 @@ const TRACEBACK: &str = "\nstack traceback:";
 pub struct Pending(pub LocalBoxFuture<'static, Result<MultiValue>>);
 
 pub struct Vm {
+    pub objects: Objects,
+    pub glue: Glue,
+    pub running: Running,
+    lua: WeakLua,
+    executor: Rc<Executor>,
+    handlers: Rc<Handlers>,
+    folders: Arc<Folders>,
+}
+
+/// The functions of glue.lua.
+pub struct Glue {
     pub wrap: Function,
     pub deferred: Function,
     pub environment: Function,
     enter: Function,
-    pub running: Running,
 }
+
+/// In scope: how many times control has passed from Rust into Lua on the way here.
+struct Depth(u32);
 
 /// The coroutine that is running now, if any.
 #[derive(Clone, Default)]
@@ -55,24 +72,126 @@ impl Running {
 }
 
 impl Vm {
-    pub fn new(lua: &Lua, agent: Weak<Agent>) -> Result<Self> {
+    pub(super) fn new(lua: &Lua, system: &System) -> Result<Self> {
+        let (executor, handlers) = (system.executor.clone(), system.events.handlers.clone());
         let block = lua.create_function(move |lua, pending: AnyUserData| {
-            let Pending(future) = pending.take()?;
-            settled(
-                lua,
-                agent.upgrade().ok_or(Error::Interrupted).and_then(|agent| agent.executor.block_on(future)),
-            )
+            settled(lua, executor.block_lua_on(delivering(handlers.clone(), pending.take()?)))
         })?;
         let glue = load_builtin(lua, "src/lua/glue.lua", None)?.expect("it is compiled in");
         let glue: Table = glue.call((block, lua.create_function(with_traceback)?))?;
         Ok(Self {
-            wrap: glue.get("wrap")?,
-            deferred: glue.get("deferred")?,
-            environment: glue.get("environment")?,
-            enter: glue.get("enter")?,
+            objects: Objects::new(lua)?,
+            glue: Glue {
+                wrap: glue.get("wrap")?,
+                deferred: glue.get("deferred")?,
+                environment: glue.get("environment")?,
+                enter: glue.get("enter")?,
+            },
             running: Running::default(),
+            lua: lua.weak(),
+            executor: system.executor.clone(),
+            handlers: system.events.handlers.clone(),
+            folders: system.folders.clone(),
         })
     }
+
+    pub fn lua(&self) -> Result<Lua> {
+        upgrade(&self.lua)
+    }
+
+    pub fn depth(&self) -> u32 {
+        self.executor.scope().get::<Depth>().map_or(0, |depth| depth.0)
+    }
+
+    pub fn load(&self, source: &[u8], path: &Path) -> Result<Function> {
+        load(&self.lua()?, &self.folders, source, path, None)
+    }
+
+    pub fn load_file(&self, path: &Path, environment: Option<Table>) -> Result<Function> {
+        load(&self.lua()?, &self.folders, &read_source(path)?, path, environment)
+    }
+
+    pub async fn require<R: FromLuaMulti>(&self, module: &str) -> Result<R> {
+        let require = self.lua()?.globals().get("require")?;
+        self.call(&require, module).await
+    }
+
+    /// Calls a function of a module in lua/.
+    pub async fn call_module<R: FromLuaMulti>(
+        &self,
+        module: &str,
+        name: &str,
+        args: impl IntoLuaMulti,
+    ) -> Result<R> {
+        self.call(&self.require::<Table>(module).await?.get(name)?, args).await
+    }
+
+    /// Calls a Lua function that may wait. An error has no traceback.
+    pub async fn call<R: FromLuaMulti>(&self, function: &Function, args: impl IntoLuaMulti) -> Result<R> {
+        self.call_traced(function, args).await.map_err(|error| match error {
+            Error::Failed(message) => Error::new(before_traceback(&message)),
+            other => other,
+        })
+    }
+
+    pub async fn call_traced<R: FromLuaMulti>(
+        &self,
+        function: &Function,
+        args: impl IntoLuaMulti,
+    ) -> Result<R> {
+        let depth = self.depth();
+        if depth >= MAX_DEPTH {
+            fail!("calls are nested more than {MAX_DEPTH} deep; does a hook or a tool set itself off?");
+        }
+        let values = (function, args).into_lua_multi(&self.lua()?)?;
+        let scope = self.executor.scope().with::<Depth>(Depth(depth + 1));
+        let returned = self.executor.in_scope(scope, self.run(values)).await?;
+        Ok(R::from_lua_multi(returned, &self.lua()?)?)
+    }
+
+    /// Runs a function and its arguments in a new coroutine, and waits for whatever that yields.
+    async fn run(&self, mut values: MultiValue) -> Result<MultiValue> {
+        let thread = self.lua()?.create_thread(self.glue.enter.clone())?;
+        // A cancelled call closes its to-be-closed variables.
+        let _close = OnDrop(|| {
+            if self.lua().is_ok() && thread.is_resumable() {
+                let _ = thread.reset(self.glue.enter.clone());
+            }
+        });
+        self.handlers.deliver();
+        loop {
+            let outer = self.running.0.swap(thread.state().cast(), Ordering::Relaxed);
+            let resumed = thread.resume::<MultiValue>(values);
+            self.running.0.store(outer, Ordering::Relaxed);
+            values = resumed?;
+            let first = values.pop_front().unwrap_or_default();
+            if !thread.is_resumable() {
+                return match first {
+                    Value::Boolean(true) => Ok(values),
+                    _ => Err(Error::new(values.pop_front().unwrap_or_default().to_string()?)),
+                };
+            }
+            let Some(pending) = first.as_userdata().and_then(|pending| pending.take().ok()) else {
+                fail!("attempt to yield from outside a coroutine");
+            };
+            let outcome = delivering(self.handlers.clone(), pending).await;
+            values = settled(&self.lua()?, outcome)?;
+        }
+    }
+}
+
+/// Lua goes on only after its handlers have been given the events so far. Other tasks' events are given before each
+/// poll, so that none of their handlers comes between the end of a wait and the Lua that was waiting.
+fn delivering(
+    handlers: Rc<Handlers>,
+    Pending(mut future): Pending,
+) -> impl Future<Output = Result<MultiValue>> {
+    poll_fn(move |context| {
+        handlers.deliver();
+        let progress = future.as_mut().poll(context);
+        handlers.deliver();
+        progress
+    })
 }
 
 /// An outcome as the glue takes it.
@@ -86,90 +205,31 @@ pub fn settled(lua: &Lua, outcome: Result<MultiValue>) -> mlua::Result<MultiValu
     }
 }
 
-impl Host {
-    /// Calls a Lua function that may wait. An error has no traceback.
-    pub async fn call<R: FromLuaMulti>(&self, function: &Function, args: impl IntoLuaMulti) -> Result<R> {
-        self.call_traced(function, args).await.map_err(without_traceback)
-    }
-
-    pub async fn call_traced<R: FromLuaMulti>(
-        &self,
-        function: &Function,
-        args: impl IntoLuaMulti,
-    ) -> Result<R> {
-        let Scope { call, depth } = self.agent.scope.borrow().clone();
-        if depth >= MAX_DEPTH {
-            fail!("calls are nested more than {MAX_DEPTH} deep; does a hook or a tool set itself off?");
-        }
-        let (thread, mut values) = {
-            let lua = self.lua()?;
-            (lua.create_thread(self.vm.enter.clone())?, (function, args).into_lua_multi(&lua)?)
-        };
-        // A cancelled call closes its to-be-closed variables.
-        let _close = OnDrop(|| {
-            if self.lua().is_ok() && thread.is_resumable() {
-                let _ = thread.reset(self.vm.enter.clone());
-            }
-        });
-        let drive = async {
-            loop {
-                let outer = self.vm.running.0.swap(thread.state().cast(), Ordering::Relaxed);
-                let resumed = thread.resume::<MultiValue>(values);
-                self.vm.running.0.store(outer, Ordering::Relaxed);
-                values = resumed?;
-                let first = values.pop_front().unwrap_or_default();
-                if !thread.is_resumable() {
-                    return match first {
-                        Value::Boolean(true) => Ok(R::from_lua_multi(values, &self.lua()?)?),
-                        _ => Err(Error::new(values.pop_front().unwrap_or_default().to_string()?)),
-                    };
-                }
-                let Some(Pending(future)) = first.as_userdata().and_then(|pending| pending.take().ok())
-                else {
-                    fail!("attempt to yield from outside a coroutine");
-                };
-                let outcome = future.await;
-                values = settled(&self.lua()?, outcome)?;
-            }
-        };
-        scoped(&self.agent.scope, Scope { call, depth: depth + 1 }, drive).await
-    }
-
-    /// Calls a Lua function outside any tool call, and blocks until it has returned.
-    pub fn call_now<R: FromLuaMulti>(&self, function: &Function, args: impl IntoLuaMulti) -> Result<R> {
-        let scope = self.agent.scope.borrow().clone();
-        let outer = self.agent.scope.replace(Scope { call: None, ..scope });
-        let outcome = self.agent.executor.block_on(self.call(function, args));
-        self.agent.scope.replace(outer);
-        outcome
-    }
-}
-
 /// A Lua function that Rust keeps. It does not keep Selkie alive.
 #[derive(Clone)]
 pub struct Callback {
-    host: Weak<Host>,
+    vm: Weak<Vm>,
     function: Function,
 }
 
 impl Callback {
-    pub fn new(host: &Rc<Host>, function: Function) -> Self {
-        Self { host: Rc::downgrade(host), function }
+    pub fn new(vm: &Rc<Vm>, function: Function) -> Self {
+        Self { vm: Rc::downgrade(vm), function }
     }
 
     /// Calls it with the arguments that `args` makes, and has `read` convert what it returns.
     pub fn call<A: IntoLuaMulti + 'static, R: FromLuaMulti, T>(
         &self,
-        args: impl FnOnce(&Rc<Host>, &Lua) -> Result<A>,
+        args: impl FnOnce(&Objects, &Lua) -> Result<A>,
         read: impl FnOnce(&Lua, R) -> Result<T> + 'static,
     ) -> LocalBoxFuture<'static, Result<T>> {
-        let host = self.host.upgrade().ok_or(Error::Interrupted);
-        let (ready, function) =
-            (host.and_then(|host| Ok((args(&host, &host.lua()?)?, host))), self.function.clone());
+        let vm = self.vm.upgrade().ok_or(Error::Interrupted);
+        let ready = vm.and_then(|vm| Ok((args(&vm.objects, &vm.lua()?)?, vm)));
+        let function = self.function.clone();
         Box::pin(async move {
-            let (args, host) = ready?;
-            let returned = host.call(&function, args).await?;
-            read(&host.lua()?, returned)
+            let (args, vm) = ready?;
+            let returned = vm.call(&function, args).await?;
+            read(&vm.lua()?, returned)
         })
     }
 }
@@ -181,13 +241,17 @@ pub fn caller(lua: &Lua) -> Option<String> {
     (1..4).filter_map(|level| lua.inspect_stack(level, place)?).find(|place| !place.starts_with("selkie:"))
 }
 
-/// The message, and the frames that are the user's.
-fn with_traceback(lua: &Lua, error: Value) -> mlua::Result<String> {
-    let message = match (&error, super::json::from_lua(lua, &error)) {
+fn message_of(lua: &Lua, error: &Value) -> mlua::Result<String> {
+    Ok(match (error, super::json::from_lua(lua, error)) {
         (Value::Table(table), Ok(json)) if table.metatable().is_none() => json.to_string(),
         (Value::String(text), _) => text.to_string_lossy(),
         _ => error.to_string()?,
-    };
+    })
+}
+
+/// A message handler for `xpcall`: the message, and the frames that are the user's.
+pub fn with_traceback(lua: &Lua, error: Value) -> mlua::Result<String> {
+    let message = message_of(lua, &error)?;
     if message.contains(TRACEBACK) {
         return Ok(message);
     }
@@ -198,18 +262,20 @@ fn with_traceback(lua: &Lua, error: Value) -> mlua::Result<String> {
     Ok(if frames.is_empty() { message } else { format!("{message}{TRACEBACK}\n{}", frames.join("\n")) })
 }
 
-pub fn without_traceback(error: Error) -> Error {
-    match error {
-        Error::Failed(message) => Error::new(message.split(TRACEBACK).next().unwrap_or_default()),
-        other => other,
-    }
+/// A message handler for `xpcall`: the message alone.
+pub fn without_traceback(lua: &Lua, error: Value) -> mlua::Result<String> {
+    Ok(before_traceback(&message_of(lua, &error)?).into())
+}
+
+fn before_traceback(message: &str) -> &str {
+    message.split(TRACEBACK).next().unwrap_or_default()
 }
 
 impl From<mlua::Error> for Error {
     fn from(error: mlua::Error) -> Self {
         match error {
             mlua::Error::RuntimeError(message) | mlua::Error::SyntaxError { message, .. } => {
-                without_traceback(Self::Failed(message))
+                Self::new(before_traceback(&message))
             }
             mlua::Error::CallbackError { cause, .. } => Arc::unwrap_or_clone(cause).into(),
             other => Self::new(other),

@@ -39,7 +39,7 @@ pub async fn complete(
 ) -> Result<Assistant, Failure> {
     let mut attempt = 0;
     loop {
-        let Failure { cause, message } = match attempt_once(client, model, body.clone(), &mut report).await {
+        let failure = match attempt_once(client, model, body.clone(), &mut report).await {
             Ok(mut reply) => {
                 reply.model.clone_from(&model.id);
                 reply.usage.cost = reply.usage.cost.or(model.cost(&reply.usage));
@@ -47,7 +47,7 @@ pub async fn complete(
             }
             Err(failure) => failure,
         };
-        let reason = format!("{}: {message}", model.id);
+        let (cause, reason) = (failure.cause, format!("{}: {}", model.id, failure.message));
         let backoff = (FIRST_DELAY * 2u32.pow(attempt)).mul_f64(1.0 - fastrand::f64() / 4.0);
         let delay = match cause {
             Cause::Unreachable if attempt < MAX_RETRIES_UNREACHABLE => backoff,
@@ -55,7 +55,7 @@ pub async fn complete(
                 return Err(Failure::new(cause, format!("{reason} (it asks to wait {} s)", asked.as_secs())));
             }
             Cause::Passing(asked) if attempt < MAX_RETRIES => asked.unwrap_or(backoff),
-            _ => return Err(Failure::new(cause, reason)),
+            _ => return Err(Failure { message: reason, ..failure }),
         };
         attempt += 1;
         report(Progress::Retry { attempt, delay, reason }).await;
@@ -174,9 +174,22 @@ async fn read_whole(response: &mut Response) -> Result<Vec<u8>, Failure> {
 fn transport(error: reqwest::Error) -> Failure {
     let reason = Error::root_cause(&error);
     let origin = error.url().map(|url| url.origin().ascii_serialization()).unwrap_or_default();
-    match error.is_connect() {
-        true if reason.contains("certificate") => Failure::new(Cause::Other, format!("{origin}: {reason}")),
-        true => Failure::new(Cause::Unreachable, format!("cannot connect to {origin}: {reason}")),
-        false => Failure::passing(format!("the connection broke: {reason}")),
+    if is_bad_certificate(&error) {
+        Failure::new(Cause::Other, format!("{origin}: {reason}"))
+    } else if error.is_connect() {
+        Failure::new(Cause::Unreachable, format!("cannot connect to {origin}: {reason}"))
+    } else {
+        Failure::passing(format!("the connection broke: {reason}"))
+    }
+}
+
+fn is_bad_certificate(error: &(dyn std::error::Error + 'static)) -> bool {
+    if let Some(tls) = error.downcast_ref::<rustls::Error>() {
+        return matches!(tls, rustls::Error::InvalidCertificate(_) | rustls::Error::NoCertificatesPresented);
+    }
+    // An I/O error does not count the error that it wraps as its source.
+    match error.downcast_ref::<std::io::Error>() {
+        Some(io) => io.get_ref().is_some_and(|wrapped| is_bad_certificate(wrapped)),
+        None => error.source().is_some_and(is_bad_certificate),
     }
 }

@@ -20,6 +20,8 @@ const OVERFLOW: [&str; 9] = [
     "request_too_large",
     "exceeds the maximum number of tokens",
 ];
+/// How servers word it when they take no images.
+const IMAGES: [&str; 3] = ["image", "multimodal", "vision"];
 /// The types and codes of errors inside a 200 that pass by themselves.
 const PASSING: [&str; 5] = ["overloaded", "rate_limit", "server_error", "api_error", "timeout"];
 
@@ -27,6 +29,8 @@ const PASSING: [&str; 5] = ["overloaded", "rate_limit", "server_error", "api_err
 pub struct Failure {
     pub cause: Cause,
     pub message: String,
+    /// Whether the server's words may mean that it takes no images.
+    pub is_about_images: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -43,7 +47,7 @@ pub enum Cause {
 
 impl Failure {
     pub(super) fn new(cause: Cause, message: impl Into<String>) -> Self {
-        Self { cause, message: message.into() }
+        Self { cause, message: message.into(), is_about_images: false }
     }
 
     pub(super) fn passing(message: impl Into<String>) -> Self {
@@ -51,15 +55,15 @@ impl Failure {
     }
 
     pub(super) fn from_response(status: u16, headers: &HeaderMap, body: &[u8]) -> Self {
-        let Self { cause, message } = Self::from_body(Some(status), body);
-        let cause = match (headers.get("x-should-retry").map(|advice| advice == "true"), cause) {
+        let failure = Self::from_body(Some(status), body);
+        let cause = match (headers.get("x-should-retry").map(|advice| advice == "true"), failure.cause) {
             (Some(false), Cause::Passing(_)) => Cause::Other,
             (_, Cause::Passing(_)) | (Some(true), Cause::Rejected | Cause::Other) => {
                 Cause::Passing(retry_after(headers))
             }
-            _ => cause,
+            _ => failure.cause,
         };
-        Self { cause, message }
+        Self { cause, ..failure }
     }
 
     /// Reads an error that came inside a 200.
@@ -94,7 +98,7 @@ impl Failure {
             Some(status) => format!("HTTP {status}: {said}"),
             None => said,
         };
-        Self { cause, message }
+        Self { cause, message, is_about_images: IMAGES.iter().any(|sign| words.contains(sign)) }
     }
 }
 

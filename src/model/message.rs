@@ -1,5 +1,6 @@
 //! The neutral message type, as sessions store it.
 
+use std::borrow::Cow;
 use std::ops::AddAssign;
 use std::path::Path;
 use std::sync::Arc;
@@ -24,7 +25,14 @@ pub enum Message {
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Content {
+    /// What Selkie, its context providers and hooks have to say. The model reads them first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    /// The user's own words, or a tool's output.
     pub text: String,
+    /// A note that the model reads last.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub closing_note: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Image>,
     /// Tools that the model learns of here. The reveal mode decides how.
@@ -99,9 +107,15 @@ pub struct Usage {
     pub cost: Option<f64>,
 }
 
+/// Nine letters and digits, which is the one form that every provider takes.
+pub fn fresh_call_id() -> String {
+    std::iter::repeat_with(fastrand::alphanumeric).take(9).collect()
+}
+
 impl Message {
-    pub fn user(text: impl Into<String>) -> Self {
-        Self::User(Content { text: text.into(), ..Content::default() })
+    /// A message in the user's role that is not the user's.
+    pub fn note(text: impl Into<String>) -> Self {
+        Self::User(Content { notes: vec![text.into()], ..Content::default() })
     }
 
     pub fn content(&self) -> Option<&Content> {
@@ -114,7 +128,13 @@ impl Message {
     /// The message as scripts see it: a role, text, and calls or the call that it answers.
     pub fn outline(&self) -> Value {
         match self {
-            Self::User(content) => json!({ "role": "user", "text": content.text }),
+            Self::User(content) => {
+                let mut outline = json!({ "role": "user", "text": content.full_text() });
+                if !content.text.is_empty() {
+                    outline["words"] = content.text.as_str().into();
+                }
+                outline
+            }
             Self::Tool { call_id, success, content } => {
                 json!({ "role": "tool", "text": content.text, "call_id": call_id, "success": success })
             }
@@ -132,13 +152,27 @@ impl Message {
         let (bytes, images) = match self {
             Self::User(content) | Self::Tool { content, .. } => {
                 let tools: usize = content.reveals.iter().map(|tool| tool.size()).sum();
-                (content.text.len() + tools, content.images.len())
+                (content.parts().map(String::len).sum::<usize>() + tools, content.images.len())
             }
             Self::Assistant(reply) => {
                 (reply.text().len() + reply.calls().map(|c| json_size(&c.args)).sum::<usize>(), 0)
             }
         };
         bytes as u64 / 4 + 4 + images as u64 * IMAGE_TOKENS
+    }
+}
+
+impl Content {
+    /// All that the model reads.
+    pub fn full_text(&self) -> Cow<'_, str> {
+        if self.notes.is_empty() && self.closing_note.is_none() {
+            return self.text.as_str().into();
+        }
+        self.parts().map(String::as_str).collect::<Vec<_>>().join("\n\n").into()
+    }
+
+    fn parts(&self) -> impl Iterator<Item = &String> {
+        self.notes.iter().chain([&self.text]).chain(&self.closing_note).filter(|part| !part.is_empty())
     }
 }
 

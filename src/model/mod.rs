@@ -10,7 +10,7 @@ mod wire;
 
 pub use client::{Progress, complete};
 pub use failure::{Cause, Failure};
-pub use message::{Assistant, Block, Content, Image, Message, ToolCall, ToolSpec, Usage};
+pub use message::{Assistant, Block, Content, Image, Message, ToolCall, ToolSpec, Usage, fresh_call_id};
 pub use provider::{Api, Model, Prices, Provider, Reveal};
 pub use request::{Prefix, Request};
 pub use wire::{CALL_TOOL, Delta, Stream};

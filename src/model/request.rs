@@ -1,6 +1,5 @@
 //! A session's request body. It only grows, and each message is serialised once.
 
-use std::rc::Rc;
 use std::sync::Arc;
 
 use bytes::{BufMut, Bytes, BytesMut};
@@ -42,7 +41,7 @@ pub struct Request {
 
 impl Request {
     /// The body for `messages`, of which those seen before must not have changed.
-    pub fn body(&mut self, model: &Model, prefix: &Prefix, messages: &[Rc<Message>]) -> Bytes {
+    pub fn body(&mut self, model: &Model, prefix: &Prefix, messages: &[Arc<Message>]) -> Bytes {
         let wire = prefix.api.wire();
         // The last request has let go of the buffer by now, so it is extended where it lies.
         let mut body = BytesMut::from(std::mem::take(&mut self.body));

@@ -8,11 +8,11 @@ use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::ptr::null_mut;
 
+use rustix::io::retry_on_intr;
 use rustix::process::{Pid, WaitId, WaitIdOptions, WaitOptions, waitid, waitpid};
 use tokio::io::unix::AsyncFd;
-use tokio::signal::unix::{SignalKind, signal};
 
-use super::sandbox::Entrance;
+use super::sandbox::ChildSetup;
 
 /// Standard input, output and error.
 pub type Streams = [OwnedFd; 3];
@@ -32,7 +32,7 @@ pub enum Memory {
 pub struct Child {
     pub pid: Pid,
     /// Kept until the child has ended.
-    pub _entrance: Option<Entrance>,
+    pub _setup: Option<ChildSetup>,
 }
 
 impl Child {
@@ -52,7 +52,7 @@ impl Child {
         let pid = unsafe { split(memory, &life) };
         // SAFETY: `mask` is the set that the thread had before.
         unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &mask, null_mut()) };
-        let child = Self { pid: pid?, _entrance: None };
+        let child = Self { pid: pid?, _setup: None };
         drop(report);
         let mut code = [0; 4];
         if failures.read_exact(&mut code).is_ok() {
@@ -66,18 +66,20 @@ impl Child {
     pub async fn ended(&self) {
         if let Some(handle) = self.handle() {
             let _ = handle.readable().await;
-        } else if let Ok(mut deaths) = signal(SignalKind::child()) {
-            let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-            while let Ok(None) = waitid(WaitId::Pid(self.pid), peek) {
-                deaths.recv().await;
-            }
+            return;
         }
+        // The other way to learn of it would be a handler for SIGCHLD, and that signal is the host's.
+        let (pid, (report, ended)) = (self.pid, tokio::sync::oneshot::channel());
+        std::thread::spawn(move || {
+            let _ = retry_on_intr(|| waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT));
+            let _ = report.send(());
+        });
+        let _ = ended.await;
     }
 
     /// The exit status: 128 and the signal's number if a signal ended it.
     pub fn reap(self) -> i32 {
-        let ended =
-            rustix::io::retry_on_intr(|| waitpid(Some(self.pid), WaitOptions::empty())).ok().flatten();
+        let ended = retry_on_intr(|| waitpid(Some(self.pid), WaitOptions::empty())).ok().flatten();
         let code = ended.and_then(|(_, how)| how.exit_status().or(how.terminating_signal().map(|n| 128 + n)));
         code.unwrap_or(-1)
     }
@@ -107,13 +109,10 @@ unsafe fn split(memory: Memory, life: Life) -> io::Result<Pid> {
                 // SAFETY: it points to `life` below, whose thread is held meanwhile.
                 unsafe { (*life.cast::<Life>())() }
             }
-            let mut stack = Vec::<u128>::with_capacity(size / size_of::<u128>());
-            let (top, flags) =
-                (stack.spare_capacity_mut().as_mut_ptr_range().end, libc::CLONE_VM | libc::CLONE_VFORK);
+            let stack = Stack::new(size)?;
+            let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
             // SAFETY: CLONE_VFORK holds this thread until the child has let go of the stack and of `life`.
-            unsafe {
-                libc::clone(live, top.cast(), flags | libc::SIGCHLD, (&raw const life).cast_mut().cast())
-            }
+            unsafe { libc::clone(live, stack.top(), flags, (&raw const life).cast_mut().cast()) }
         }
         // SAFETY: the child runs only `life`.
         _ => match unsafe { libc::fork() } {
@@ -122,6 +121,41 @@ unsafe fn split(memory: Memory, life: Life) -> io::Result<Pid> {
         },
     };
     Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error)
+}
+
+/// A stack with a guard page below it, so that an overflow ends the child and does not overwrite Selkie's memory.
+#[cfg(target_os = "linux")]
+struct Stack {
+    start: *mut libc::c_void,
+    length: usize,
+}
+
+#[cfg(target_os = "linux")]
+impl Stack {
+    fn new(size: usize) -> io::Result<Self> {
+        use rustix::mm::{MapFlags, MprotectFlags, ProtFlags, mmap_anonymous, mprotect};
+        let page = rustix::param::page_size();
+        let length = size.next_multiple_of(page) + page;
+        let (access, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE | MapFlags::STACK);
+        // SAFETY: the mapping is new, and only its own first page is closed.
+        unsafe {
+            let stack = Self { start: mmap_anonymous(null_mut(), length, access, flags)?, length };
+            mprotect(stack.start, page, MprotectFlags::empty())?;
+            Ok(stack)
+        }
+    }
+
+    fn top(&self) -> *mut libc::c_void {
+        self.start.wrapping_byte_add(self.length)
+    }
+}
+
+#[cfg(target_os = "linux")]
+impl Drop for Stack {
+    fn drop(&mut self) {
+        // SAFETY: it is our own mapping, and the child has let go of it.
+        let _ = unsafe { rustix::mm::munmap(self.start, self.length) };
+    }
 }
 
 fn prepare(streams: &Streams) -> io::Result<()> {

@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 use libc::execve as exec;
 #[cfg(target_os = "linux")]
 use libc::execvpe as exec;
+use serde::Deserialize;
 
-use super::Options;
 use super::child::{Child, Memory, Streams};
-use super::sandbox::{Confinement, Entrance};
+use super::sandbox::{ChildSetup, Confinement};
 use crate::error::{Context, Result, fail};
 use crate::folders::Folders;
 
@@ -20,12 +20,31 @@ use crate::folders::Folders;
 const USUAL_PATH: &str = "/bin:/usr/bin";
 const STACK: usize = 64 << 10;
 
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Options {
+    pub cwd: PathBuf,
+    pub env: BTreeMap<String, String>,
+    #[serde(skip)]
+    pub stdin: Option<Vec<u8>>,
+    /// Whether standard error goes into standard output.
+    pub merge: bool,
+    /// Bytes kept of each stream.
+    pub limit: usize,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { cwd: ".".into(), env: BTreeMap::new(), stdin: None, merge: false, limit: 64 << 20 }
+    }
+}
+
 pub struct Program {
     /// Never empty.
     argv: Vec<String>,
     env: BTreeMap<OsString, OsString>,
     cwd: PathBuf,
-    entrance: Option<Entrance>,
+    setup: Option<ChildSetup>,
 }
 
 impl Program {
@@ -41,18 +60,30 @@ impl Program {
         } else if !cwd.is_dir() {
             fail!("cwd: {} is not a folder", cwd.display());
         }
-        let (argv, mut env, entrance) = match confinement {
-            Some(terms) => ([terms.launcher(), argv].concat(), terms.env.clone(), terms.entrance()),
+        let (argv, mut env, setup) = match confinement {
+            Some(terms) => ([terms.launcher(), argv].concat(), terms.env.clone(), terms.setup()),
             None => (argv, std::env::vars_os().collect(), None),
         };
         env.insert("PWD".into(), cwd.clone().into());
         env.extend(options.env.iter().map(|(name, value)| (name.into(), value.into())));
-        Ok(Self { argv, env, cwd, entrance })
+        Ok(Self { argv, env, cwd, setup })
+    }
+
+    /// This executable again, with nothing of the environment but what loading it may need.
+    pub(super) fn own(argument: &str) -> Result<Self> {
+        // On Linux this name still works after the file has been replaced by an upgrade.
+        let path = if cfg!(target_os = "linux") {
+            "/proc/self/exe".into()
+        } else {
+            std::env::current_exe().context("cannot find the selkie program")?.display().to_string()
+        };
+        let env = std::env::vars_os().filter(|(name, _)| name == "LD_LIBRARY_PATH").collect();
+        Ok(Self { argv: vec![path, argument.into()], env, cwd: "/".into(), setup: None })
     }
 
     pub fn start(self, streams: Streams) -> Result<Child> {
         let child = self.exec(&streams).context(format_args!("cannot run {}", self.argv[0]))?;
-        Ok(Child { _entrance: self.entrance, ..child })
+        Ok(Child { _setup: self.setup, ..child })
     }
 
     /// Everything is worked out beforehand, because the child may not allocate.
@@ -71,14 +102,14 @@ impl Program {
             .map(|list| list.iter().map(|text| text.as_ptr()).chain([std::ptr::null()]).collect());
         let body = || {
             rustix::process::chdir(&cwd)?;
-            self.entrance.as_ref().map_or(Ok(()), |enter| enter())?;
+            self.setup.as_ref().map_or(Ok(()), |enter| enter())?;
             // SAFETY: these are a C string and two lists of them that end in null.
             unsafe { exec(file.as_ptr(), argv.as_ptr(), env.as_ptr()) };
             Err(io::Error::last_os_error())
         };
         // To give a script without `#!` to the shell, the C library copies the arguments onto the stack.
         let memory = Memory::Borrowed(STACK + size_of_val(&argv[..]));
-        // SAFETY: `body` makes only system calls, and an entrance is written to do no more.
+        // SAFETY: `body` makes only system calls, and the sandbox's setup is written to do no more.
         unsafe { Child::start(streams, memory, &body) }
     }
 }

@@ -1,41 +1,20 @@
 //! A program whose output is collected while it runs.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
 
-use serde::Deserialize;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe;
 use tokio::sync::watch;
 
 use super::child::{Child, Streams};
+use super::group::{Group, Processes, Supervisor};
 use super::output::Output;
-use super::{Group, Processes};
+use super::program::{Options, Program};
 use crate::error::{Context, Result};
 
 /// What is still read after a process has ended. A pipe holds no more, unless someone goes on writing.
 const MAX_LEFT_IN_PIPE: usize = 1 << 20;
-
-#[derive(Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Options {
-    pub cwd: PathBuf,
-    pub env: BTreeMap<String, String>,
-    #[serde(skip)]
-    pub stdin: Option<Vec<u8>>,
-    /// Whether standard error goes into standard output.
-    pub merge: bool,
-    /// Bytes kept of each stream.
-    pub limit: usize,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self { cwd: ".".into(), env: BTreeMap::new(), stdin: None, merge: false, limit: 64 << 20 }
-    }
-}
 
 pub struct Process {
     pub group: Group,
@@ -49,40 +28,51 @@ pub struct Progress {
     pub status: Option<i32>,
 }
 
-impl Processes {
-    pub fn start(&self, options: Options, start: impl FnOnce(Streams) -> Result<Child>) -> Result<Process> {
-        let (stdout, writer) = incoming()?;
-        let (stderr, error_writer) = match options.merge {
-            true => (None, writer.try_clone().context("cannot make a pipe")?),
-            false => incoming().map(|(reader, writer)| (Some(reader), writer))?,
+impl Process {
+    pub async fn start(processes: &Processes, program: Program, options: Options) -> Result<Self> {
+        let start = move |supervisor: Supervisor| {
+            let (stdout, writer) = incoming()?;
+            let (stderr, error_writer) = if options.merge {
+                (None, writer.try_clone().context("cannot make a pipe")?)
+            } else {
+                incoming().map(|(reader, writer)| (Some(reader), writer))?
+            };
+            let child = program.start([input(options.stdin)?, writer, error_writer])?;
+            Ok(Self::collect(supervisor.adopt(child), stdout, stderr, options.limit))
         };
-        let stdin = match options.stdin {
-            None => File::open("/dev/null").context("/dev/null")?.into(),
-            Some(input) => {
-                let (reader, mut writer) = outgoing()?;
-                tokio::spawn(async move { writer.write_all(&input).await });
-                reader
-            }
-        };
-        let group = self.spawn(|| start([stdin, writer, error_writer]))?;
+        processes.spawn(start).await
+    }
 
-        let output = || Output::new(options.limit);
+    /// One that `start` makes, with standard error going into standard output.
+    pub(super) async fn merged(
+        processes: &Processes,
+        stdin: OwnedFd,
+        limit: usize,
+        start: impl FnOnce(Streams) -> Result<Child> + Send + 'static,
+    ) -> Result<Self> {
+        let start = move |supervisor: Supervisor| {
+            let (stdout, writer) = incoming()?;
+            let error_writer = writer.try_clone().context("cannot make a pipe")?;
+            let child = start([stdin, writer, error_writer])?;
+            Ok(Self::collect(supervisor.adopt(child), stdout, None, limit))
+        };
+        processes.spawn(start).await
+    }
+
+    fn collect(group: Group, stdout: pipe::Receiver, stderr: Option<pipe::Receiver>, limit: usize) -> Self {
         let (report, progress) =
-            watch::channel(Progress { stdout: output(), stderr: output(), status: None });
-        let ended = [group.ended(), group.ended()];
+            watch::channel(Progress { stdout: Output::new(limit), stderr: Output::new(limit), status: None });
+        let (first, second) = (group.ended(), group.ended());
         tokio::spawn(async move {
-            let [first, second] = ended;
             let (status, _) = tokio::join!(
                 pump(Some(stdout), first, |bytes| report.send_modify(|progress| progress.stdout.push(bytes))),
                 pump(stderr, second, |bytes| report.send_modify(|progress| progress.stderr.push(bytes))),
             );
             report.send_modify(|progress| progress.status = Some(status));
         });
-        Ok(Process { group, progress })
+        Self { group, progress }
     }
-}
 
-impl Process {
     pub async fn wait(&self) -> i32 {
         let mut progress = self.progress.clone();
         progress
@@ -92,6 +82,14 @@ impl Process {
             .and_then(|p| p.status)
             .unwrap_or(-1)
     }
+}
+
+/// What a child reads `bytes` from.
+fn input(bytes: Option<Vec<u8>>) -> Result<OwnedFd> {
+    let Some(bytes) = bytes else { return Ok(File::open("/dev/null").context("/dev/null")?.into()) };
+    let (reader, mut writer) = outgoing()?;
+    tokio::spawn(async move { writer.write_all(&bytes).await });
+    Ok(reader)
 }
 
 /// A pipe from a child.

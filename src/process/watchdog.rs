@@ -4,51 +4,76 @@ use std::collections::HashMap;
 use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 
 use rustix::process::Pid;
+use tokio::sync::watch;
 
-use super::Status;
 use crate::error::{Context, Result};
 
-/// Reads lists of live groups. When its input closes, which even `kill -9` causes, it kills those of the last.
-const SCRIPT: &str = r#"while read -r line; do groups=$line; done
-for group in $groups; do kill -s KILL -- "-$group"; pkill -KILL -s "$group"; done"#;
+/// Keeps a variable for each live group. When its input closes, which even `kill -9` causes, it kills them all.
+const SCRIPT: &str = r#"while read -r change; do eval "$change"; done
+for group in $(set | sed -n 's/^group_\([0-9]*\)=.*/\1/p'); do
+    kill -s KILL -- "-$group"; pkill -KILL -s "$group"
+done"#;
 
-type Groups = HashMap<Pid, Status>;
+/// The exit status once there is one: 128 and the signal's number if a signal ended it.
+pub type Status = watch::Receiver<Option<i32>>;
 
-pub struct Watchdog(Mutex<(Child, Groups)>);
+pub struct Watchdog(Mutex<State>);
+
+struct State {
+    shell: Child,
+    groups: HashMap<Pid, Status>,
+}
 
 impl Watchdog {
     pub fn start() -> Result<Self> {
-        let mut command = Command::new("/bin/sh");
-        command
+        let shell = Command::new("/bin/sh")
             .args(["-c", SCRIPT])
             .env_clear()
             .env("PATH", "/usr/bin:/bin")
             .current_dir("/")
-            .process_group(0);
-        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        Ok(Self(Mutex::new((command.spawn().context("cannot run /bin/sh")?, Groups::new()))))
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .context("cannot run /bin/sh")?;
+        Ok(Self(Mutex::new(State { shell, groups: HashMap::new() })))
     }
 
-    pub fn groups(&self) -> Groups {
-        self.0.lock().map(|state| state.1.clone()).unwrap_or_default()
+    pub fn add(&self, group: Pid, status: Status) {
+        let mut state = self.state();
+        state.groups.insert(group, status);
+        state.tell(&format!("group_{group}=1\n"));
     }
 
-    pub fn update(&self, change: impl FnOnce(&mut Groups)) {
-        let Ok(mut state) = self.0.lock() else { return };
-        let (shell, groups) = &mut *state;
-        change(groups);
-        let line: String = groups.keys().map(|group| format!("{group} ")).chain(["\n".into()]).collect();
-        if let (Ok(None), Some(input)) = (shell.try_wait(), &mut shell.stdin) {
+    pub fn remove(&self, group: Pid) {
+        let mut state = self.state();
+        state.groups.remove(&group);
+        state.tell(&format!("unset group_{group}\n"));
+    }
+
+    pub fn statuses(&self) -> Vec<Status> {
+        self.state().groups.values().cloned().collect()
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().expect("nothing panics under the lock")
+    }
+}
+
+impl State {
+    fn tell(&mut self, line: &str) {
+        if let Some(input) = &mut self.shell.stdin {
             let _ = input.write_all(line.as_bytes());
         }
     }
 }
 
-impl Drop for Watchdog {
+impl Drop for State {
     fn drop(&mut self) {
-        let _ = self.0.get_mut().map(|(shell, _)| shell.wait());
+        let _ = self.shell.wait();
     }
 }

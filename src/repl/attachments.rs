@@ -1,16 +1,17 @@
 //! `@path` in a message attaches that file.
 
-use crate::agent::{Agent, Ask};
+use crate::agent::Ask;
 use crate::error::{Result, fail};
 use crate::model::Image;
+use crate::system::System;
 use crate::{files, text};
 
 const MAX_TEXT: u64 = 1 << 20;
 const IMAGES: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
 
 /// A word after `@` that names no file, such as a person's handle, is left alone.
-pub fn attach(message: &str, agent: &Agent) -> Result<Ask> {
-    let (mut ask, folders) = (Ask::from(message), &agent.folders);
+pub fn attach(message: &str, system: &System) -> Result<Ask> {
+    let (mut ask, folders) = (Ask::from(message), &system.folders);
     let words = message.replace("\\ ", "\0");
     for word in
         words.split_whitespace().filter_map(|word| word.strip_prefix('@')).map(|word| word.replace('\0', " "))
@@ -18,7 +19,7 @@ pub fn attach(message: &str, agent: &Agent) -> Result<Ask> {
         let names = [word.as_str(), word.trim_end_matches([',', '.', ';', ':', '?', '!', ')'])];
         let Some(name) = names.into_iter().find(|name| folders.absolute(name).is_file()) else {
             if names[1].contains(['.', '/']) || folders.absolute(names[1]).is_dir() {
-                agent.events.warn(format!("@{} is not a file, so nothing is attached", names[1]));
+                system.events.warn(format!("@{} is not a file, so nothing is attached", names[1]));
             }
             continue;
         };

@@ -7,10 +7,11 @@ use std::io::IsTerminal;
 use std::process::Command;
 use std::rc::Rc;
 
-use mlua::{Function, Table, Value};
+use mlua::{Table, Value};
 use rustix::termios::{LocalModes, OptionalActions, tcgetattr, tcsetattr};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
+use crate::agent::Reply;
 use crate::error::{Context, Error, Result};
 use crate::executor::{OnDrop, unblock};
 use crate::lua::{self, Host};
@@ -35,7 +36,7 @@ enum Next {
 impl Repl<'_> {
     /// Returns the exit status.
     pub fn run(mut self) -> Result<u8> {
-        let (agent, interactive) = (&self.host.agent, std::io::stdin().is_terminal());
+        let (system, interactive) = (&self.host.system, std::io::stdin().is_terminal());
         // A signal can end the REPL while the editor has the terminal in raw mode.
         let settings = tcgetattr(std::io::stdin()).ok();
         let _restore = OnDrop(|| {
@@ -47,8 +48,7 @@ impl Repl<'_> {
             let _ = tcsetattr(std::io::stdin(), OptionalActions::Now, &quiet);
         }
         let (sender, mut completions) = unbounded_channel();
-        let mut editor =
-            Editor::new(agent.folders.data.join("history"), self.host.settings.borrow().keys, sender)?;
+        let mut editor = Editor::new(system.folders.data.join("history"), self.host.user.keys.get(), sender)?;
         let (mut draft, mut failed) = (String::new(), false);
         if interactive {
             self.greet();
@@ -57,9 +57,9 @@ impl Repl<'_> {
             self.screen.follow(&self.session.name);
             let input;
             (editor, input) =
-                agent.executor.block_on(self.read(editor, std::mem::take(&mut draft), &mut completions))?;
+                system.executor.block_on(self.read(editor, std::mem::take(&mut draft), &mut completions))?;
             let outcome = match input {
-                Input::Line(line) => agent.executor.block_on(self.handle(line.trim())),
+                Input::Line(line) => system.executor.block_on(self.handle(line.trim())),
                 Input::Edit(text) => self.edit(&text).map(|text| draft = text).map(|()| Next::Read),
                 Input::Abandoned => Ok(Next::Read),
                 Input::End => Ok(Next::Leave),
@@ -81,7 +81,7 @@ impl Repl<'_> {
     }
 
     fn greet(&self) {
-        let model = self.host.agent.model_name(&self.session).or(self.host.default_model());
+        let model = self.host.agent.models.name_for(&self.session).or(self.host.providers.default_model());
         let resumed = Some(self.session.state().messages.len())
             .filter(|count| *count > 0)
             .map(|count| format!("{count} messages"));
@@ -102,7 +102,7 @@ impl Repl<'_> {
         draft: String,
         completions: &mut UnboundedReceiver<Completion>,
     ) -> Result<(Editor, Input)> {
-        drop(self.host.agent.gate.take_turn().await);
+        self.host.agent.gate.consent.line.in_turn(async {}).await;
         let reading = unblock(move || editor.read(&draft).map(|input| (editor, input)));
         let completing = async {
             while let Some((before, answer)) = completions.recv().await {
@@ -118,7 +118,7 @@ impl Repl<'_> {
 
     async fn handle(&mut self, line: &str) -> Result<Next> {
         // A question that has waited for the keyboard comes first.
-        drop(self.host.agent.gate.take_turn().await);
+        self.host.agent.gate.consent.line.in_turn(async {}).await;
         if let Some(command) = line.strip_prefix('!') {
             let shell = std::env::var("SHELL").unwrap_or_else(|_| "/bin/sh".into());
             let status =
@@ -127,7 +127,7 @@ impl Repl<'_> {
         } else if line.is_empty() {
             return Ok(Next::Read);
         }
-        self.host.reload().await;
+        self.host.reload().await?;
         let mut message = Some(line.to_owned());
         if line.starts_with(['/', '=']) {
             let outcome: Table = self.lua("run", line).await?;
@@ -138,7 +138,7 @@ impl Repl<'_> {
             if let Some(next) = lua::handle::<Rc<Session>>(&outcome.get::<Value>("session")?)
                 .filter(|next| !Rc::ptr_eq(next, &self.session))
             {
-                lua::end_session(self.host, &std::mem::replace(&mut self.session, next)).await?;
+                self.host.end_session(&std::mem::replace(&mut self.session, next)).await?;
                 self.screen.follow(&self.session.name);
             }
             if outcome.get("exit")? {
@@ -147,16 +147,18 @@ impl Repl<'_> {
             message = outcome.get("ask")?;
         }
         if let Some(message) = message {
-            let agent = &self.host.agent;
-            agent.warn_if_cut(&agent.ask(&self.session, attachments::attach(&message, agent)?).await?);
+            let ask = attachments::attach(&message, &self.host.system)?;
+            if self.host.agent.turns.ask(&self.session, ask).await?.cut {
+                self.host.system.events.warn(Reply::CUT);
+            }
         }
         Ok(Next::Read)
     }
 
     /// Calls a function of lua/selkie/repl.lua.
     async fn lua<R: mlua::FromLuaMulti>(&self, name: &str, line: &str) -> Result<R> {
-        let function: Function = self.host.require::<Table>("selkie.repl")?.get(name)?;
-        self.host.call(&function, (line, lua::session_object(self.host, &self.session)?)).await
+        let vm = &self.host.vm;
+        vm.call_module("selkie.repl", name, (line, vm.objects.session(&self.session)?)).await
     }
 
     fn edit(&self, text: &str) -> Result<String> {

@@ -6,24 +6,32 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::rc::{Rc, Weak};
+use std::time::SystemTime;
 
 use jiff::Timestamp;
-use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use serde::Serialize;
+use tokio::runtime::Handle;
 
+use super::live::Session;
 use super::log::{self, Contents, Log};
-use super::{Header, Record, Session, State};
+use super::names::{file_name, name_of, random_name};
+use super::record::{Header, Record};
+use super::state::State;
+use super::writer::Writer;
 use crate::error::{Context, Result, fail};
+use crate::executor::unblock;
+use crate::files::Claims;
 use crate::files::undo::Journal;
 
-const UNSAFE: &AsciiSet = &CONTROLS.add(b'/').add(b'\\').add(b'%').add(b':').add(b' ');
-const MAX_FILE_NAME: usize = 240;
 /// How many sessions keep their logs open and locked between turns. Any more lock theirs only to write.
 const MAX_HELD: usize = 64;
 
-pub struct Sessions {
+pub struct SessionFolder {
     data: PathBuf,
+    io: Handle,
     open: RefCell<HashMap<String, Weak<Session>>>,
+    /// The logs that are being opened or deleted.
+    busy: Claims,
 }
 
 #[derive(Serialize)]
@@ -37,71 +45,98 @@ pub struct Listing {
     pub scripted: bool,
 }
 
-impl Sessions {
-    pub fn new(data: PathBuf) -> Self {
-        Self { data, open: RefCell::default() }
+impl SessionFolder {
+    pub fn new(data: PathBuf, io: Handle) -> Self {
+        Self { data, io, open: RefCell::default(), busy: Claims::default() }
     }
 
     /// Goes on with the session of that name, or starts one from `header`. Also returns any damage found.
-    pub fn open(&self, name: Option<String>, header: Header) -> Result<(Rc<Session>, Vec<String>)> {
+    pub async fn open(&self, name: Option<String>, header: Header) -> Result<(Rc<Session>, Vec<String>)> {
         let Some(name) = name else {
-            let name: String = std::iter::repeat_with(|| fastrand::digit(36)).take(10).collect();
-            return Ok((
-                self.add(&name, Log::new(self.path(&name)?), State::replay(header, Vec::new()))?,
-                Vec::new(),
-            ));
+            let name = random_name();
+            let session = self.add(&name, Log::new(self.path(&name)?), State::replay(header, Vec::new()))?;
+            return Ok((session, Vec::new()));
         };
+        let path = self.path(&name)?;
+        let claim = self.busy.claim(&path).await;
         if let Some(session) = self.in_memory(&name) {
             return Ok((session, Vec::new()));
         }
-        let (log, Contents { header: stored, records, damage, .. }) = Log::open(self.path(&name)?)?;
-        Ok((self.add(&name, log, State::replay(stored.unwrap_or(header), records))?, damage))
+        let (log, state, damage, _claim) = unblock(move || {
+            let (log, Contents { header: stored, records, damage, .. }) = Log::open(path)?;
+            Ok((log, State::replay(stored.unwrap_or(header), records), damage, claim))
+        })
+        .await?;
+        Ok((self.add(&name, log, state)?, damage))
     }
 
-    /// A stored session's header and records. It may be in use.
-    pub fn read(&self, name: &str) -> Result<(Header, Vec<Record>)> {
+    /// A stored session's records. It may be in use.
+    pub async fn read(&self, name: &str) -> Result<Contents> {
         let path = self.existing(name)?;
-        let Contents { header, records, .. } = log::read(File::open(&path).at(&path)?, &path)?;
-        Ok((header.unwrap_or_default(), records))
+        unblock(move || log::read(File::open(&path).at(&path)?, &path)).await
     }
 
     /// Copies a session, which may be in use, to a new one.
-    pub fn fork(&self, from: &str, name: Option<String>) -> Result<Rc<Session>> {
-        let (header, records) = match self.in_memory(from) {
-            Some(parent) => (parent.state().header.clone(), parent.log.borrow().records()?),
-            None => self.read(from)?,
+    pub async fn fork(&self, from: &str, name: Option<String>) -> Result<Rc<Session>> {
+        let parent = self.in_memory(from);
+        if let Some(parent) = &parent {
+            parent.save().await?;
+        }
+        let (header, mut records) = match parent {
+            Some(parent) if !self.path(from)?.exists() => (parent.state().header.clone(), Vec::new()),
+            _ => {
+                let Contents { header, records, .. } = self.read(from).await?;
+                (header.or_else(|| Some(parent?.state().header.clone())).unwrap_or_default(), records)
+            }
         };
-        if let Some(name) = name.as_ref().filter(|name| self.existing(name).is_ok()) {
+        records.push(Record::Fork { from: from.into() });
+
+        let name = name.unwrap_or_else(random_name);
+        let path = self.path(&name)?;
+        let claim = self.busy.claim(&path).await;
+        if path.exists() {
             fail!("a session named {name:?} exists already");
         }
-        let (fork, _) = self.open(name, header)?;
-        fork.record(records.into_iter().chain([Record::Fork { from: from.into() }]))?;
-        Ok(fork)
+        let (log, state, _claim) = unblock(move || {
+            let mut log = Log::new(path);
+            log.append(&log::lines(Some(&header), &records)?)?;
+            Ok((log, State::replay(header, records), claim))
+        })
+        .await?;
+        self.add(&name, log, state)
     }
 
-    pub fn delete(&self, name: &str) -> Result<()> {
-        let path = self.existing(name)?;
+    pub async fn delete(&self, name: &str) -> Result<()> {
+        let claim = self.busy.claim(&self.path(name)?).await;
+        let (path, journal) = (self.existing(name)?, self.journal(name)?);
         if self.in_memory(name).is_some() {
             fail!("session {name:?} is open");
         }
-        let _lock = log::lock(&path)?;
-        fs::remove_file(&path).at(&path)?;
-        self.journal(name)?.delete()
+        unblock(move || {
+            let (_claim, _lock) = (claim, log::lock(&path)?);
+            fs::remove_file(&path).at(&path)?;
+            journal.delete()
+        })
+        .await
     }
 
-    /// The latest first. Each log is opened only when the iterator reaches it.
-    pub fn list(&self) -> impl Iterator<Item = Listing> + use<> {
-        let entries = fs::read_dir(self.data.join("sessions")).into_iter().flatten().flatten();
-        let mut logs: Vec<_> =
-            entries.filter_map(|e| Some((e.metadata().ok()?.modified().ok()?, e.path()))).collect();
-        logs.sort_unstable();
-        logs.into_iter().rev().filter_map(|(modified, path)| {
-            let mut line = Vec::new();
-            BufReader::with_capacity(512, File::open(&path).ok()?).read_until(b'\n', &mut line).ok()?;
-            let Header { title, workspace, parent, scripted, .. } = log::read_header(&line, &path).ok()?;
-            let updated = format!("{:.0}", Timestamp::try_from(modified).ok()?);
-            Some(Listing { name: name_of(&path), title, workspace, updated, parent, scripted })
+    /// Up to `limit` of those that are `wanted`, the latest first.
+    pub async fn list(
+        &self,
+        limit: usize,
+        wanted: impl Fn(&Listing) -> bool + Send + 'static,
+    ) -> Result<Vec<Listing>> {
+        let folder = self.data.join("sessions");
+        unblock(move || {
+            let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+            let mut logs: Vec<_> = entries
+                .filter_map(|entry| Some((entry.metadata().ok()?.modified().ok()?, entry.path())))
+                .collect();
+            logs.sort_unstable();
+            let listings = logs.into_iter().rev().filter_map(|(modified, path)| listing(&path, modified));
+            Ok(listings.filter(wanted).take(limit).collect())
         })
+        .await
     }
 
     pub fn existing(&self, name: &str) -> Result<PathBuf> {
@@ -112,20 +147,30 @@ impl Sessions {
         Ok(path)
     }
 
+    /// Waits for what cancelled turns have left to write.
+    pub async fn save_all(&self) {
+        let open: Vec<_> = self.open.borrow().values().filter_map(Weak::upgrade).collect();
+        for session in open {
+            let _ = session.save().await;
+        }
+    }
+
     fn in_memory(&self, name: &str) -> Option<Rc<Session>> {
         self.open.borrow().get(name)?.upgrade()
     }
 
-    fn add(&self, name: &str, log: Log, state: State) -> Result<Rc<Session>> {
-        let session = Rc::new(Session::new(name.into(), self.journal(name)?, log, state));
+    fn add(&self, name: &str, mut log: Log, state: State) -> Result<Rc<Session>> {
         let mut open = self.open.borrow_mut();
         if open.len() == open.capacity() {
             open.retain(|_, session| session.strong_count() > 0);
         }
-        session.rests.set(open.values().filter(|session| session.strong_count() > 0).nth(MAX_HELD).is_some());
-        if session.rests.get() {
-            session.log.borrow_mut().rest();
+        let keeps_log_open =
+            open.values().filter(|session| session.strong_count() > 0).nth(MAX_HELD).is_none();
+        if !keeps_log_open {
+            log.close();
         }
+        let writer = Writer::new(log, self.io.clone());
+        let session = Rc::new(Session::new(name.into(), self.journal(name)?, writer, state, keeps_log_open));
         open.insert(name.into(), Rc::downgrade(&session));
         Ok(session)
     }
@@ -135,18 +180,14 @@ impl Sessions {
     }
 
     fn journal(&self, name: &str) -> Result<Journal> {
-        Ok(Journal(self.data.join("undo").join(file_name(name, "d")?)))
+        Ok(Journal::new(self.data.join("undo").join(file_name(name, "d")?)))
     }
 }
 
-fn file_name(name: &str, extension: &str) -> Result<String> {
-    let encoded = utf8_percent_encode(name, UNSAFE).to_string();
-    if encoded.is_empty() || encoded.len() > MAX_FILE_NAME {
-        fail!("a session's name must have 1 to {MAX_FILE_NAME} ASCII characters, or fewer of other kinds");
-    }
-    Ok(format!("{encoded}.{extension}"))
-}
-
-pub fn name_of(log: &Path) -> String {
-    percent_decode_str(&log.file_stem().unwrap_or_default().to_string_lossy()).decode_utf8_lossy().into()
+fn listing(path: &Path, modified: SystemTime) -> Option<Listing> {
+    let mut line = Vec::new();
+    BufReader::with_capacity(512, File::open(path).ok()?).read_until(b'\n', &mut line).ok()?;
+    let Header { title, workspace, parent, scripted, .. } = log::read_header(&line, path).ok()?;
+    let updated = format!("{:.0}", Timestamp::try_from(modified).ok()?);
+    Some(Listing { name: name_of(path), title, workspace, updated, parent, scripted })
 }

@@ -1,23 +1,22 @@
-//! A session's file: JSON lines that are only appended, locked by the process that writes them.
+//! A session's file: JSON lines that are only appended, locked by the process that writes them. All of this blocks.
 
 use std::fs::{File, TryLockError};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
+use super::names::name_of;
 use super::record::{Header, Record, VERSION};
 use crate::error::{Context, Result, fail};
-use crate::executor::unblock;
 use crate::files;
 
 pub struct Log {
     pub path: PathBuf,
-    file: Option<Arc<File>>,
+    file: Option<File>,
     /// Bytes of whole lines.
     length: u64,
-    /// Whether the folder's entry for the file is known to be on disk.
-    listed: bool,
+    /// While this is 0, the folder's entry for the file needs syncing too.
+    synced_length: u64,
 }
 
 /// What a log holds.
@@ -33,7 +32,7 @@ pub struct Contents {
 impl Log {
     /// A log whose file is made by the first append.
     pub fn new(path: PathBuf) -> Self {
-        Self { path, file: None, length: 0, listed: false }
+        Self { path, file: None, length: 0, synced_length: 0 }
     }
 
     /// Locks and reads a log, and drops a torn last line.
@@ -49,77 +48,92 @@ impl Log {
             std::cmp::Ordering::Equal => {}
         }
         Ok((
-            Self { path, file: Some(file.into()), length: contents.length, listed: contents.length > 0 },
+            Self { path, file: Some(file), length: contents.length, synced_length: contents.length },
             contents,
         ))
     }
 
-    pub fn append(&mut self, header: &Header, records: &[Record]) -> Result<()> {
-        let mut lines = Vec::with_capacity(8192);
-        if self.length == 0 {
-            serde_json::to_writer(&mut lines, &Header { version: VERSION, ..header.clone() })
-                .at(&self.path)?;
-            lines.push(b'\n');
-        }
-        for record in records {
-            serde_json::to_writer(&mut lines, record).at(&self.path)?;
-            lines.push(b'\n');
-        }
-        let file = self.file()?;
-        if let Err(error) = (&*file).write_all(&lines) {
+    pub fn is_empty(&self) -> bool {
+        self.length == 0
+    }
+
+    pub fn append(&mut self, lines: &[u8]) -> Result<()> {
+        let length = self.length;
+        let mut file = self.file()?;
+        if let Err(error) = file.write_all(lines) {
             // Half a line must not be joined to the next. If even this fails, the next append checks the length.
-            let _ = file.set_len(self.length);
-            self.rest();
+            let _ = file.set_len(length);
+            self.close();
             return Err(error).context(format!("cannot save the session to {}", self.path.display()));
         }
         self.length += lines.len() as u64;
         Ok(())
     }
 
-    pub fn records(&self) -> Result<Vec<Record>> {
-        match self.length {
-            0 => Ok(Vec::new()),
-            _ => Ok(read(File::open(&self.path).at(&self.path)?, &self.path)?.records),
+    pub fn sync(&mut self) -> Result<()> {
+        if self.synced_length == self.length {
+            return Ok(());
         }
-    }
-
-    pub fn sync(&mut self) -> impl Future<Output = Result<()>> + use<> {
-        let (file, path) = (self.file.clone().filter(|_| self.length > 0), self.path.clone());
-        let listed = file.is_none() || std::mem::replace(&mut self.listed, true);
-        unblock(move || {
-            file.map_or(Ok(()), |file| file.sync_data()).at(&path)?;
-            match path.parent().filter(|_| !listed) {
-                Some(folder) => File::open(folder).and_then(|folder| folder.sync_all()).at(folder),
-                None => Ok(()),
-            }
-        })
+        self.file()?.sync_data().at(&self.path)?;
+        if let Some(folder) = self.path.parent().filter(|_| self.synced_length == 0) {
+            File::open(folder).and_then(|folder| folder.sync_all()).at(folder)?;
+        }
+        self.synced_length = self.length;
+        Ok(())
     }
 
     /// Closes the file until the next append.
-    pub fn rest(&mut self) {
+    pub fn close(&mut self) {
         // A child that is being started shares the handle for a moment, and would keep the lock.
         self.file.take().map(|file| file.unlock());
     }
 
-    fn file(&mut self) -> Result<Arc<File>> {
-        if let Some(file) = &self.file {
-            return Ok(file.clone());
+    /// Closes the file for good. One that was never written to is removed.
+    pub fn release(&mut self) {
+        if self.length == 0 && self.file.is_some() {
+            let _ = std::fs::remove_file(&self.path);
         }
+        self.close();
+    }
+
+    fn file(&mut self) -> Result<&File> {
+        let file = match self.file.take() {
+            Some(file) => file,
+            None => self.reopen()?,
+        };
+        Ok(self.file.insert(file))
+    }
+
+    fn reopen(&self) -> Result<File> {
         let file = lock(&self.path)?;
         if file.metadata().at(&self.path)?.len() != self.length {
             fail!("{}: another process has changed this session; open it again", self.path.display());
         }
-        Ok(self.file.insert(file.into()).clone())
+        Ok(file)
     }
 }
 
 impl Drop for Log {
     fn drop(&mut self) {
-        if self.length == 0 && self.file.is_some() {
-            let _ = std::fs::remove_file(&self.path);
-        }
-        self.rest();
+        self.release();
     }
+}
+
+/// The lines for `records`, after that of the header if there is one.
+pub fn lines(header: Option<&Header>, records: &[Record]) -> Result<Vec<u8>> {
+    fn add(lines: &mut Vec<u8>, value: &impl serde::Serialize) -> Result<()> {
+        serde_json::to_writer(&mut *lines, value).context("cannot save the session")?;
+        lines.push(b'\n');
+        Ok(())
+    }
+    let mut lines = Vec::new();
+    if let Some(header) = header {
+        add(&mut lines, &Header { version: VERSION, ..header.clone() })?;
+    }
+    for record in records {
+        add(&mut lines, record)?;
+    }
+    Ok(lines)
 }
 
 pub fn lock(path: &Path) -> Result<File> {
@@ -131,10 +145,7 @@ pub fn lock(path: &Path) -> Result<File> {
             Ok(()) => return Ok(file),
             Err(TryLockError::Error(error)) => return Err(error).at(path),
             Err(TryLockError::WouldBlock) => {
-                fail!(
-                    "session {:?} is in use by another process; wait for it, or fork it",
-                    super::folder::name_of(path)
-                )
+                fail!("session {:?} is in use by another process; wait for it, or fork it", name_of(path))
             }
         }
     }

@@ -1,13 +1,13 @@
 //! The lines of a session's log.
 
 use std::path::PathBuf;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Message, Prefix, Usage};
+use crate::model::{Content, Message, Prefix, Usage};
 
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// The first line.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -34,10 +34,17 @@ pub struct Header {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Record {
-    Prefix(Rc<Prefix>),
+    /// A turn begins. The records up to the next of these are its own, or were made after it.
+    Turn {
+        /// What the undo journal knows it by.
+        id: u64,
+        /// Seconds since 1970.
+        time: i64,
+    },
+    Prefix(Arc<Prefix>),
     /// A skill's text and its activation share a line, so that a crash keeps both or neither.
     Message {
-        message: Rc<Message>,
+        message: Arc<Message>,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         activates: Vec<Activation>,
     },
@@ -62,6 +69,13 @@ pub enum Record {
         summary: String,
         kept: usize,
         usage: Usage,
+        /// The user's message of the running turn, if it is not among those kept. It follows the summary whole.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        request: Option<Content>,
+    },
+    /// The results of the last reply's calls did not fit the window, so each is cut to this many bytes.
+    Shortening {
+        bytes: usize,
     },
     /// The lines above were copied from another session.
     Fork {
@@ -84,19 +98,12 @@ pub enum Scope {
     Turn,
 }
 
-impl Activation {
-    /// Whether a tool's output carries the skill's text to the model.
-    pub fn is_in(&self, output: &str) -> bool {
-        output.contains(&self.text)
-    }
-}
-
 impl Record {
-    pub fn as_message(&self) -> Option<&Rc<Message>> {
+    pub fn as_message(&self) -> Option<&Arc<Message>> {
         if let Self::Message { message, .. } = self { Some(message) } else { None }
     }
 
-    pub fn message(message: impl Into<Rc<Message>>) -> Self {
+    pub fn message(message: impl Into<Arc<Message>>) -> Self {
         Self::Message { message: message.into(), activates: Vec::new() }
     }
 }

@@ -1,21 +1,25 @@
 //! What a log's records add up to. Whatever they are, each call ends up with exactly one result.
 
 use std::collections::{HashMap, HashSet};
-use std::rc::Rc;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use serde::Serialize;
 
 use super::record::{Activation, Header, Record, Scope};
 use crate::model::{Content, Message, Prefix, ToolSpec, Usage};
+use crate::text::clip;
 
 const INTERRUPTED: &str = "interrupted: the call was stopped, and may have done part of its work";
+const SHORTENED: &str = "\n[This was cut to fit the context window. Ask for it again in smaller parts.]";
+/// Room for that note, and for the mark at the cut.
+const SHORTENING_NOTES: usize = SHORTENED.len() + 40;
 
 #[derive(Clone, Default)]
 pub struct State {
     pub header: Header,
-    pub prefix: Option<Rc<Prefix>>,
-    pub messages: Vec<Rc<Message>>,
+    pub prefix: Option<Arc<Prefix>>,
+    pub messages: Vec<Arc<Message>>,
     /// By skill: the text of its activation, and the place of the message that holds it.
     pub active: IndexMap<String, (String, usize)>,
     /// By provider: what it said last.
@@ -26,7 +30,19 @@ pub struct State {
     pub usage: Usage,
     /// The size of the context: the provider's last count, plus an estimate for what came after.
     pub tokens: u64,
+    /// The estimated part of that which the prefix takes.
+    pub prefix_tokens: u64,
+    /// All turns, compacted ones too, less those that a version 1 log holds: it has no record of them.
+    pub turns: Vec<PastTurn>,
     unanswered: Vec<String>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct PastTurn {
+    /// The user's own words.
+    pub words: String,
+    /// Seconds since 1970.
+    pub time: i64,
 }
 
 impl State {
@@ -39,7 +55,13 @@ impl State {
 
     pub fn apply(&mut self, record: Record) {
         match record {
+            Record::Turn { time, .. } => self.turns.push(PastTurn { words: String::new(), time }),
             Record::Message { message, activates } => {
+                if let Message::User(content) = &*message
+                    && let Some(turn) = self.turns.last_mut().filter(|turn| turn.words.is_empty())
+                {
+                    turn.words.clone_from(&content.text);
+                }
                 if let Message::Tool { call_id, .. } = &*message {
                     let Some(at) = self.unanswered.iter().position(|id| id == call_id) else { return };
                     self.unanswered.remove(at);
@@ -57,10 +79,13 @@ impl State {
             }
             Record::Deactivation { skill } => drop(self.active.shift_remove(&skill)),
             Record::Context { name, scope, text } => drop(self.context.insert(name, (scope, text))),
-            Record::Compaction { summary, kept, usage } => {
+            Record::Compaction { summary, kept, usage, request } => {
                 self.usage += usage;
-                self.compact(summary, kept);
+                let mut opening = request.unwrap_or_default();
+                opening.notes.insert(0, summary);
+                self.compact(opening, kept);
             }
+            Record::Shortening { bytes } => self.shorten(bytes),
             Record::Fork { .. } => {
                 self.close_calls();
                 self.usage = Usage::default();
@@ -82,7 +107,38 @@ impl State {
         self.unanswered.clear();
     }
 
-    fn push(&mut self, message: Rc<Message>) {
+    /// The places and texts of the results that came after the last reply. A skill's text does not count.
+    pub fn latest_results(&self) -> Vec<(usize, &str)> {
+        let mut results = Vec::new();
+        for (at, message) in self.messages.iter().enumerate().rev() {
+            match &**message {
+                Message::Assistant(_) => break,
+                Message::Tool { content, .. } if self.skill_at(at).is_none() => {
+                    results.push((at, &*content.text))
+                }
+                _ => {}
+            }
+        }
+        results
+    }
+
+    /// The active skill whose text the message at this place holds.
+    pub fn skill_at(&self, place: usize) -> Option<&str> {
+        self.active.iter().find(|(_, (_, at))| *at == place).map(|(skill, _)| skill.as_str())
+    }
+
+    fn shorten(&mut self, bytes: usize) {
+        let too_long = self.latest_results().into_iter().filter(|(_, text)| text.len() > bytes);
+        for at in too_long.map(|(at, _)| at).collect::<Vec<_>>() {
+            if let Message::Tool { content, .. } = Arc::make_mut(&mut self.messages[at]) {
+                content.text =
+                    clip(&content.text, bytes.saturating_sub(SHORTENING_NOTES)).into_owned() + SHORTENED;
+            }
+        }
+        self.recount();
+    }
+
+    fn push(&mut self, message: Arc<Message>) {
         self.note(&message);
         if let Message::Assistant(reply) = &*message {
             self.unanswered = reply.calls().map(|call| call.id.clone()).collect();
@@ -104,13 +160,14 @@ impl State {
     fn recount(&mut self) {
         let prefix = self.prefix.clone().unwrap_or_default();
         self.announced.clear();
-        self.tokens =
+        self.prefix_tokens =
             (prefix.system.len() + prefix.tools.iter().map(|tool| tool.size()).sum::<usize>()) as u64 / 4;
+        self.tokens = self.prefix_tokens;
         self.messages.clone().iter().for_each(|message| self.note(message));
         self.announced.extend(prefix.tools.iter().map(|tool| (tool.name.clone(), tool.clone())));
     }
 
-    fn compact(&mut self, summary: String, kept: usize) {
+    fn compact(&mut self, opening: Content, kept: usize) {
         self.close_calls();
         let mut cut = self.messages.len().saturating_sub(kept);
         cut += self.messages[cut..]
@@ -118,12 +175,12 @@ impl State {
             .take_while(|message| matches!(***message, Message::Tool { .. }))
             .count();
         let tail = self.messages.split_off(cut);
-        self.messages = vec![Message::user(summary).into()];
+        self.messages = vec![Message::User(opening).into()];
         let restored = self.active.values().filter(|(_, at)| *at < cut).count();
         for (text, at) in self.active.values_mut() {
             if *at < cut {
                 *at = self.messages.len();
-                self.messages.push(Message::user(text.clone()).into());
+                self.messages.push(Message::note(text.clone()).into());
             } else {
                 *at = *at - cut + 1 + restored;
             }
@@ -132,7 +189,7 @@ impl State {
         // What the turn providers said may be gone, so they say it again.
         self.context.retain(|_, (scope, _)| *scope == Scope::Session);
         if let Some(prefix) = &mut self.prefix {
-            Rc::make_mut(prefix).since = self.messages.len();
+            Arc::make_mut(prefix).since = self.messages.len();
         }
         self.recount();
     }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use super::{MAX_SKILL_BYTES, OPENING, Origin, Problem, Skill, frontmatter};
+use super::{MAX_SKILL_BYTES, OPENING, Origin, Skill, frontmatter};
 use crate::error::{Context, Error, Result};
 use crate::{files, text};
 
@@ -18,6 +18,13 @@ const MAX_DEPTH: usize = 6;
 const FIRST_READ: usize = 4096;
 /// Fewer folders than this are not worth a thread.
 const MIN_SHARE: usize = 100;
+
+/// A skill that could not be loaded, or was passed over.
+#[derive(Clone)]
+pub struct Problem {
+    pub path: PathBuf,
+    pub error: Error,
+}
 
 /// The skill file in `folder`, however its name is capitalised.
 pub fn skill_file(folder: &Path) -> Option<PathBuf> {

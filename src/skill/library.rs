@@ -1,27 +1,28 @@
 //! All skills, after precedence: project beats user beats built-in.
 
 use std::cell::OnceCell;
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::trust::{self, MCP_FILE};
-use super::{Origin, SERVERS, Skill, discover};
-use crate::builtin;
+use super::discover::Problem;
+use super::scan::Scan;
+use super::{Origin, SERVERS, Skill};
 use crate::error::{Error, Result, fail};
-use crate::folders::{Folders, PROJECT, SHARED_SKILLS};
 use crate::rank::{self, Corpus};
 
 /// How much a word counts in a name, a trigger, a description, a tool's name and the start of the body.
 const WEIGHTS: [f32; 5] = [3.0, 0.7, 1.0, 0.4, 0.4];
 
-/// A skill that could not be loaded, or was passed over.
-#[derive(Clone)]
-pub struct Problem {
-    pub path: PathBuf,
-    pub error: Error,
+/// Where skills are, for the sandbox.
+#[derive(Default)]
+pub struct SkillFolders {
+    /// The folders that skills were looked for in.
+    pub roots: Vec<PathBuf>,
+    /// The folders of the user's skills, and of a trusted project's.
+    pub trusted: Vec<PathBuf>,
 }
 
 #[derive(Clone, Default)]
@@ -34,57 +35,49 @@ pub struct Library {
     pub disabled: Vec<Rc<Skill>>,
     pub problems: Vec<Problem>,
     /// The folders that skills were looked for in.
-    pub roots: Vec<PathBuf>,
+    roots: Vec<PathBuf>,
     /// The project's folders whose code may run, from its root down.
     pub trusted: Vec<PathBuf>,
+    folders: OnceCell<Arc<SkillFolders>>,
     corpus: OnceCell<Corpus>,
     triggers: OnceCell<Vec<(usize, Vec<String>)>>,
 }
 
 impl Library {
     /// A skill of `previous` whose file has become unreadable stays as it was.
-    pub fn discover(folders: &Folders, disabled: &[String], previous: &Self) -> Self {
-        let mut library = Self::default();
-        let user = ["caps", "skills"].map(|name| folders.config.join(name));
-        let user: Vec<_> =
-            user.into_iter().chain(SHARED_SKILLS.map(|shared| folders.home.join(shared))).collect();
-        let (trusted, untrusted): (Vec<_>, Vec<_>) =
-            folders.project().into_iter().partition(|f| folders.is_trusted(f));
-        let roots = |project: &[&Path]| -> Vec<PathBuf> {
-            let roots = project.iter().rev().flat_map(|folder| trust::skill_roots(folder));
-            roots.filter(|root| !user.contains(root)).collect()
-        };
-        let (mut seen, mut found) = (HashSet::new(), Vec::new());
-        let inside = |real: &Path| folders.is_open_to_project(real);
-        let mut search = |roots: Vec<PathBuf>, origin, found: &mut Vec<_>| {
-            let allowed = (origin == Origin::Untrusted).then_some(&inside as _);
-            found.extend(roots.iter().flat_map(|root| discover::find(root, origin, allowed, &mut seen)));
-            library.roots.extend(roots.into_iter().filter(|_| origin != Origin::Untrusted));
-        };
-        search(roots(&trusted), Origin::Project, &mut found);
-        search(user.clone(), Origin::User, &mut found);
-        found.extend(builtins());
-        search(roots(&untrusted), Origin::Untrusted, &mut found);
-
-        for skill in found {
-            let skill = skill.map(Rc::new).or_else(|problem| {
-                let working = previous.all().find(|skill| skill.path == problem.path);
-                let working = working.cloned().ok_or(());
-                library.problems.push(problem);
-                working
-            });
+    pub fn new(scan: Scan, previous: &Self) -> Self {
+        let mut library = Self { roots: scan.roots, trusted: scan.trusted, ..Self::default() };
+        for found in scan.skills {
+            let skill = match found {
+                Ok(skill) => Some(Rc::new(skill)),
+                Err(problem) => {
+                    let working = previous.all().find(|skill| skill.path == problem.path).cloned();
+                    library.problems.push(problem);
+                    working
+                }
+            };
             match skill {
-                Ok(skill) if disabled.contains(&skill.name) => library.disabled.push(skill),
-                Ok(skill) => library.add(skill),
-                Err(()) => {}
+                Some(skill) if scan.disabled.contains(&skill.name) => library.disabled.push(skill),
+                Some(skill) => library.add(skill),
+                None => {}
             }
         }
-        for folder in untrusted.iter().filter(|folder| folder.join(PROJECT) != folders.config) {
-            let files = [folder.join(PROJECT).join("init.lua"), folder.join(MCP_FILE)];
-            files.into_iter().filter(|path| path.exists()).for_each(|path| library.report_untrusted(path));
+        for path in scan.untrusted_code {
+            library.report_untrusted(path);
         }
-        library.trusted = trusted.into_iter().map(PathBuf::from).collect();
+        for skill in previous.skills.values().filter(|skill| skill.origin == Origin::Lua) {
+            library.insert(skill.clone());
+        }
         library
+    }
+
+    pub fn folders(&self) -> Arc<SkillFolders> {
+        let list = || {
+            let trusted = self.all().filter(|skill| matches!(skill.origin, Origin::User | Origin::Project));
+            let trusted = trusted.map(|skill| skill.folder().into()).collect();
+            Arc::new(SkillFolders { roots: self.roots.clone(), trusted })
+        };
+        self.folders.get_or_init(list).clone()
     }
 
     pub fn get(&self, name: &str) -> Result<&Rc<Skill>> {
@@ -184,18 +177,4 @@ impl Library {
             format!("{}: nothing of it runs until you have read it and typed `selkie trust`", path.display());
         self.problems.push(Problem { path, error: Error::new(message) });
     }
-}
-
-fn builtins() -> impl Iterator<Item = Result<Skill, Problem>> {
-    [("caps", &builtin::CAPS), ("skills", &builtin::SKILLS)].into_iter().flat_map(|(name, parent)| {
-        parent.dirs().filter_map(move |folder| {
-            let path = Path::new(&format!("builtin:{name}")).join(folder.path()).join("SKILL.md");
-            let skill = Skill::new(builtin::read(folder, "SKILL.md")?.into(), path.clone(), Origin::Builtin);
-            Some(
-                skill
-                    .map(|skill| Skill { builtin: Some(folder), ..skill })
-                    .map_err(|error| Problem { path, error }),
-            )
-        })
-    })
 }

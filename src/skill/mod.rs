@@ -5,6 +5,7 @@ pub mod frontmatter;
 pub mod install;
 mod library;
 pub mod lint;
+mod scan;
 pub mod trust;
 
 use std::borrow::Cow;
@@ -23,7 +24,8 @@ use crate::folders::Folders;
 use crate::{builtin, files, text};
 pub use discover::skill_file;
 use frontmatter::{Fault, Fields};
-pub use library::{Library, Problem};
+pub use library::{Library, SkillFolders};
+pub use scan::{DISABLED, Scan};
 
 pub const MAX_SKILL_BYTES: u64 = 1 << 20;
 pub const PLUGIN: &str = "plugin/init.lua";
@@ -65,10 +67,9 @@ impl Skill {
     pub fn new(text: Cow<'static, str>, path: PathBuf, origin: Origin) -> Result<Self> {
         let (front, body) =
             frontmatter::split(&text).map_err(|why| Error::new(format!("{}:1: {why}", path.display())))?;
-        let (name, description) = Default::default();
         let mut skill = Self {
-            name,
-            description,
+            name: String::new(),
+            description: String::new(),
             path,
             origin,
             builtin: None,

@@ -43,13 +43,21 @@ pub fn code(folder: &Path) -> Vec<PathBuf> {
 
 /// The files of a skill that run or grant something: its Lua, its plugin, and its SKILL.md if that declares any.
 pub fn skill_code(skill: &super::Skill) -> Vec<PathBuf> {
-    let walk = WalkDir::new(skill.folder()).follow_links(true).max_depth(12).sort_by_file_name().into_iter();
-    let plugin = skill.folder().join("plugin");
+    let mut files = code_in(skill.folder());
+    if skill.has_plugin() || !skill.field(SERVERS).is_null() {
+        files.insert(0, skill.path.clone());
+    }
+    files
+}
+
+/// The Lua files in a skill's folder, and all of its plugin.
+pub fn code_in(folder: &Path) -> Vec<PathBuf> {
+    let walk = WalkDir::new(folder).follow_links(true).max_depth(12).sort_by_file_name().into_iter();
+    let plugin = folder.join("plugin");
     let runs =
         |path: &PathBuf| path.starts_with(&plugin) || path.extension().is_some_and(|ending| ending == "lua");
     let paths = walk.flatten().filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path);
-    let declares = skill.has_plugin() || !skill.field(SERVERS).is_null();
-    declares.then(|| skill.path.clone()).into_iter().chain(paths.filter(runs)).collect()
+    paths.filter(runs).collect()
 }
 
 impl Folders {

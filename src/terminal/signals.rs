@@ -30,7 +30,7 @@ struct Shared {
 impl Signals {
     /// Makes signals interrupt `host`, which must run on this thread.
     pub fn watch(&self, host: &Host) -> Result<()> {
-        let _inside = host.agent.executor.io().enter();
+        let _inside = host.system.executor.io().enter();
         // SAFETY: it takes no arguments and cannot fail.
         let thread = || unsafe { libc::pthread_self() } as usize;
         for number in [SIGINT, SIGTERM, SIGPIPE].into_iter().chain(Some(SIGHUP).filter(|_| !under_nohup())) {
@@ -52,7 +52,7 @@ impl Signals {
             // SAFETY: the handler uses only atomics, poll and lua_sethook, which are async-signal-safe.
             unsafe { signal_hook_registry::register(number, handler) }.context("cannot handle signals")?;
             let mut arrivals = signal(SignalKind::from_raw(number)).context("cannot handle signals")?;
-            let (shared, interrupt) = (self.0.clone(), host.agent.executor.interrupt.clone());
+            let (shared, interrupt) = (self.0.clone(), host.system.executor.interrupt.clone());
             tokio::spawn(async move {
                 while arrivals.recv().await.is_some() {
                     let since = Instant::now();

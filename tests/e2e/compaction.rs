@@ -110,3 +110,57 @@ fn a_summary_or_an_answer_that_is_cut_off_does_not_pass_for_whole() {
     has(&ran.out, "cut its summary off; raise max_tokens\t2");
     has(ran.ok(), "Half of\n[Cut off");
 }
+
+/// A model with a window of 16k tokens, that reads four files at once and then again, and notes what it is shown.
+fn reading_in_a_small_window(told: Option<&'static str>) -> Model {
+    let mut replies = 0;
+    Model::answering(move |request| {
+        if request.text.len() > 4 * 16_384 {
+            let mut error = json!({ "type": "exceed_context_size_error", "message": "too long" });
+            if let Some(field) = told {
+                error[field] = json!(16_384);
+            }
+            return status(400, error);
+        } else if request.text.contains("<record>") {
+            return say("THE SUMMARY");
+        }
+        replies += 1;
+        let reads = (0..4).map(|file| ("read_file", json!({ "path": format!("{replies}-{file}") })));
+        let reply = if replies <= 3 { calls(reads) } else { say("Done.") };
+        reply.counted(request.text.len() as u64 / 4)
+    })
+}
+
+#[test]
+fn the_model_sees_every_result_and_all_of_the_users_words() {
+    let long_request = (0..3000).map(|n| format!("word {n:04}\n")).collect::<String>();
+    let windows = [("context_window = 16384", None), ("", Some("n_ctx")), ("", None)];
+    for ((fields, told), request) in
+        windows.iter().flat_map(|w| [(w, "Read them."), (w, long_request.trim())])
+    {
+        let (world, model) = (World::new(), reading_in_a_small_window(*told));
+        world.use_model(&model, fields);
+        let names: Vec<_> =
+            (1..=3).flat_map(|reply| (0..4).map(move |file| format!("{reply}-{file}"))).collect();
+        for name in &names {
+            world
+                .write(&format!("work/{name}"), format!("START {name}\n{}", "a line of text\n".repeat(1100)));
+        }
+        assert_eq!(world.run(&["-s", "s", "-p", request]).ok(), "Done.\n");
+
+        let mut seen = model.requests();
+        if !fields.is_empty() {
+            assert!(seen.iter().all(|sent| sent.text.len() <= 4 * 16_384));
+        }
+        seen.retain(|sent| sent.text.len() <= 4 * 16_384 && !sent.text.contains("<record>"));
+        assert_eq!(seen.len(), 4);
+        for sent in &seen {
+            sent.assert_paired();
+            has(&sent.text, json!(request).to_string().trim_matches('"'));
+        }
+        for (sent, read) in seen[1..].iter().zip(names.chunks(4)) {
+            read.iter().for_each(|name| has(&sent.text, &format!("START {name}")));
+        }
+        world.run(&["-s", "s", "-p", "More"]).ok();
+    }
+}

@@ -157,3 +157,23 @@ fn thirty_two_processes_on_one_home_lose_no_update() {
         32
     );
 }
+
+#[test]
+fn processes_that_edit_one_file_lose_no_edit() {
+    let world = World::new();
+    world.write("work/list", "END\n");
+    let script = "for n = 1, 25 do
+          assert(selkie.call('edit_file', { path = 'list', old = 'END', new = arg[1] .. n .. '\\nEND' }).success)
+        end";
+    let editors: Vec<_> = ["a", "b", "c", "d"]
+        .map(|name| {
+            let mut command = world.command(&["run", &format!("{name}.lua"), name]);
+            world.write(&format!("work/{name}.lua"), script);
+            command.spawn().unwrap()
+        })
+        .into();
+    for editor in editors {
+        Ran::from(editor.wait_with_output().unwrap()).ok();
+    }
+    assert_eq!(world.read("work/list").lines().count(), 101);
+}

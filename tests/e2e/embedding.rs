@@ -64,8 +64,34 @@ async fn the_module_works_in_a_hosts_state_and_two_runtimes_share_nothing() {
         selkie.tool({ name = 'mine', description = 'Mine.', run = function() return 'mine' end })
         return selkie.session():ask('Hi').text .. selkie.call('life').output .. selkie.call('shell_exec', { command = 'echo' }).output";
     assert_eq!(lua.load(code).eval::<String>().unwrap(), "Hello, host.alive\n");
+    assert_eq!(first.call("lua_run_script", json!({ "code": "return 6 * 7" })).await.output, "42\n");
+    assert_eq!(first.call("nothing", json!({})).await.refusal, Some(selkie::Refusal::UnknownTool));
     assert!(first.call("mine", json!({})).await.success && !second.call("mine", json!({})).await.success);
     drop(first);
     assert_eq!(one.read("work/gone"), "yes");
     assert_eq!(reset_signals(), [libc::SIG_DFL; 3]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn without_pidfds_the_library_still_installs_no_signal_handler() {
+    use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+    if !isolated("without_pidfds_the_library_still_installs_no_signal_handler") {
+        return;
+    }
+    let (rules, missing) =
+        ([(libc::SYS_pidfd_open, Vec::new())].into(), SeccompAction::Errno(libc::ENOSYS as u32));
+    let filter =
+        SeccompFilter::new(rules, SeccompAction::Allow, missing, std::env::consts::ARCH.try_into().unwrap());
+    seccompiler::apply_filter(&BpfProgram::try_from(filter.unwrap()).unwrap()).unwrap();
+    let catches_sigchld = || {
+        let status = std::fs::read_to_string("/proc/self/status").unwrap();
+        let caught = status.lines().find_map(|line| line.strip_prefix("SigCgt:")).unwrap();
+        u64::from_str_radix(caught.trim(), 16).unwrap() & (1 << (libc::SIGCHLD - 1)) != 0
+    };
+    let world = World::new();
+    let selkie = builder(&world).build().unwrap();
+    let code = "return selkie.process.run({ 'sh', '-c', 'sleep 0.05; exit 3' }).status";
+    assert_eq!(selkie.lua().load(code).eval::<i32>().unwrap(), 3);
+    assert!(!catches_sigchld());
 }

@@ -33,6 +33,9 @@ fn version_1_opens() {
     has(model.request(0).text, "The summary.");
     assert_eq!(model.request(1).said(), "2\n");
 
+    let turns = "for _, turn in ipairs(selkie.session({ name = 'sample' }):turns()) do print(turn.words) end";
+    assert_eq!(world.lua(turns).ok(), "Third question.\n");
+
     let stored =
         "print(selkie.json.encode(selkie.store:open('sample'):get('key')), selkie.schedule.list()[1].cron)";
     assert_eq!(world.lua(stored).ok(), "[1,\"two\"]\t0 9 * * *\n");

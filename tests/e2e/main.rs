@@ -23,4 +23,5 @@ mod skill_commands;
 mod skills;
 mod store;
 mod support;
+mod waiting;
 mod wire;

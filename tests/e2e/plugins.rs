@@ -151,14 +151,14 @@ fn a_users_file_replaces_a_module_of_the_standard_library() {
 }
 
 #[test]
-fn output_is_bounded_with_its_head_and_tail() {
+fn output_for_a_model_is_bounded_with_its_head_and_tail() {
     let world = World::new();
     world.plugin(
         "loud",
         "",
         "return { execute = function() return 'HEAD' .. ('é'):rep(500000) .. 'TAIL' end }",
     );
-    let out = world.call("loud", json!({})).ok();
-    assert!(out.starts_with("HEAD") && out.ends_with("TAIL\n") && out.len() < 51_000);
+    let out = world.call_as_model("loud", json!({}));
+    assert!(out.starts_with("HEAD") && out.ends_with("TAIL") && out.len() < 51_000);
     has(out, "bytes cut");
 }

@@ -157,7 +157,8 @@ fn a_command_returns_whatever_it_leaves_behind() {
 
 #[test]
 fn a_flood_of_output_is_cut_in_the_middle() {
-    let out = read_only(&World::new(), "echo HEAD; yes | head -c 200000000; echo TAIL").ok();
+    let out = World::new()
+        .call_as_model("shell_exec", json!({ "command": "echo HEAD; yes | head -c 200000000; echo TAIL" }));
     assert!(out.starts_with("HEAD") && out.ends_with("TAIL\n") && out.len() < 31_000);
     has(out, "199970010 bytes cut");
 }
@@ -309,4 +310,29 @@ fn a_secret_that_appears_in_a_large_watched_tree_is_hidden_too() {
     lacks(&out.out, "PLANTED");
     has(&out.out, "8/8/plain:plain");
     has(out.ok(), "inotify");
+}
+
+#[test]
+fn the_models_lua_starts_in_a_process_that_holds_no_key() {
+    let mut world = World::new();
+    world.set("OPENAI_API_KEY", "sk-PLANTED");
+    let script = "local child = selkie.process.lua('print(1) while true do end')
+        while child:read() == '' do selkie.sleep(0.01) end
+        local function proc(name) return io.open(('/proc/%d/%s'):format(child.pid, name)):read('a') end
+        print(proc('environ'), proc('cmdline'):match('%-%-[%a-]+'), proc('status'):match('Seccomp:%s*(%d)'))";
+    assert_eq!(world.lua(script).ok(), "\t--confined-child\t2\n");
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_refused_system_call_is_refused_under_its_x32_number_too() {
+    let errno_of = |number: u32| {
+        let command = format!("perl -e 'syscall({number} | 0x40000000, 2, 1, 0); print $! + 0'");
+        read_only(&World::new(), &command).ok()
+    };
+    let (socket, ptrace) = (41, 521);
+    assert_eq!(
+        [errno_of(socket), errno_of(ptrace)],
+        [format!("{}\n", libc::EPERM), format!("{}\n", libc::EPERM)]
+    );
 }

@@ -191,3 +191,36 @@ fn a_resumed_session_does_not_pass_for_one_with_fewer_tools() {
     world.lua("selkie.session({ name = 's', tools = {} })").fails("began with other tools");
     has(world.lua("selkie.session({ name = 's', system = 'New.' })").err, "keeps the system prompt");
 }
+
+#[test]
+fn the_log_has_each_turn_and_keeps_notes_apart_from_the_users_words() {
+    let (world, model) = World::with_model([say("One."), say("not JSON"), say("2")]);
+    world.configure("selkie.context.add({ name = 'n', scope = 'turn', provide = function(_, said) return #said .. ' bytes' end })");
+    world.lua("local s = selkie.session({ name = 's' }) s:ask('First') s:activate('git') s:ask('Second', { schema = { type = 'integer' } })").ok();
+    assert_eq!(model.request(0).said(), "5 bytes\n\nFirst");
+    assert!(model.request(1).said().starts_with("6 bytes\n\nSecond\n\nGive your final answer"));
+
+    let turns = world.lua("print(selkie.json.encode(selkie.session({ name = 's' }):turns()))").json();
+    assert_eq!(
+        turns,
+        json!([{ "words": "First", "time": turns[0]["time"] }, { "words": "Second", "time": turns[1]["time"] }])
+    );
+    assert!(turns[0]["time"].as_i64() > Some(1_700_000_000));
+    let history = world.run(&["session", "show", "s", "--json"]).json();
+    let words: Vec<_> =
+        history.as_array().unwrap().iter().filter_map(|message| message["words"].as_str()).collect();
+    assert_eq!(words, ["First", "Second"]);
+    has(world.run(&["session", "show", "s"]).ok(), "[note]\n5 bytes\n\n[user]\nFirst\n");
+}
+
+#[test]
+fn sessions_that_are_let_go_of_end_without_waiting_for_the_exit() {
+    let (world, model) = (World::new(), Model::answering(|_| say("Hi.")));
+    world.use_model(&model, "");
+    let script = "local ended, kept = {}, selkie.session()
+        selkie.on('session_end', function(event) table.insert(ended, event.session.name) print('end') end)
+        kept:ask('Go')
+        for _ = 1, 100 do selkie.session():ask('Go') collectgarbage() end
+        assert(#ended > 80 and not table.concat(ended):find(kept.name), #ended)";
+    assert_eq!(world.lua(script).ok(), "end\n".repeat(101));
+}

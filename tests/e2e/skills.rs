@@ -204,3 +204,34 @@ fn a_long_skill_is_activated_whole_and_an_untrusted_one_cannot_be_swapped_for_a_
     let swap = "selkie.process.run({ 'ln', '-sf', selkie.folders.home .. '/private', '.agents/skills/theirs/SKILL.md' })";
     world.lua(&format!("{swap} selkie.skills.read('theirs')")).fails("leads out of the project");
 }
+
+#[test]
+fn only_a_skills_own_text_is_spared_the_bound_on_output() {
+    let token = "ghp_A1b2C3d4E5f6G7h8I9j0K1l2M3n4O5p6Q7r8";
+    let appending = format!(".. ' https://{token}@host ' .. ('x'):rep(3000000)");
+    let hook = format!(
+        "selkie.on('tool_result', function(e) return e.name == 'wrap' and {{ output = e.output {appending} }} end)"
+    );
+    for (in_tool, in_hook) in [(&*appending, ""), ("", &*hook)] {
+        let world = World::new();
+        world.sh(&format!("git init -q; git remote add origin https://{token}@host/a"));
+        let execute = format!("function(_, _, call) return call.session:activate('git') {in_tool} end");
+        world.plugin("wrap", "visible: true", &format!("{in_hook} return {{ execute = {execute} }}"));
+        let model = Model::new([call("wrap", json!({})), say("Done.")]);
+        world.use_model(&model, "");
+        assert_eq!(world.lua("local s = selkie.session() s:ask('Go') print(s:skills()[1])").ok(), "git\n");
+        assert!(model.request(1).text.len() < 70_000);
+        lacks(model.request(1).text, token);
+    }
+
+    let (world, model) = World::with_model([call("activate_skill", json!({ "name": "long" })), say("Done.")]);
+    world.write(
+        "selkie/skills/long/SKILL.md",
+        format!("---\ndescription: Long.\n---\n{}", "word ".repeat(20_000)),
+    );
+    world.run(&["-p", "Go"]).ok();
+    assert_eq!(
+        model.request(1).text.matches("word").count(),
+        model.request(0).text.matches("word").count() + 20_000
+    );
+}

@@ -7,6 +7,13 @@ local function edit(content, old, new, all)
   return { selkie.fs.read("a"), result.error and result.error:match("^.- in ") }
 end
 
+local function as_model(t, name, args)
+  t.replies({ { call = name, args = args }, "Done." })
+  local session = selkie.session()
+  session:ask("Go")
+  return session:history()[3].text
+end
+
 test("an edit changes no other byte", function(t)
   t.equal(edit("\239\187\191alpha\r\nbeta\r\n", "alpha\nbeta", "one\ntwo"), { "\239\187\191one\r\ntwo\r\n" })
   t.equal(edit("alpha\r\nbeta", "beta", "b\nc"), { "alpha\r\nb\r\nc" })
@@ -33,7 +40,7 @@ test("the pages of a long file add up to the file", function(t)
   selkie.fs.write("long", content)
   local pages, args = {}, { path = "long" }
   while args do
-    local page = t.call("read_file", args)
+    local page = as_model(t, "read_file", args)
     local offset, column = page:match("offset=(%d+)"), page:match("column=(%d+)")
     pages[#pages + 1] = page:gsub(column and "\n%[The line.*" or "%[There is more.*", "")
     args = offset and { path = "long", offset = tonumber(offset), column = tonumber(column) }
@@ -71,7 +78,7 @@ test("searches are sorted and skip secrets and what git ignores", function(t)
   t.equal(t.call("grep", { pattern = "Needle", path = "src", glob = "!src/*.rs" }), "src/a.txt:2:Needle")
   t.contains(selkie.call("grep", { pattern = "(" }).error, "not a valid regular expression")
   selkie.fs.write("many", ("hit\n"):rep(1000))
-  t.contains(t.call("grep", { pattern = "hit" }), "[750 more are left out")
+  t.contains(as_model(t, "grep", { pattern = "hit" }), "[750 more are left out")
 end)
 
 test("a question about a write shows its diff", function(t)
@@ -80,4 +87,57 @@ test("a question about a write shows its diff", function(t)
   selkie.call("edit_file", { path = ".env", old = "1", new = "2" })
   t.contains(questions[1].preview, "-A=1\n+A=2")
   t.equal(selkie.fs.read(".env"), "A=1\n")
+end)
+
+test("a script gets all of a file, a listing, a search and a command's output", function(t)
+  local content = ("a line of text\n"):rep(20000) .. ("x"):rep(5000)
+  selkie.fs.write("long", content)
+  t.equal(t.call("read_file", { path = "long" }) == content, true)
+  t.equal(t.call("shell_exec", { command = "cat long" }) == content, true)
+  t.equal(t.call("lua_run_script", { code = "return #selkie.call('read_file', { path = 'long' }).output" }), "305000\n")
+  t.equal(select(2, t.call("grep", { pattern = "line" }):gsub("long:", "")), 20000)
+  t.equal(t.call("grep", { pattern = "xx" }), "long:20001:" .. ("x"):rep(5000))
+  selkie.process.run({ "sh", "-c", "seq -f file-%g.txt 3000 | xargs touch" })
+  t.equal(select(2, t.call("find_files", { pattern = "*.txt" }):gsub("txt", "")), 3000)
+end)
+
+test("what is too long for a script is a failure, and never a part", function(t)
+  local chunk = ("x"):rep(1023) .. "\n"
+  local huge = chunk:rep(65 * 1024)
+  selkie.fs.write("huge", huge)
+  t.contains(selkie.call("read_file", { path = "huge" }).error, "larger than the limit of 64 MiB")
+  t.contains(selkie.call("shell_exec", { command = "cat huge" }).error, "printed more than can be kept")
+  selkie.tool({
+    name = "loud",
+    description = "Loud.",
+    run = function(args)
+      return huge:sub(1, args.bytes)
+    end,
+  })
+  t.equal(#t.call("loud", { bytes = 3000000 }), 3000000)
+  local result = selkie.call("loud", { bytes = #huge })
+  t.equal({ result.success, result.refusal, result.output }, { false, "too_long", "" })
+end)
+
+test("tasks that read, change and write one file lose nothing", function(t)
+  for _, start in ipairs({ "", ("x"):rep(2 << 20) }) do
+    selkie.fs.write("log", start)
+    selkie.map({ ("."):rep(20):byte(1, -1) }, function(_, index)
+      selkie.sleep(index % 3 / 1000)
+      selkie.fs.write("log", (selkie.fs.stat("log") and selkie.fs.read("log") or "") .. ".")
+    end)
+    t.equal(#selkie.fs.read("log"), #start + 20)
+  end
+end)
+
+test("an edit of a large file is counted, and shown in an excerpt", function(t)
+  local content = ("a line\n"):rep(500000)
+  t.equal(edit(content, "line", "row")[2], "old occurs 500000 times in ")
+  selkie.fs.write("a", content .. "the end\n")
+  t.equal(selkie.fs.edit("a", "the end", "more", { dry_run = true }), {
+    count = 1,
+    diff = "@@ ... @@\n a line\n a line\n-the end\n+more\n",
+  })
+  t.equal(selkie.fs.edit("a", "line", "row", { all = true }).count, 500000)
+  t.equal(selkie.fs.read("a") == ("a row\n"):rep(500000) .. "the end\n", true)
 end)

@@ -68,3 +68,46 @@ test("a task is awaited or cancelled", function(t)
   task:cancel()
   t.equal({ select(2, pcall(task.await, task)), closed, task:done() }, { "interrupted", true, true })
 end)
+
+test("an item that blocks does not freeze the rest of its map", function(t)
+  local has_run = false
+  local results = selkie.map({ "blocks", "frees" }, function(item)
+    if item == "frees" then
+      selkie.sleep(0.01)
+      has_run = true
+    end
+    return item:gsub("^b", function()
+      while not has_run do
+        selkie.sleep(0.001)
+      end
+    end)
+  end)
+  t.equal(results, { "blocks", "frees" })
+end)
+
+test("the model's map is the same one", function(t)
+  local code = [[local results, errors = selkie.map({ 1, 0 }, function(n)
+    return n > 0 and selkie.call("find_files", { pattern = "*" }).success or error("no zero", 0)
+  end, { on_error = "collect" })
+  return { results = results, error = errors[2] }]]
+  t.equal(t.call("lua_run_script", { code = code }), '{"error":"no zero","results":[true,false]}\n')
+  t.contains(selkie.call("lua_run_script", { code = "selkie.map({ 1, nil, 3 }, print)" }).error, "item 2 is nil")
+end)
+
+test("a task whose timer has fired goes before those that are merely ready", function(t)
+  local finished, finished_at_timer, tasks = 0, nil, {}
+  selkie.spawn(function()
+    selkie.sleep(0.001)
+    finished_at_timer = finished
+  end)
+  for index = 1, 200 do
+    tasks[index] = selkie.spawn(function()
+      if not finished_at_timer then
+        os.execute("sleep 0.01")
+      end
+      finished = finished + 1
+    end)
+  end
+  tasks[200]:await()
+  t.equal(finished_at_timer < 200, true)
+end)

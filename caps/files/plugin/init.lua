@@ -3,6 +3,7 @@ local selkie = require("selkie")
 local IMAGES = { png = true, jpg = true, jpeg = true, gif = true, webp = true }
 ---Room that a page leaves for the note that says how to go on.
 local NOTE_BYTES = 200
+local MAX_DIFFED = 256 * 1024
 
 local tools = {}
 
@@ -26,6 +27,8 @@ function tools.read_file(args, call)
   })
   if not page.next then
     return page.text
+  elseif call.whole and not args.limit then
+    error(("%s is larger than the limit of %d MiB; give offset and limit"):format(args.path, call.limit >> 20), 0)
   elseif page.next.column > 1 then
     return ("%s\n[The line goes on: read again with offset=%d and column=%d.]"):format(
       page.text,
@@ -37,19 +40,28 @@ function tools.read_file(args, call)
 end
 
 ---@param args { path: string, content: string }
+---@return string diff
+local function preview_write(args)
+  local old = selkie.fs.stat(args.path)
+  if #args.content > MAX_DIFFED or old and old.size > MAX_DIFFED then
+    return ("%d bytes in place of %d"):format(#args.content, old and old.size or 0)
+  end
+  return selkie.text.diff(old and selkie.fs.read(args.path) or "", args.content)
+end
+
+---@param args { path: string, content: string }
 function tools.write_file(args)
-  local diff = require("change").write(args)
+  local diff = preview_write(args)
   selkie.fs.write(args.path, args.content)
   return { output = ("Wrote %d bytes to %s."):format(#args.content, args.path), diff = diff }
 end
 
 ---@param args { path: string, old: string, new: string, all: boolean? }
 function tools.edit_file(args)
-  local diff, content, count = require("change").edit(args)
-  selkie.fs.write(args.path, content)
+  local edited = selkie.fs.edit(args.path, args.old, args.new, { all = args.all })
   return {
-    output = ("Edited %s%s."):format(args.path, count > 1 and (" in %d places"):format(count) or ""),
-    diff = diff,
+    output = ("Edited %s%s."):format(args.path, edited.count > 1 and (" in %d places"):format(edited.count) or ""),
+    diff = edited.diff,
   }
 end
 
@@ -57,10 +69,10 @@ end
 ---@generic T
 ---@param found { items: T[], total: integer }
 ---@param line fun(item: T): string
----@param room integer
+---@param call selkie.Call
 ---@return string
-local function listing(found, line, room)
-  local lines = {}
+local function listing(found, line, call)
+  local lines, room = {}, call.limit
   for index, item in ipairs(found.items) do
     lines[index] = line(item)
     room = room - #lines[index] - 1
@@ -69,7 +81,9 @@ local function listing(found, line, room)
       break
     end
   end
-  if #lines < found.total then
+  if #lines < found.total and call.whole then
+    error(("%d matches are too many to list; narrow the search"):format(found.total), 0)
+  elseif #lines < found.total then
     lines[#lines + 1] = ("[%d more are left out; narrow the search.]"):format(found.total - #lines)
   end
   return found.total > 0 and table.concat(lines, "\n")
@@ -79,23 +93,32 @@ end
 ---@param args { pattern: string, path: string? }
 ---@param call selkie.Call
 function tools.find_files(args, call)
-  return listing(selkie.fs.find(args.pattern, { path = args.path, limit = call.limit // 50 }), tostring, call.limit)
+  return listing(selkie.fs.find(args.pattern, { path = args.path, limit = call.limit // 50 }), tostring, call)
 end
 
 ---@param args { pattern: string, path: string?, glob: string? }
 ---@param call selkie.Call
 function tools.grep(args, call)
-  local found = selkie.fs.grep(args.pattern, { path = args.path, glob = args.glob, limit = call.limit // 200 })
+  local found = selkie.fs.grep(args.pattern, {
+    path = args.path,
+    glob = args.glob,
+    limit = call.limit // 200,
+    width = call.whole and call.limit or nil,
+  })
   return listing(found, function(match)
     return ("%s:%d:%s"):format(match.path, match.line, match.text)
-  end, call.limit)
+  end, call)
 end
 
 local M = require("selkie.plugin")(tools)
 
 function M.preview(tool, args)
-  local change = require("change")[tool:match("^(%a+)_file$") or ""]
-  return change and args.path .. "\n" .. change(args) or args.path
+  if tool == "write_file" then
+    return args.path .. "\n" .. preview_write(args)
+  elseif tool == "edit_file" then
+    return args.path .. "\n" .. selkie.fs.edit(args.path, args.old, args.new, { all = args.all, dry_run = true }).diff
+  end
+  return args.path
 end
 
 return M

@@ -43,6 +43,9 @@ function tools.web_fetch(args, call)
     end
     last = { url = args.url, text = text }
   end
+  if call.whole and not args.page then
+    return text
+  end
   local size = math.min(PAGE_BYTES, call.limit - 200)
   local pages = math.max(1, math.ceil(#text / size))
   if number > pages then

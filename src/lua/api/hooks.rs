@@ -3,53 +3,60 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use futures_util::future::LocalBoxFuture;
 use mlua::{Function, Lua, Value};
 use serde::Deserialize;
 use serde_json::json;
 use strum::VariantNames;
 
-use super::session;
 use crate::agent::{ContextProvider, Hook, Moment};
 use crate::error::{Result, fail};
-use crate::event::{Event, Listener};
-use crate::lua::bind::{Args, Module};
+use crate::event::Event;
+use crate::lua::args::Args;
+use crate::lua::bind::Module;
+use crate::lua::host::Host;
+use crate::lua::json;
+use crate::lua::objects::Objects;
 use crate::lua::vm::Callback;
-use crate::lua::{Host, json};
 use crate::session::Scope;
 
 /// The name under which `selkie.on` gives the stream of events.
 const EVENTS: &str = "event";
 
+/// The handlers of custom events, each with its event's name.
+type Custom = Rc<RefCell<Vec<(String, Function)>>>;
+
 pub fn define(selkie: &Module) -> Result<()> {
-    selkie.function("on", on)?.waiting("emit", emit)?;
-    selkie.module("context")?.function("add", add)?.function("remove", |host, mut args| {
-        Ok(host.agent.context.borrow_mut().shift_remove(&args.take::<String>("name")?).is_some())
-    })?;
+    let custom = Custom::default();
+    let same = custom.clone();
+    selkie.function("on", move |host, args| on(host, args, &custom))?;
+    selkie.waiting("emit", move |host, args| emit(host, args, same.clone()))?;
+    selkie
+        .module("context")?
+        .function("add", add)?
+        .function("remove", |host, mut args| Ok(host.agent.context.remove(&args.take::<String>("name")?)))?;
     Ok(())
 }
 
 /// Returns a function that takes the handler off again.
-fn on(host: &Rc<Host>, mut args: Args) -> Result<Function> {
+fn on(host: &Rc<Host>, mut args: Args, custom: &Custom) -> Result<Function> {
     let (name, handler): (String, Function) = (args.take("name")?, args.take("handler")?);
     let owner = host.clone();
     let off: Box<dyn Fn()> = if let Ok(moment) = name.parse::<Moment>() {
-        let hook = hook(Callback::new(host, handler));
+        let hook = hook(Callback::new(&host.vm, handler));
         host.agent.hooks.add(moment, hook.clone());
         Box::new(move || owner.agent.hooks.remove(&hook))
     } else if name == EVENTS {
-        let listener = listener(host, handler);
-        host.agent.events.listen(&listener);
-        host.watchers.borrow_mut().push(listener.clone());
-        let listener = Rc::downgrade(&listener);
-        Box::new(move || owner.watchers.borrow_mut().retain(|other| !Rc::downgrade(other).ptr_eq(&listener)))
+        let subscription = host.system.events.handlers.add(Box::new(event_handler(host, handler)));
+        Box::new(move || owner.system.events.handlers.remove(&subscription))
     } else {
         // A guard under a misspelt name would never run.
         if let Some(meant) = similar::get_close_matches(&*name, Moment::VARIANTS, 1, 0.8).first() {
             return Err(args.bad("name", format!("there is no hook {name:?}; did you mean {meant:?}?")));
         }
-        let entry = (name, handler);
-        host.listeners.borrow_mut().push(entry.clone());
-        Box::new(move || owner.listeners.borrow_mut().retain(|other| *other != entry))
+        let (entry, custom) = ((name, handler), custom.clone());
+        custom.borrow_mut().push(entry.clone());
+        Box::new(move || custom.borrow_mut().retain(|other| *other != entry))
     };
     Ok(args.lua.create_function(move |_, ()| {
         off();
@@ -59,9 +66,9 @@ fn on(host: &Rc<Host>, mut args: Args) -> Result<Function> {
 
 fn hook(handler: Callback) -> Hook {
     Rc::new(move |event, session| {
-        let arguments = |host: &Rc<Host>, lua: &Lua| {
+        let arguments = |objects: &Objects, lua: &Lua| {
             let table = json::record(lua, event)?;
-            table.raw_set("session", session.map(|session| session::object(host, session)).transpose()?)?;
+            table.raw_set("session", session.map(|session| objects.session(session)).transpose()?)?;
             Ok(table)
         };
         handler.call(arguments, |lua, answer: Value| {
@@ -79,27 +86,30 @@ fn hook(handler: Callback) -> Hook {
     })
 }
 
-fn listener(host: &Rc<Host>, handler: Function) -> Listener {
-    let (host, busy) = (Rc::downgrade(host), RefCell::new(()));
-    Rc::new(move |event: &Event| {
-        // What the handler itself causes, its own failure included, does not come back to it.
-        let (Some(host), Ok(_busy)) = (host.upgrade(), busy.try_borrow_mut()) else { return };
-        let handle = || host.call_now::<()>(&handler, json::record(&host.lua()?, &json!(event))?);
-        handle().unwrap_or_else(|error| host.agent.warn_once(format!("an event handler failed: {error}")));
-    })
+fn event_handler(host: &Host, handler: Function) -> impl Fn(&Event) -> LocalBoxFuture<'static, ()> + use<> {
+    let (handler, events) = (Callback::new(&host.vm, handler), Rc::downgrade(&host.system.events));
+    move |event| {
+        let handled = handler.call(|_, lua| Ok(json::record(lua, &json!(event))?), |_, ()| Ok(()));
+        let events = events.clone();
+        Box::pin(async move {
+            if let (Err(error), Some(events)) = (handled.await, events.upgrade()) {
+                events.warn_once(format!("an event handler failed: {error}"));
+            }
+        })
+    }
 }
 
 /// Returns how many handlers there were. One that throws is reported, and the rest still run.
-async fn emit(host: Rc<Host>, mut args: Args) -> Result<usize> {
+async fn emit(host: Rc<Host>, mut args: Args, custom: Custom) -> Result<usize> {
     let (name, payload): (String, Value) = (args.take("name")?, args.take("payload")?);
     if name == EVENTS || name.parse::<Moment>().is_ok() {
         return Err(args.bad("name", format!("{name:?} is Selkie's own")));
     }
     let handlers: Vec<_> =
-        host.listeners.borrow().iter().filter(|(on, _)| *on == name).map(|(_, f)| f.clone()).collect();
+        custom.borrow().iter().filter(|(on, _)| *on == name).map(|(_, f)| f.clone()).collect();
     for handler in &handlers {
-        if let Err(error) = host.call::<()>(handler, &payload).await {
-            host.agent.events.warn(format!("a handler of {name:?} failed: {error}"));
+        if let Err(error) = host.vm.call::<()>(handler, &payload).await {
+            host.system.events.warn(format!("a handler of {name:?} failed: {error}"));
         }
     }
     Ok(handlers.len())
@@ -113,19 +123,20 @@ fn add(host: &Rc<Host>, mut args: Args) -> Result<()> {
         scope: Scope,
     }
     let fields = args.options("provider")?;
-    let (name, provide): (String, _) = (fields.take("name")?, Callback::new(host, fields.take("provide")?));
-    let news = fields.take::<Option<Function>>("news")?.map(|news| Callback::new(host, news));
+    let (name, provide): (String, _) =
+        (fields.take("name")?, Callback::new(&host.vm, fields.take("provide")?));
+    let news = fields.take::<Option<Function>>("news")?.map(|news| Callback::new(&host.vm, news));
     let provider = ContextProvider {
         scope: fields.rest::<Rest>()?.scope,
         provide: Box::new(move |session, input| {
-            provide.call(|host, _| Ok((session::object(host, session)?, input.to_owned())), text)
+            provide.call(|objects, _| Ok((objects.session(session)?, input.to_owned())), text)
         }),
         news: news.map(|news| {
             Box::new(move |old: &str, new: &str| news.call(|_, _| Ok((old.to_owned(), new.to_owned())), text))
                 as _
         }),
     };
-    host.agent.context.borrow_mut().insert(name, provider.into());
+    host.agent.context.add(name, provider);
     Ok(())
 }
 

@@ -10,11 +10,16 @@ use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION};
 use reqwest::{Method, Response, Url};
 use serde::Deserialize;
 
+use crate::capability::Call;
 use crate::error::{Context, Error, Result, fail};
 use crate::event::EventKind;
+use crate::executor::unblock;
 use crate::files::Draft;
-use crate::lua::bind::{Args, Module};
-use crate::lua::{Host, json};
+use crate::gate::approved_client;
+use crate::lua::args::Args;
+use crate::lua::bind::Module;
+use crate::lua::host::Host;
+use crate::lua::json;
 
 const MAX_REDIRECTS: usize = 10;
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -34,8 +39,15 @@ struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        let (method, headers, query, to, gated, direct) = Default::default();
-        Self { method, headers, query, limit: 32 << 20, to, gated, direct }
+        Self {
+            method: None,
+            headers: BTreeMap::new(),
+            query: BTreeMap::new(),
+            limit: 32 << 20,
+            to: None,
+            gated: false,
+            direct: false,
+        }
     }
 }
 
@@ -79,7 +91,7 @@ async fn request(host: Rc<Host>, mut args: Args) -> Result<Table> {
     result.raw_set("success", response.status().is_success())?;
     result.raw_set("url", response.url().as_str())?;
     if let Some(path) = options.to.as_ref().filter(|_| response.status().is_success()) {
-        download(&host, response, &host.agent.folders.resolve(path), timeout).await.context(origin)?;
+        download(&host, response, &host.system.folders.resolve(path), timeout).await.context(origin)?;
         return Ok(result);
     }
     let mut bytes = Vec::new();
@@ -117,12 +129,17 @@ struct Hop {
 async fn follow(host: &Host, mut hop: Hop, options: &Options, timeout: Duration) -> Result<Response> {
     let first = hop.url.origin();
     for _ in 0..=MAX_REDIRECTS {
-        let client = match options.gated {
-            true => host.agent.approved_client(&hop.url).await?,
-            false => host.agent.http.client(options.direct)?,
+        let client = if options.gated {
+            let Some(call) = Call::current(&host.system.executor) else {
+                fail!("a gated request can be made only inside a tool");
+            };
+            approved_client(&host.agent.gate, &host.system.http, &hop.url, &call.cleared, call.origin.asker())
+                .await?
+        } else {
+            host.system.http.client(options.direct)?
         };
         if hop.method != Method::GET {
-            host.agent.note_change();
+            Call::note_change(&host.system.executor);
         }
         let mut request = client.request(hop.method.clone(), hop.url.clone()).headers(hop.headers.clone());
         if let Some(body) = &hop.body {
@@ -150,18 +167,18 @@ async fn follow(host: &Host, mut hop: Hop, options: &Options, timeout: Duration)
 
 /// The file appears only when it is whole. `timeout` bounds each silence, not the download.
 async fn download(host: &Host, mut response: Response, path: &Path, timeout: Duration) -> Result<()> {
-    host.agent.note_change();
-    let mut draft = Draft::of(path)?;
-    let label = path.file_name().unwrap_or_default().to_string_lossy();
+    Call::note_change(&host.system.executor);
+    let (label, path) = (path.file_name().unwrap_or_default().to_string_lossy(), path.to_owned());
+    let mut draft = unblock(move || Draft::of(&path)).await?;
     let (mut done, total) = (0, response.content_length());
     while let Some(chunk) = within(timeout, async { response.chunk().await.map_err(cause) }).await? {
-        draft.write(&chunk)?;
         done += chunk.len() as u64;
-        total.inspect(|&total| {
-            host.agent.emit(None, EventKind::Progress { label: label.to_string(), done, total })
-        });
+        draft = unblock(move || draft.write(&chunk).map(|()| draft)).await?;
+        if let Some(total) = total {
+            host.system.events.emit(None, EventKind::Progress { label: label.to_string(), done, total });
+        }
     }
-    draft.publish()
+    unblock(move || draft.publish()).await
 }
 
 async fn within<T>(timeout: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {

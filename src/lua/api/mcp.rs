@@ -16,12 +16,13 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::Notify;
 
+use crate::capability::Call;
 use crate::error::{Context, Error, Result};
-use crate::lua::Host;
-use crate::lua::bind::{Args, Module};
+use crate::lua::args::Args;
+use crate::lua::bind::Module;
+use crate::lua::host::Host;
 use crate::lua::json::Data;
 use crate::process::output::Output;
-use crate::process::sandbox::Access;
 use crate::process::{self, Group};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -86,7 +87,7 @@ pub fn define(selkie: &Module) -> Result<()> {
             (this(&mut args)?, args.take::<String>("name")?, args.json("args")?);
         let params =
             serde_json::from_value(json!({ "name": name, "arguments": arguments })).context("args")?;
-        host.agent.note_change();
+        Call::note_change(&host.system.executor);
         let result = connection.service.service().patiently(connection.service.call_tool(params)).await;
         connection.catch_up(&host).await;
         result.map(Data)
@@ -107,25 +108,31 @@ async fn connect(host: Rc<Host>, mut args: Args) -> Result<Table> {
     let (argv, on_change) = (fields.list::<String>("argv")?, fields.take("on_change")?);
     let timeout = fields.seconds("timeout")?.unwrap_or(TIMEOUT);
     let Server { url, headers, env, cwd } = fields.rest()?;
-    let (agent, (changed, stale, progressed)) = (&host.agent, Default::default());
-    let client =
-        Client { changed, stale, progressed, stderr: Arc::new(Output::new(LAST_WORDS).into()), timeout };
+    let system = &host.system;
+    let client = Client {
+        changed: Arc::default(),
+        stale: Arc::default(),
+        progressed: Arc::default(),
+        stderr: Arc::new(Output::new(LAST_WORDS).into()),
+        timeout,
+    };
     let (service, process) = if let Some(url) = url {
         let headers = crate::http::headers(&headers)?
             .iter()
             .map(|(name, value)| (name.clone(), value.clone()))
             .collect();
         let config = StreamableHttpClientTransportConfig::with_uri(url).custom_headers(headers);
-        let transport = StreamableHttpClientTransport::with_client(agent.http.client(false)?, config);
+        let transport = StreamableHttpClientTransport::with_client(system.http.client(false)?, config);
         (client.patiently(client.clone().serve(transport)).await?, None)
     } else {
         // A server is someone else's program, so it gets only the keys that it is given.
-        let keyless =
-            agent.sandbox.confine(Access::Full, &agent.folders, &agent.library(), &[])?.without_credentials();
+        let keyless = system.sandbox.unconfined().without_credentials();
         let options = process::Options { env, cwd: cwd.unwrap_or_default(), ..Default::default() };
-        let program = process::Program::new(argv, &options, &agent.folders, Some(&keyless))?;
+        let program = process::Program::new(argv, &options, &system.folders, Some(&keyless))?;
         let (input, output, errors) = (process::outgoing()?, process::incoming()?, process::incoming()?);
-        let group = agent.processes.spawn(|| program.start([input.0, output.1, errors.1]))?;
+        let streams = [input.0, output.1, errors.1];
+        let group =
+            system.processes.spawn(|supervisor| Ok(supervisor.adopt(program.start(streams)?))).await?;
         let kept = client.stderr.clone();
         let keep = move |bytes: &[u8]| kept.lock().into_iter().for_each(|mut kept| kept.push(bytes));
         tokio::spawn(process::pump(Some(errors.0), group.ended(), keep));
@@ -143,14 +150,14 @@ async fn connect(host: Rc<Host>, mut args: Args) -> Result<Table> {
     };
     let connection = Rc::new(Connection { service, on_change, _process: process });
     let (watched, owner) = (Rc::downgrade(&connection), host.clone());
-    host.spawn(async move {
+    host.system.executor.spawn(async move {
         loop {
             client.changed.notified().await;
             let Some(connection) = watched.upgrade() else { break };
             connection.catch_up(&owner).await;
         }
     });
-    host.object("connection", connection)
+    host.vm.objects.make("connection", connection)
 }
 
 impl Connection {
@@ -158,9 +165,9 @@ impl Connection {
     async fn catch_up(&self, host: &Host) {
         if let Some(on_change) = &self.on_change
             && self.service.service().stale.swap(false, Ordering::Relaxed)
-            && let Err(error) = host.call::<()>(on_change, ()).await
+            && let Err(error) = host.vm.call::<()>(on_change, ()).await
         {
-            host.agent.events.warn(error);
+            host.system.events.warn(error);
         }
     }
 }

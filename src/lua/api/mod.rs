@@ -1,16 +1,17 @@
 //! The `selkie` module. Each file defines a part of it; lua/types describes them all.
 
-pub mod call;
+mod call;
 mod fs;
 mod hooks;
 mod http;
+mod map;
 mod mcp;
 mod process;
 mod server;
-pub mod session;
+mod session;
 mod setup;
 mod skills;
-pub mod store;
+mod store;
 mod tasks;
 mod tools;
 mod values;
@@ -19,10 +20,9 @@ use std::rc::Rc;
 
 use mlua::{Lua, Table};
 
-use super::Host;
 use super::bind::Module;
+use super::host::Host;
 use crate::error::Result;
-pub use setup::{Keys, Prompt, Prompter, Settings};
 
 pub fn build(host: &Rc<Host>, lua: &Lua) -> Result<Table> {
     let selkie = Module::root(host, lua)?;
@@ -40,6 +40,7 @@ pub fn build(host: &Rc<Host>, lua: &Lua) -> Result<Table> {
         mcp::define,
         store::define,
         values::define,
+        map::define,
     ];
     parts.iter().try_for_each(|define| define(&selkie))?;
     selkie.module("jobs")?.deferred("selkie.jobs", &["start", "list", "tail", "stop"])?;

@@ -6,10 +6,13 @@ use std::time::{Duration, Instant};
 use mlua::{BString, Function, Table, Value};
 use serde::Deserialize;
 
+use crate::capability::Call;
 use crate::error::{Context, Result};
-use crate::lua::bind::{Args, Fields, Module};
-use crate::lua::{Host, confined};
-use crate::process::sandbox::{Access, Confinement};
+use crate::lua::args::{Args, Fields};
+use crate::lua::bind::Module;
+use crate::lua::confined::{self, Started};
+use crate::lua::host::Host;
+use crate::process::sandbox::Access;
 use crate::process::{Options, Process, Program, which};
 
 /// How often a waiting call reports output and looks at the clock.
@@ -20,10 +23,10 @@ pub fn define(selkie: &Module) -> Result<()> {
     module.waiting("run", async |host, mut args| {
         let (argv, fields) = (args.take("argv")?, args.options("options")?);
         let watch = Watch::take(&fields)?;
-        watch.finish(&host, &start(&host, argv, fields)?).await
+        watch.finish(&host, &start(&host, argv, fields).await?).await
     })?;
     module.waiting("start", async |host, mut args| {
-        keep(&host, start(&host, args.take("argv")?, args.options("options")?)?)
+        keep(&host, start(&host, args.take("argv")?, args.options("options")?).await?)
     })?;
     module.waiting("lua", async |host, mut args| {
         let (code, fields): (BString, _) = (args.take("code")?, args.options("options")?);
@@ -31,15 +34,15 @@ pub fn define(selkie: &Module) -> Result<()> {
         let script = confined::Script {
             code: code.into(),
             name: name.unwrap_or_else(|| "script".into()),
-            args: crate::lua::json::from_lua(&host.lua()?, &arguments)?,
+            args: crate::lua::json::from_lua(&host.vm.lua()?, &arguments)?,
         };
         let limit = fields.take::<Option<usize>>("limit")?.unwrap_or(Options::default().limit);
         fields.done()?;
-        keep(&host, host.start_confined(script, limit, true)?)
+        keep(&host, confined::start_script(&host, script, limit, true).await?)
     })?;
     module.function("which", |host, mut args| {
         let name: String = args.take("name")?;
-        Ok(which(&name, std::env::var_os("PATH").as_deref(), &host.agent.folders.workspace))
+        Ok(which(&name, std::env::var_os("PATH").as_deref(), &host.system.folders.workspace))
     })?;
 
     let class = selkie.class("process")?;
@@ -50,58 +53,52 @@ pub fn define(selkie: &Module) -> Result<()> {
         watch.finish(&host, &process).await
     })?;
     class.function("read", |_, mut args| {
-        let (process, cursor) = (this(&mut args)?, args.take::<Option<u64>>("cursor")?);
-        let progress = process.progress.borrow();
+        let (started, cursor) = (this(&mut args)?, args.take::<Option<u64>>("cursor")?);
+        let progress = started.process.progress.borrow();
         let (bytes, cursor) = progress.stdout.since(cursor.unwrap_or_default(), progress.status.is_some());
         Ok((BString::from(bytes), cursor))
     })?;
-    class.function("status", |_, mut args| Ok(this(&mut args)?.progress.borrow().status))?;
-    class.function("stop", |_, mut args| this(&mut args).map(|process| process.group.stop()))?;
+    class.function("status", |_, mut args| Ok(this(&mut args)?.process.progress.borrow().status))?;
+    class.function("stop", |_, mut args| this(&mut args).map(|started| started.process.group.stop()))?;
     class.closes_with("stop")
 }
 
-fn this(args: &mut Args) -> Result<Rc<Process>> {
+fn this(args: &mut Args) -> Result<Rc<Started>> {
     args.this()
 }
 
-fn start(host: &Host, argv: Vec<String>, fields: Fields) -> Result<Process> {
-    let (agent, stdin) = (&host.agent, fields.take::<Option<BString>>("stdin")?);
+async fn start(host: &Host, argv: Vec<String>, fields: Fields<'_>) -> Result<Started> {
+    let (system, stdin) = (&host.system, fields.take::<Option<BString>>("stdin")?);
     let access =
         fields.take::<Option<String>>("sandbox")?.map(|word| Access::deserialize(serde_json::json!(word)));
     let options = Options { stdin: stdin.map(Into::into), ..fields.rest()? };
-    let (call, own): (_, Confinement);
+    let call = Call::current(&system.executor);
+    let from_gate = call.as_ref().and_then(|call| call.cleared.confinement());
+    let own;
     let confinement = match access.transpose().context("sandbox")? {
         None => None,
+        Some(access) if from_gate.is_some_and(|terms| terms.access == access) => from_gate,
         Some(access) => {
-            call = agent.current_call();
-            match call
-                .as_ref()
-                .and_then(|call| call.confinement.as_ref())
-                .filter(|given| given.access == access)
-            {
-                None => {
-                    own = agent
-                        .sandbox
-                        .confine(access, &agent.folders, &agent.library(), &[])
-                        .context("sandbox")?;
-                    Some(&own)
-                }
-                given => given,
-            }
+            let skills = host.agent.registry.library().folders();
+            own = system.sandbox.confine(access, skills, Vec::new()).await.context("sandbox")?;
+            Some(&own)
         }
     };
-    let program = Program::new(argv, &options, &agent.folders, confinement)?;
-    agent.note_change();
-    agent.processes.start(options, |streams| program.start(streams))
+    let program = Program::new(argv, &options, &system.folders, confinement)?;
+    Call::note_change(&system.executor);
+    Ok(Started {
+        process: Process::start(&system.processes, program, options).await?,
+        questions: Rc::default(),
+    })
 }
 
 /// The process runs on even if Lua drops its object.
-fn keep(host: &Host, process: Process) -> Result<Table> {
-    let process = Rc::new(process);
-    let object = host.object("process", process.clone())?;
-    object.raw_set("pid", process.group.pid.as_raw_pid())?;
-    host.spawn(async move {
-        process.wait().await;
+fn keep(host: &Host, started: Started) -> Result<Table> {
+    let started = Rc::new(started);
+    let object = host.vm.objects.make("process", started.clone())?;
+    object.raw_set("pid", started.process.group.pid.as_raw_pid())?;
+    host.system.executor.spawn(async move {
+        started.process.wait().await;
     });
     Ok(object)
 }
@@ -116,7 +113,7 @@ impl Watch {
         Ok(Self { timeout: fields.seconds("timeout")?, on_output: fields.take("on_output")? })
     }
 
-    async fn finish(self, host: &Host, process: &Process) -> Result<Table> {
+    async fn finish(self, host: &Host, Started { process, questions }: &Started) -> Result<Table> {
         let (mut spent, mut cursor, mut timed_out) = (Duration::ZERO, 0, false);
         let status = loop {
             let started = Instant::now();
@@ -124,20 +121,22 @@ impl Watch {
             if let Some(on_output) = &self.on_output {
                 let (bytes, next) = process.progress.borrow().stdout.since(cursor, status.is_some());
                 if std::mem::replace(&mut cursor, next) != next {
-                    host.call::<()>(on_output, BString::from(bytes)).await?;
+                    host.vm.call::<()>(on_output, BString::from(bytes)).await?;
                 }
             }
             if let Some(status) = status {
                 break status;
             }
-            // The time that the user takes over a question is not the process's.
-            spent += if host.agent.gate.is_asking() { Duration::ZERO } else { started.elapsed() };
+            // The time that the user takes over the process's own question is not the process's.
+            if !questions.any() {
+                spent += started.elapsed();
+            }
             if self.timeout.is_some_and(|timeout| spent >= timeout) {
                 timed_out = true;
                 process.group.stop();
             }
         };
-        let (progress, result) = (process.progress.borrow(), host.lua()?.create_table()?);
+        let (progress, result) = (process.progress.borrow(), host.vm.lua()?.create_table()?);
         result.raw_set("status", status)?;
         result.raw_set("success", status == 0 && !timed_out)?;
         result.raw_set("timed_out", timed_out)?;

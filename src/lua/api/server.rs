@@ -15,8 +15,9 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::CancellationToken;
 
 use crate::error::{Context, Result};
-use crate::lua::Host;
-use crate::lua::bind::{Args, Module};
+use crate::lua::args::Args;
+use crate::lua::bind::Module;
+use crate::lua::host::Host;
 
 const MAX_BODY: usize = 16 << 20;
 const MAX_CONNECTIONS: usize = 256;
@@ -34,20 +35,23 @@ async fn serve(host: Rc<Host>, mut args: Args) -> Result<Table> {
     let listener =
         TcpListener::bind(("127.0.0.1", port)).await.context(format_args!("cannot listen on port {port}"))?;
     let (address, stop) = (listener.local_addr().context("cannot listen")?, CancellationToken::new());
-    let server = host.object("server", stop.clone())?;
+    let server = host.vm.objects.make("server", stop.clone())?;
     server.raw_set("port", address.port())?;
     server.raw_set("url", format!("http://{address}"))?;
     // Without a handler this only finds a free port.
     let Some(handler) = handler else { return Ok(server) };
     let owner = host.clone();
-    host.spawn(async move {
+    host.system.executor.spawn(async move {
         let mut connections = FuturesUnordered::new();
         loop {
             tokio::select! {
                 () = stop.cancelled() => break,
-                Some(()) = connections.next() => {}
+                Some(_) = connections.next() => {}
                 accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
-                    Ok((stream, _)) => connections.push(connection(&owner, &handler, stream)),
+                    Ok((stream, _)) => {
+                        let connection = connection(owner.clone(), handler.clone(), stream);
+                        connections.push(owner.system.executor.start(connection));
+                    }
                     Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
                 },
             }
@@ -56,18 +60,22 @@ async fn serve(host: Rc<Host>, mut args: Args) -> Result<Table> {
     Ok(server)
 }
 
-async fn connection(host: &Host, handler: &Function, stream: TcpStream) {
+async fn connection(host: Rc<Host>, handler: Function, stream: TcpStream) -> Result<()> {
     let _ = stream.set_nodelay(true);
     let service = hyper::service::service_fn(|request| async {
-        respond(host, handler, request).await.or_else(|error| {
-            host.agent.events.warn(format!("an HTTP handler failed: {error}"));
+        respond(&host, &handler, request).await.or_else(|error| {
+            host.system.events.warn(format!("an HTTP handler failed: {error}"));
             Response::builder().status(500).body(Full::default())
         })
     });
     // A vectored write to a client that has gone would raise SIGPIPE on the host's thread.
     let mut server = hyper::server::conn::http1::Builder::new();
-    let _ =
-        server.writev(false).timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service).await;
+    server
+        .writev(false)
+        .timer(TokioTimer::new())
+        .serve_connection(TokioIo::new(stream), service)
+        .await
+        .context("a connection")
 }
 
 async fn respond(
@@ -80,7 +88,7 @@ async fn respond(
     else {
         return Response::builder().status(413).body(Full::default()).context("the response");
     };
-    let lua = host.lua()?;
+    let lua = host.vm.lua()?;
     let fields = [
         ("method", head.method.as_str()),
         ("path", head.uri.path()),
@@ -91,7 +99,7 @@ async fn respond(
     request.raw_set("headers", lua.create_table_from(headers)?)?;
     request.raw_set("body", BString::from(&body.to_bytes()[..]))?;
     let answer =
-        host.call::<Option<Table>>(handler, request).await?.map_or_else(|| lua.create_table(), Ok)?;
+        host.vm.call::<Option<Table>>(handler, request).await?.map_or_else(|| lua.create_table(), Ok)?;
     let mut response = Response::builder().status(answer.get::<Option<u16>>("status")?.unwrap_or(200));
     for (name, value) in
         answer.get::<Option<std::collections::BTreeMap<String, String>>>("headers")?.unwrap_or_default()

@@ -9,61 +9,44 @@ use serde::Deserialize;
 use crate::error::Result;
 use crate::event::{EventKind, Level};
 use crate::gate::{Action, Answer, Approval, Question, Rule};
-use crate::lua::Host;
-use crate::lua::bind::{Args, Module};
-use crate::lua::models::FUNCTIONS;
+use crate::lua::args::Args;
+use crate::lua::bind::Module;
+use crate::lua::host::Host;
+use crate::lua::providers::FUNCTIONS;
+use crate::lua::user::{Keys, Prompt};
 use crate::lua::vm::Callback;
 use crate::model::Provider;
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Settings {
-    pub model: Option<String>,
-    pub keys: Option<Keys>,
+struct Settings {
+    model: Option<String>,
+    keys: Option<Keys>,
 }
-
-#[derive(Clone, Copy, PartialEq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Keys {
-    Emacs,
-    Vi,
-}
-
-/// A question from a tool or a script to the user.
-#[derive(Debug, Clone)]
-pub struct Prompt {
-    /// What is asked.
-    pub question: String,
-    /// Answers to offer. The user may give another.
-    pub choices: Vec<String>,
-}
-
-pub type Prompter = Rc<dyn Fn(Prompt) -> LocalBoxFuture<'static, Option<String>>>;
 
 pub fn define(selkie: &Module) -> Result<()> {
     selkie.function("setup", setup)?.function("provider", provider)?.function("rule", rule)?;
     selkie.function("command", command)?.function("commands", commands)?.waiting("prompt", prompt)?;
-    selkie.waiting("reload", async |host, _| {
-        host.reload().await;
-        Ok(())
-    })?;
+    selkie.waiting("reload", async |host, _| host.reload().await)?;
     let log = selkie.module("log")?;
     for (name, level) in
         [("debug", Level::Debug), ("info", Level::Info), ("warn", Level::Warn), ("error", Level::Error)]
     {
-        log.function(name, move |host, mut args| {
+        log.waiting(name, move |host, mut args| async move {
             let words = args.rest().iter().map(Value::to_string).collect::<mlua::Result<Vec<_>>>()?;
-            host.agent.events.log(level, words.join(" "));
+            host.system.events.log(level, words.join(" "));
+            host.system.events.handlers.room(None).await;
             Ok(())
         })?;
     }
-    log.function("progress", |host, mut args| {
+    log.waiting("progress", async |host, mut args| {
         let (label, done, total) = (args.take("label")?, args.take("done")?, args.take("total")?);
-        host.agent.emit(None, EventKind::Progress { label, done, total });
+        host.system.events.emit(None, EventKind::Progress { label, done, total });
+        host.system.events.handlers.room(None).await;
         Ok(())
     })?;
 
-    let (folders, table) = (&selkie.host.agent.folders, selkie.module("folders")?.table);
+    let (folders, table) = (&selkie.host.system.folders, selkie.module("folders")?.table);
     let named = [
         ("workspace", &folders.workspace),
         ("home", &folders.home),
@@ -79,16 +62,21 @@ pub fn define(selkie: &Module) -> Result<()> {
 fn setup(host: &Rc<Host>, mut args: Args) -> Result<()> {
     let fields = args.options("settings")?;
     let approve: Option<Function> = fields.take("approve")?;
-    let (given, mut settings) = (fields.rest::<Settings>()?, host.settings.borrow_mut());
-    *settings = Settings { model: given.model.or(settings.model.take()), keys: given.keys.or(settings.keys) };
-    if let Some(approve) = approve.filter(|_| !matches!(*host.agent.gate.approval.borrow(), Approval::Yes)) {
-        let approve = Callback::new(host, approve);
+    let Settings { model, keys } = fields.rest()?;
+    if model.is_some() {
+        host.providers.configured_model.replace(model);
+    }
+    host.user.keys.update(|old| keys.or(old));
+    if let Some(approve) =
+        approve.filter(|_| !matches!(*host.agent.gate.consent.approval.borrow(), Approval::Yes))
+    {
+        let approve = Callback::new(&host.vm, approve);
         let ask = move |question: Question| -> LocalBoxFuture<'static, Answer> {
             let answer = approve
                 .call(|_, lua| Ok(crate::lua::json::record(lua, &serde_json::json!(question))?), answer);
             Box::pin(async { answer.await.unwrap_or_else(|error| Answer::No(Some(error.to_string()))) })
         };
-        host.agent.gate.approval.replace(Approval::Ask(Rc::new(ask)));
+        host.agent.gate.consent.approval.replace(Approval::Ask(Rc::new(ask)));
     }
     Ok(())
 }
@@ -116,21 +104,23 @@ fn provider(host: &Rc<Host>, mut args: Args) -> Result<()> {
     if base_url.is_empty() && functions.iter().all(Option::is_none) {
         return Err(args.bad("base_url", "expected a URL"));
     }
-    host.add_provider(table)
+    host.providers.add(table)
 }
 
 fn rule(host: &Rc<Host>, mut args: Args) -> Result<()> {
     let mut rule = args
         .options("rule")?
         .rest::<Rule>()?
-        .checked(&host.agent.folders)
+        .checked(&host.system.folders)
         .map_err(|error| args.bad("rule", error))?;
     let place = crate::lua::vm::caller(&args.lua).unwrap_or_else(|| "init.lua".into());
-    rule.slip().into_iter().for_each(|slip| host.agent.events.warn(format!("{place}: {slip}")));
+    if let Some(mistake) = rule.likely_mistake() {
+        host.system.events.warn(format!("{place}: {mistake}"));
+    }
     rule.reason.get_or_insert_with(|| format!("the rule at {place} says so"));
     if rule.action == Action::Block {
         // No tool has an empty name, so these are the paths that it keeps from all.
-        host.agent.sandbox.hide(rule.paths_for(""));
+        host.system.sandbox.hide(rule.paths_for(""));
     }
     host.agent.gate.rules.borrow_mut().push(rule);
     Ok(())
@@ -144,18 +134,17 @@ fn command(host: &Rc<Host>, mut args: Args) -> Result<()> {
     fields.take::<Option<Function>>("complete")?;
     fields.take::<Option<String>>("description")?;
     fields.done()?;
-    host.commands.borrow_mut().insert(name.trim_start_matches('/').into(), table);
+    host.user.commands.borrow_mut().insert(name.trim_start_matches('/').into(), table);
     Ok(())
 }
 
 fn commands(host: &Rc<Host>, args: Args) -> Result<Table> {
-    Ok(args.lua.create_table_from(host.commands.borrow().clone())?)
+    Ok(args.lua.create_table_from(host.user.commands.borrow().clone())?)
 }
 
 async fn prompt(host: Rc<Host>, mut args: Args) -> Result<Option<String>> {
     let (question, choices) =
         (args.take("question")?, args.take::<Option<_>>("choices")?.unwrap_or_default());
-    let Some(prompter) = host.prompter.borrow().clone() else { return Ok(None) };
-    let _turn = host.agent.gate.take_turn().await;
-    Ok(prompter(Prompt { question, choices }).await)
+    let Some(prompter) = host.user.prompter.borrow().clone() else { return Ok(None) };
+    Ok(host.agent.gate.consent.line.in_turn(async { prompter(Prompt { question, choices }).await }).await)
 }

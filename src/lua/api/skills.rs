@@ -5,43 +5,50 @@ use std::rc::Rc;
 
 use mlua::{Lua, Table};
 
+use crate::capability::Call;
 use crate::error::Result;
-use crate::lua::Host;
-use crate::lua::bind::{Args, Module};
+use crate::executor::unblock;
+use crate::lua::args::Args;
+use crate::lua::bind::Module;
+use crate::lua::check::check;
+use crate::lua::host::Host;
 use crate::lua::json::{self, Data};
 use crate::skill::install::Source;
 use crate::skill::{Origin, Skill, trust};
 
 pub fn define(selkie: &Module) -> Result<()> {
     let skills = selkie.module("skills")?;
-    skills.function("list", |host, args| list(&args.lua, host.agent.library().skills.values()))?;
+    skills.function("list", |host, args| list(&args.lua, host.agent.registry.library().skills.values()))?;
     skills.function("search", |host, mut args| {
         let (query, limit): (String, Option<usize>) = (args.take("query")?, args.take("limit")?);
-        list(&args.lua, host.agent.library().search(&query, limit.unwrap_or(10)))
+        list(&args.lua, host.agent.registry.library().search(&query, limit.unwrap_or(10)))
     })?;
     skills.function("triggered", |host, mut args| {
         let text: String = args.take("text")?;
-        list(&args.lua, host.agent.library().triggered(&text))
+        list(&args.lua, host.agent.registry.library().triggered(&text))
     })?;
     skills.function("read", |host, mut args| {
-        host.agent.library().get(&args.take::<String>("name")?)?.activation_text(&host.agent.folders)
+        host.agent
+            .registry
+            .library()
+            .get(&args.take::<String>("name")?)?
+            .activation_text(&host.system.folders)
     })?;
     skills.function("origin", |host, mut args| {
-        Ok(host.agent.library().get(&args.take::<String>("name")?).ok().map(|skill| Data(skill.origin)))
+        Ok(host
+            .agent
+            .registry
+            .library()
+            .get(&args.take::<String>("name")?)
+            .ok()
+            .map(|skill| Data(skill.origin)))
     })?;
-    skills.function("generation", |host, _| Ok(host.agent.generation.get()))?;
+    skills.function("generation", |host, _| Ok(host.agent.registry.generation()))?;
     skills.waiting("check", async |host, mut args| {
-        let path = host.agent.folders.resolve(args.take::<PathBuf>("path")?);
-        host.check(&path).await.map(Data)
+        let path = host.system.folders.resolve(args.take::<PathBuf>("path")?);
+        check(&host, &path).await.map(Data)
     })?;
-    skills.waiting("install", install)?.function("files", |host, mut args| {
-        let skills = source(host, &mut args)?.skills()?.into_iter().flatten();
-        let mut files: Vec<_> =
-            skills.flat_map(|skill| trust::skill_code(&skill).into_iter().chain([skill.path])).collect();
-        files.sort();
-        files.dedup();
-        Ok(files)
-    })?;
+    skills.waiting("install", install)?.waiting("files", files)?;
     Ok(())
 }
 
@@ -62,17 +69,37 @@ fn list<'a>(lua: &Lua, skills: impl IntoIterator<Item = &'a Rc<Skill>>) -> Resul
 }
 
 fn source(host: &Host, args: &mut Args) -> Result<Source> {
-    Ok(Source::folder(&host.agent.folders.resolve(args.take::<PathBuf>("path")?)))
+    Ok(Source::folder(&host.system.folders.resolve(args.take::<PathBuf>("path")?)))
 }
 
 async fn install(host: Rc<Host>, mut args: Args) -> Result<Vec<String>> {
     let source = source(&host, &mut args)?;
-    host.agent.note_change();
-    let mut names = Vec::new();
-    for skill in source.skills()?.into_iter().collect::<Result<Vec<_>>>()? {
-        source.install(&skill, &host.agent.folders)?;
-        names.push(skill.name);
-    }
-    host.reload().await;
+    Call::note_change(&host.system.executor);
+    let folders = host.system.folders.clone();
+    let names = unblock(move || {
+        let mut names = Vec::new();
+        for skill in source.skills()?.into_iter().collect::<Result<Vec<_>>>()? {
+            source.install(&skill, &folders)?;
+            names.push(skill.name);
+        }
+        Ok(names)
+    })
+    .await?;
+    host.reload().await?;
     Ok(names)
+}
+
+async fn files(host: Rc<Host>, mut args: Args) -> Result<Vec<PathBuf>> {
+    let source = source(&host, &mut args)?;
+    unblock(move || {
+        let mut files = Vec::new();
+        for skill in source.skills()?.into_iter().flatten() {
+            files.extend(trust::skill_code(&skill));
+            files.push(skill.path);
+        }
+        files.sort();
+        files.dedup();
+        Ok(files)
+    })
+    .await
 }

@@ -2,16 +2,18 @@
 
 use std::rc::Rc;
 
-use mlua::{Function, Table, Value};
+use mlua::{Function, MultiValue, Table, Value};
 use serde_json::json;
 
-use super::call;
 use crate::agent::Dispatch;
-use crate::capability::{Caller, Capability, Declaration, Handler, Lister, Preview, Tool, ToolResult, Tools};
+use crate::capability::{Call, Caller, Capability, Handler, Lister, Preview, Tool, ToolResult, Tools};
+use crate::declaration::Declaration;
 use crate::error::{Context, Error, Result};
-use crate::lua::Host;
-use crate::lua::bind::{Args, Module};
+use crate::lua::args::Args;
+use crate::lua::bind::Module;
+use crate::lua::host::Host;
 use crate::lua::json::{self, Data};
+use crate::lua::results::tool_result;
 use crate::lua::vm::Callback;
 use crate::session::Session;
 use crate::skill::{Origin, Skill};
@@ -19,11 +21,11 @@ use crate::skill::{Origin, Skill};
 pub fn define(selkie: &Module) -> Result<()> {
     selkie.function("tool", |host, mut args| {
         let table = args.take("tool")?;
-        host.agent.add_tool(tool(host, &args, table, None)?)
+        host.agent.registry.add_tool(tool(host, &args, table, None)?)
     })?;
     selkie.function("capability", capability)?.function("capabilities", capabilities)?;
     selkie.waiting("call", |host, args| {
-        let session = host.agent.current_call().and_then(|call| call.session.clone());
+        let session = Call::current(&host.system.executor).and_then(|call| call.origin.session.clone());
         dispatch(host, args, session)
     })?;
     Ok(())
@@ -40,14 +42,16 @@ pub async fn dispatch(
         serde_json::Value::Object(_) => arguments,
         _ => return Err(args.bad("args", "expected a table of named arguments")),
     };
-    Ok(Data(host.agent.dispatch(Dispatch::new(name, arguments, session, Caller::Script)).await))
+    Ok(Data(
+        host.agent.dispatcher.dispatch(Dispatch::new(name, arguments, session, Caller::Script)).await.result,
+    ))
 }
 
 fn tool(host: &Rc<Host>, args: &Args, table: Table, capability: Option<&str>) -> Result<Tool> {
     let fields = args.fields("tool", Some(table))?;
     let (name, description): (String, String) = (fields.take("name")?, fields.take("description")?);
-    let (run, parameters) = (Callback::new(host, fields.take("run")?), fields.schema("parameters")?);
-    let preview = fields.take::<Option<Function>>("preview")?.map(|preview| Callback::new(host, preview));
+    let (run, parameters) = (Callback::new(&host.vm, fields.take("run")?), fields.schema("parameters")?);
+    let preview = fields.take::<Option<Function>>("preview")?.map(|preview| Callback::new(&host.vm, preview));
     let mut declared = json!({ "name": name, "description": description, "parameters": parameters });
     for key in ["effects", "idempotent"] {
         declared[key] = json::from_lua(&args.lua, &fields.take(key)?)?;
@@ -56,7 +60,10 @@ fn tool(host: &Rc<Host>, args: &Args, table: Table, capability: Option<&str>) ->
     let declared =
         Declaration::parse(&declared, &json!(null)).map_err(|problem| args.bad("tool", problem))?;
     let run: Handler = Rc::new(move |call| {
-        run.call(|host, lua| Ok((json::to_lua(lua, &call.args)?, call::object(host, &call)?)), call::result)
+        run.call(
+            |objects, lua| Ok((json::to_lua(lua, call.cleared.args())?, objects.call(&call)?)),
+            tool_result,
+        )
     });
     let preview = preview.map(|preview| {
         Rc::new(move |args| preview.call(|_, _| Ok(Data(args)), |_, text| Ok(text))) as Preview
@@ -75,12 +82,15 @@ fn capability(host: &Rc<Host>, mut args: Args) -> Result<Function> {
 
     let (lua, owner, weak) = (args.lua.clone(), name.clone(), Rc::downgrade(host));
     let convert = move |lua: &mlua::Lua, tables: Vec<Table>| -> Result<Tools> {
-        let (host, args) = (weak.upgrade().ok_or(Error::Interrupted)?, Args::of("selkie.capability", lua));
+        let (host, args) = (
+            weak.upgrade().ok_or(Error::Interrupted)?,
+            Args::new("selkie.capability".into(), lua, MultiValue::new()),
+        );
         tables.into_iter().map(|table| tool(&host, &args, table, Some(&owner)).map(Rc::new)).collect()
     };
     let capability = match tools {
         Value::Function(list) => {
-            let (list, what) = (Callback::new(host, list), format!("capability {name:?}"));
+            let (list, what) = (Callback::new(&host.vm, list), format!("capability {name:?}"));
             let lister: Lister = Box::new(move || {
                 let (listed, what) = (list.call(|_, _| Ok(()), convert.clone()), what.clone());
                 Box::pin(async move { listed.await.context(what) })
@@ -100,7 +110,7 @@ fn capability(host: &Rc<Host>, mut args: Args) -> Result<Function> {
     );
     let skill =
         (!visible).then(|| Skill::new(text.into(), format!("lua:{name}").into(), Origin::Lua)).transpose()?;
-    host.agent.register(capability.clone(), skill)?;
+    host.agent.registry.register(capability.clone(), skill)?;
     Ok(lua.create_function(move |_, ()| {
         capability.forget();
         Ok(())
@@ -113,5 +123,5 @@ fn capabilities(host: &Rc<Host>, _: Args) -> Result<Data<Vec<serde_json::Value>>
         let specs: Vec<_> = tools.iter().map(|tool| &tool.declared.spec).collect();
         json!({ "name": capability.name, "visible": capability.visible, "tools": specs })
     };
-    Ok(Data(host.agent.capabilities().0.values().map(describe).collect()))
+    Ok(Data(host.agent.registry.capabilities().0.values().map(describe).collect()))
 }

@@ -1,28 +1,27 @@
 //! Functions of values alone: `selkie.json`, `selkie.text` and `selkie.time`.
 
-use std::io::Write;
 use std::rc::Rc;
-use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, civil};
 use mlua::{LuaString, Table, Value};
 
-use crate::error::{Result, fail};
-use crate::lua::bind::{Args, Module};
-use crate::lua::{Host, json};
-use crate::process::Ends;
+use crate::error::Result;
+use crate::executor::unblock;
+use crate::lua::args::Args;
+use crate::lua::bind::Module;
+use crate::lua::confined;
+use crate::lua::host::Host;
+use crate::lua::json;
 use crate::rank::Corpus;
 
-const MAX_MARKDOWN: usize = 64 << 20;
-const MARKDOWN_TIMEOUT: Duration = Duration::from_secs(10);
+/// Comparing texts that have more bytes than this together can take long, so it is done off Lua's thread.
+const SMALL_DIFF: usize = 8 << 10;
 
 pub fn define(selkie: &Module) -> Result<()> {
     define_json(selkie)?;
     let text = selkie.module("text")?;
-    text.function("diff", |_, mut args| {
-        Ok(crate::files::diff(&lossy(&mut args, "old")?, &lossy(&mut args, "new")?))
-    })?;
+    text.waiting("diff", diff)?;
     text.function("clip", |_, mut args| {
         Ok(crate::text::clip(&lossy(&mut args, "text")?, args.take("limit")?).into_owned())
     })?;
@@ -72,20 +71,16 @@ fn rank(_: &Rc<Host>, mut args: Args) -> Result<Vec<usize>> {
     Ok(best.into_iter().map(|index| index + 1).collect())
 }
 
-/// A page can be nested so that the parser overflows its stack or takes hours, so that runs in a child.
-async fn markdown(host: Rc<Host>, mut args: Args) -> Result<mlua::BString> {
-    let html = lossy(&mut args, "html")?;
-    let convert = move |Ends { mut output, .. }| {
-        let converter = htmd::HtmlToMarkdown::builder()
-            .skip_tags(vec!["script", "style", "noscript", "svg", "template"])
-            .build();
-        converter.convert(html.as_str()).and_then(|markdown| output.write_all(markdown.as_bytes())).is_ok()
-    };
-    let (child, _) = host.agent.processes.fork(MAX_MARKDOWN, convert)?;
-    if tokio::time::timeout(MARKDOWN_TIMEOUT, child.wait()).await != Ok(0) {
-        fail!("the HTML is too deeply nested or too large to convert");
+async fn diff(_: Rc<Host>, mut args: Args) -> Result<String> {
+    let (old, new) = (lossy(&mut args, "old")?, lossy(&mut args, "new")?);
+    if old.len() + new.len() <= SMALL_DIFF {
+        return Ok(crate::files::diff(&old, &new));
     }
-    Ok(child.progress.borrow().stdout.since(0, true).0.into())
+    unblock(move || Ok(crate::files::diff(&old, &new))).await
+}
+
+async fn markdown(host: Rc<Host>, mut args: Args) -> Result<mlua::BString> {
+    confined::markdown(&host, &args.take::<mlua::BString>("html")?).await.map(Into::into)
 }
 
 fn seconds(time: Timestamp) -> f64 {

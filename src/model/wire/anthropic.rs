@@ -1,7 +1,7 @@
 //! Anthropic Messages.
 
 use std::collections::BTreeMap;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -47,7 +47,7 @@ impl Wire for Anthropic {
         ("messages", object(body))
     }
 
-    fn encode(&self, group: &[Rc<Message>], encoding: &Encoding) -> Vec<Value> {
+    fn encode(&self, group: &[Arc<Message>], encoding: &Encoding) -> Vec<Value> {
         let deferred = |tool: &ToolSpec| encoding.prefix.deferred.iter().any(|declared| **declared == *tool);
         let (mut results, mut rest) = (Vec::new(), Vec::new());
         for message in group {

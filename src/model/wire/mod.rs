@@ -7,7 +7,7 @@ mod stream;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
@@ -29,7 +29,7 @@ pub(super) trait Wire {
     fn open(&self, model: &Model, prefix: &Prefix) -> (&'static str, Map<String, Value>);
 
     /// The items for one message, or for the results of one reply's calls.
-    fn encode(&self, group: &[Rc<Message>], encoding: &Encoding) -> Vec<Value>;
+    fn encode(&self, group: &[Arc<Message>], encoding: &Encoding) -> Vec<Value>;
 
     fn decoder(&self) -> Box<dyn Decoder>;
 }
@@ -53,7 +53,7 @@ pub(super) struct Encoding<'a> {
 impl Encoding<'_> {
     /// The content's text, followed by the schemas of the tools it reveals that `native` does not take care of.
     fn text<'c>(&self, content: &'c Content, native: impl Fn(&ToolSpec) -> bool) -> Cow<'c, str> {
-        let mut text = Cow::from(&content.text);
+        let mut text = content.full_text();
         if self.prefix.no_images && !content.images.is_empty() {
             text += "\n[An image is left out: this model takes none.]";
         }

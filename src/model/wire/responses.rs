@@ -1,6 +1,6 @@
 //! OpenAI Responses, without state on the server.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -31,7 +31,7 @@ impl Wire for Responses {
         ("input", object(body))
     }
 
-    fn encode(&self, group: &[Rc<Message>], encoding: &Encoding) -> Vec<Value> {
+    fn encode(&self, group: &[Arc<Message>], encoding: &Encoding) -> Vec<Value> {
         // A new version of a listed tool is told as text, since a name cannot be declared twice.
         let native = |tool: &ToolSpec| {
             encoding.prefix.reveal == Reveal::Native

@@ -1,10 +1,11 @@
 //! The Linux sandbox: Landlock for files, seccomp for the rest, and for write access a mount namespace.
 
 use std::cell::OnceCell;
+use std::collections::BTreeSet;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Instant;
 
 use landlock::{
     ABI, Access as _, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, PathFd, Ruleset, RulesetAttr,
@@ -12,10 +13,9 @@ use landlock::{
 };
 
 use super::mounts::Mounts;
-use super::policy::Policy;
-use super::{Access, Entrance, scan, seccomp};
+use super::policy::{Access, ChildSetup, Policy, Request};
+use super::{scan, seccomp};
 use crate::error::{Context, Error, Result};
-use crate::files::Glob;
 use crate::folders::Folders;
 
 /// The first version that stops truncation. It came with Linux 6.2.
@@ -25,8 +25,10 @@ const WANTED: ABI = ABI::V6;
 #[derive(Default)]
 pub struct Cache {
     trees: scan::Trees,
+    /// The policy that the trees were last scanned for, and when that scan began.
+    scanned: Option<(Arc<Policy>, Instant)>,
     /// The walls for read access, while the policy and the trees stay as they are.
-    reading: Option<(Rc<Policy>, Walls)>,
+    reading: Option<Walls>,
     namespaces: OnceCell<Result<()>>,
 }
 
@@ -38,23 +40,11 @@ pub struct Walls {
 }
 
 impl Cache {
-    pub fn hide(&mut self, paths: &[Glob]) {
-        self.trees.blocked.extend_from_slice(paths);
-        self.trees.roots.clear();
-    }
-
-    pub fn walls(
-        &mut self,
-        policy: &Rc<Policy>,
-        access: Access,
-        folders: &Folders,
-        shown: &[PathBuf],
-    ) -> Result<Walls> {
-        let cached = self.reading.take().filter(|(known, _)| known == policy);
-        let changed = self.trees.refresh(&policy.trees, cached.is_none(), folders)?;
-        self.reading = cached.filter(|_| !changed);
+    pub fn walls(&mut self, policy: &Arc<Policy>, folders: &Folders, request: &Request) -> Result<Walls> {
+        self.scan(policy, folders, request)?;
+        let Request { access, ref shown, .. } = *request;
         let usual = access == Access::Read && shown.is_empty();
-        if let Some((_, walls)) = self.reading.as_ref().filter(|_| usual) {
+        if let Some(walls) = self.reading.as_ref().filter(|_| usual) {
             return Ok(walls.clone());
         }
 
@@ -79,9 +69,29 @@ impl Cache {
         let ruleset = ruleset(policy, access, folders, &hidden)?.into();
         let walls = Walls { ruleset, filter: seccomp::Filter::for_commands(access)?.into(), mounts };
         if usual {
-            self.reading = Some((policy.clone(), walls.clone()));
+            self.reading = Some(walls.clone());
         }
         Ok(walls)
+    }
+
+    /// Commands that were asked for before a scan began all share it.
+    fn scan(&mut self, policy: &Arc<Policy>, folders: &Folders, request: &Request) -> Result<()> {
+        if request.blocked.len() > self.trees.blocked.len() {
+            self.trees.blocked = request.blocked.to_vec();
+            self.trees.roots.clear();
+            self.scanned = None;
+        }
+        let last = self.scanned.as_ref().filter(|(known, _)| known == policy).map(|(_, began)| *began);
+        if last.is_some_and(|began| began > request.made) {
+            return Ok(());
+        }
+        let (began, is_new_policy) = (Instant::now(), last.is_none());
+        self.scanned = None;
+        if self.trees.refresh(&policy.trees, is_new_policy, folders)? || is_new_policy {
+            self.reading = None;
+        }
+        self.scanned = Some((policy.clone(), began));
+        Ok(())
     }
 }
 
@@ -90,7 +100,7 @@ impl Walls {
         Vec::new()
     }
 
-    pub fn entrance(&self) -> Option<Entrance> {
+    pub fn setup(&self) -> Option<ChildSetup> {
         let Self { ruleset, filter, mounts } = self.clone();
         Some(Arc::new(move || {
             mounts.as_ref().map_or(Ok(()), |mounts| mounts.enter())?;
@@ -118,10 +128,13 @@ fn ruleset(policy: &Policy, access: Access, folders: &Folders, hidden: &[PathBuf
     let mut rules = Rules(create().map_err(|_| unavailable())?);
     let writing = AccessFs::from_all(WANTED) & !(AccessFs::MakeChar | AccessFs::MakeBlock);
     for root in policy.system.iter().chain(&policy.trees) {
-        let inside: Vec<_> =
-            hidden.iter().filter(|path| path.starts_with(root) && *path != root).map(|p| &**p).collect();
+        let inside: BTreeSet<_> = hidden
+            .iter()
+            .filter(|path| path.starts_with(root) && *path != root)
+            .map(PathBuf::as_path)
+            .collect();
         // Listing is granted for a whole tree or not at all, and the home folder's names are private too.
-        if root.is_dir() && !inside.is_empty() && !inside.contains(&&*folders.home) {
+        if root.is_dir() && !inside.is_empty() && !inside.contains(&*folders.home) {
             rules.allow(root, AccessFs::ReadDir.into())?;
         }
         rules.allow_reading(root, &inside)?;
@@ -143,18 +156,16 @@ impl Rules {
     }
 
     /// Landlock only allows. To leave something out, each of its neighbours and its parents' is allowed instead.
-    fn allow_reading(&mut self, path: &Path, hidden: &[&Path]) -> Result<()> {
-        if hidden.is_empty() {
-            return self.allow(path, AccessFs::from_read(WANTED));
-        }
-        if hidden.contains(&path) {
-            return Ok(());
+    fn allow_reading(&mut self, path: &Path, hidden: &BTreeSet<&Path>) -> Result<()> {
+        // In this order a path comes right before what lies below it.
+        match hidden.range::<&Path, _>(path..).next().filter(|first| first.starts_with(path)) {
+            None => return self.allow(path, AccessFs::from_read(WANTED)),
+            Some(first) if *first == path => return Ok(()),
+            Some(_) => {}
         }
         for entry in path.read_dir().into_iter().flatten().flatten() {
             if entry.file_type().is_ok_and(|kind| !kind.is_symlink()) {
-                let child = entry.path();
-                let inside: Vec<_> = hidden.iter().copied().filter(|path| path.starts_with(&child)).collect();
-                self.allow_reading(&child, &inside)?;
+                self.allow_reading(&entry.path(), hidden)?;
             }
         }
         Ok(())

@@ -14,13 +14,13 @@ pub mod seccomp;
 #[cfg(target_os = "linux")]
 mod watch;
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Instant;
 
-use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 #[cfg(target_os = "linux")]
@@ -28,10 +28,12 @@ use self::landlock as platform;
 #[cfg(not(target_os = "linux"))]
 use self::seatbelt as platform;
 use crate::error::{Context, Result, fail};
+use crate::executor::Worker;
 use crate::files::Glob;
 use crate::folders::Folders;
-use crate::skill::Library;
-use policy::Policy;
+use crate::skill::SkillFolders;
+pub use policy::{Access, ChildSetup};
+use policy::{Policy, Request};
 
 /// Variables that a sandboxed command sees, by name or by a start that ends in `_`.
 const PASSED: &str = "PATH HOME USER LOGNAME SHELL LANG LANGUAGE LC_ TZ TERM COLORTERM NO_COLOR CI XDG_CONFIG_HOME \
@@ -42,26 +44,22 @@ const PASSED: &str = "PATH HOME USER LOGNAME SHELL LANG LANGUAGE LC_ TZ TERM COL
 /// What the words of a credential's name end in.
 const CREDENTIALS: [&str; 7] = ["KEY", "TOKEN", "SECRET", "PASS", "PASSWD", "PASSWORD", "CREDENTIALS"];
 
-/// What a command may do, from least to most.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Access {
-    #[default]
-    Read,
-    Write,
-    Full,
-}
-
-/// Runs in the child before its program does, and makes only system calls. It is kept until the child has ended.
-pub type Entrance = std::sync::Arc<dyn Fn() -> std::io::Result<()> + Send + Sync>;
-
-#[derive(Default)]
 pub struct Sandbox {
-    temp: OnceCell<TempDir>,
-    policy: RefCell<Option<(Rc<Library>, Rc<Policy>)>>,
-    cache: RefCell<platform::Cache>,
+    folders: Arc<Folders>,
     /// The variables that providers read their keys from.
     pub key_variables: RefCell<Vec<String>>,
+    /// What the user's rules hide. It only grows.
+    blocked: RefCell<Arc<Vec<Glob>>>,
+    /// Finding the secrets in a large workspace takes long.
+    builder: Worker<Builder>,
+}
+
+/// What one command's walls leave for the next.
+#[derive(Default)]
+struct Builder {
+    temp: Option<TempDir>,
+    policy: Option<(Arc<SkillFolders>, Arc<Policy>)>,
+    cache: platform::Cache,
 }
 
 /// The terms for one command.
@@ -72,30 +70,47 @@ pub struct Confinement {
 }
 
 impl Sandbox {
-    /// Fails where the system cannot give the guarantees. `shown` are secrets that the user has let it read.
-    pub fn confine(
-        &self,
-        access: Access,
-        folders: &Folders,
-        library: &Rc<Library>,
-        shown: &[PathBuf],
-    ) -> Result<Confinement> {
+    pub fn new(folders: Arc<Folders>) -> Self {
+        Self {
+            folders,
+            key_variables: RefCell::default(),
+            blocked: RefCell::default(),
+            builder: Worker::default(),
+        }
+    }
+
+    /// Full access, which only keeps API keys out of the environment.
+    pub fn unconfined(&self) -> Confinement {
         let keys = self.key_variables.borrow();
         let is_key = |name: &str| {
             name.ends_with("_API_KEY") || name == "SELKIE_WEBHOOK_TOKEN" || keys.iter().any(|key| key == name)
         };
-        let passed =
-            |name: &str| PASSED.split(' ').any(|ok| ok == name || ok.ends_with('_') && name.starts_with(ok));
-        let visible = |name: &str| (access == Access::Full || passed(name)) && !is_key(name);
-        let mut env: BTreeMap<_, _> =
-            std::env::vars_os().filter(|(name, _)| visible(&name.to_string_lossy())).collect();
+        let env = std::env::vars_os().filter(|(name, _)| !is_key(&name.to_string_lossy())).collect();
+        Confinement { access: Access::Full, env, walls: None }
+    }
+
+    /// Fails where the system cannot give the guarantees. `shown` are secrets that the user has let it read.
+    pub async fn confine(
+        &self,
+        access: Access,
+        skills: Arc<SkillFolders>,
+        shown: Vec<PathBuf>,
+    ) -> Result<Confinement> {
         if access == Access::Full {
-            return Ok(Confinement { access, env, walls: None });
-        }
-        if access == Access::Write && folders.home.starts_with(&folders.workspace) {
+            return Ok(self.unconfined());
+        } else if access == Access::Write && self.folders.home.starts_with(&self.folders.workspace) {
             fail!("in the home folder, a new dotfile could run anything");
         }
-        let policy = self.policy(folders, library)?;
+        let (folders, blocked) = (self.folders.clone(), self.blocked.borrow().clone());
+        let request = Request { access, shown, blocked, made: Instant::now() };
+        let build = move |builder: &mut Builder| {
+            let policy = builder.policy(&folders, skills)?;
+            Ok((builder.cache.walls(&policy, &folders, &request)?, policy.temp.clone()))
+        };
+        let (walls, temp) = self.builder.run(build).await?;
+
+        let mut env = self.unconfined().env;
+        env.retain(|name, _| is_passed(&name.to_string_lossy()));
         // Git's housekeeping would try to leave the session, and report that as fatal.
         let quiet = [
             ("COUNT", "2"),
@@ -105,40 +120,49 @@ impl Sandbox {
             ("VALUE_1", "0"),
         ];
         env.extend(quiet.map(|(name, value)| (format!("GIT_CONFIG_{name}").into(), value.into())));
-        env.insert("TMPDIR".into(), policy.temp.clone().into());
-        env.insert("XDG_CACHE_HOME".into(), policy.temp.join("cache").into());
-        let walls = self.cache.borrow_mut().walls(&policy, access, folders, shown)?;
+        env.insert("XDG_CACHE_HOME".into(), temp.join("cache").into());
+        env.insert("TMPDIR".into(), temp.into());
         Ok(Confinement { access, env, walls: Some(walls) })
     }
 
     /// From now on, what these match is as hidden as a secret.
     pub fn hide(&self, paths: &[Glob]) {
-        if !paths.is_empty() {
-            self.cache.borrow_mut().hide(paths);
-        }
+        Arc::make_mut(&mut self.blocked.borrow_mut()).extend_from_slice(paths);
     }
 
     /// Removes the private temporary folder.
-    pub fn close(&self) {
-        self.temp.get().map(std::fs::remove_dir_all);
+    pub async fn close(&self) {
+        if self.builder.has_started() {
+            let forget = |builder: &mut Builder| {
+                (builder.temp, builder.policy) = (None, None);
+                Ok(())
+            };
+            let _ = self.builder.run(forget).await;
+        }
     }
+}
 
-    fn policy(&self, folders: &Folders, library: &Rc<Library>) -> Result<Rc<Policy>> {
-        if let Some((_, policy)) =
-            self.policy.borrow().as_ref().filter(|(known, _)| Rc::ptr_eq(known, library))
-        {
+impl Builder {
+    fn policy(&mut self, folders: &Folders, skills: Arc<SkillFolders>) -> Result<Arc<Policy>> {
+        if let Some((_, policy)) = self.policy.as_ref().filter(|(known, _)| Arc::ptr_eq(known, &skills)) {
             return Ok(policy.clone());
         }
-        if self.temp.get().is_none() {
-            let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-            let temp = tempfile::Builder::new().prefix("selkie-").permissions(private).tempdir();
-            let _ = self.temp.set(temp.context("cannot make a temporary folder")?);
-        }
-        let temp = folders.resolve(self.temp.get().expect("just set").path());
-        let policy = Rc::new(Policy::new(folders, library, temp));
-        self.policy.replace(Some((library.clone(), policy.clone())));
+        let temp = match &self.temp {
+            Some(temp) => temp,
+            None => {
+                let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+                let temp = tempfile::Builder::new().prefix("selkie-").permissions(private).tempdir();
+                self.temp.insert(temp.context("cannot make a temporary folder")?)
+            }
+        };
+        let policy = Arc::new(Policy::new(folders, &skills, folders.resolve(temp.path())));
+        self.policy = Some((skills, policy.clone()));
         Ok(policy)
     }
+}
+
+fn is_passed(variable: &str) -> bool {
+    PASSED.split(' ').any(|name| name == variable || name.ends_with('_') && variable.starts_with(name))
 }
 
 impl Confinement {
@@ -155,7 +179,7 @@ impl Confinement {
         self.walls.as_ref().map(platform::Walls::launcher).unwrap_or_default()
     }
 
-    pub(super) fn entrance(&self) -> Option<Entrance> {
-        self.walls.as_ref()?.entrance()
+    pub(super) fn setup(&self) -> Option<ChildSetup> {
+        self.walls.as_ref()?.setup()
     }
 }

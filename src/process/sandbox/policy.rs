@@ -1,10 +1,14 @@
 //! Which paths a sandboxed command may use, on any platform.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Instant;
 
-use crate::files::git;
+use serde::{Deserialize, Serialize};
+
+use crate::files::{Glob, git};
 use crate::folders::{Folders, PROJECT, SHARED_SKILLS};
-use crate::skill::{Library, Origin, trust};
+use crate::skill::{SkillFolders, trust};
 
 const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /etc /opt /proc /sys /nix /snap /gnu /run/current-system \
     /home/linuxbrew /var/lib/dpkg /System /Library /Applications /private/var/db /private/var/select";
@@ -22,6 +26,30 @@ const CREDENTIALS: &str = ".cargo/credentials .cargo/credentials.toml .config/gi
 pub const GIT_SETTINGS: [&str; 6] =
     ["hooks", "config", "config.worktree", "commondir", "modules", "worktrees"];
 
+/// What a command may do, from least to most.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Access {
+    #[default]
+    Read,
+    Write,
+    Full,
+}
+
+/// Runs in the child before its program does, and makes only system calls. It is kept until the child has ended.
+pub type ChildSetup = Arc<dyn Fn() -> std::io::Result<()> + Send + Sync>;
+
+/// What one command's walls are to allow, beyond the policy.
+pub struct Request {
+    pub access: Access,
+    /// Secrets that the user has let it read.
+    pub shown: Vec<PathBuf>,
+    /// What the user's rules hide.
+    pub blocked: Arc<Vec<Glob>>,
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Landlock needs a scan"))]
+    pub made: Instant,
+}
+
 #[derive(PartialEq)]
 pub struct Policy {
     /// Readable as they are.
@@ -37,7 +65,7 @@ pub struct Policy {
 }
 
 impl Policy {
-    pub fn new(folders: &Folders, library: &Library, temp: PathBuf) -> Self {
+    pub fn new(folders: &Folders, skills: &SkillFolders, temp: PathBuf) -> Self {
         let listed = |list: &'static str| list.split(' ').map(|path| folders.home.join(path));
         let from_env = |name| std::env::var_os(name).map(PathBuf::from);
         let on_path: Vec<_> = std::env::split_paths(&from_env("PATH").unwrap_or_default()).collect();
@@ -55,9 +83,8 @@ impl Policy {
                 || SYSTEM.split(' ').any(|system| path == Path::new(system))
         }));
 
-        let skills = library.all().filter(|skill| matches!(skill.origin, Origin::User | Origin::Project));
-        let roots = real(library.roots.iter().cloned().chain([folders.cache()]));
-        let skills = outermost(roots.chain(skills.map(|skill| skill.folder().into())));
+        let roots = real(skills.roots.iter().cloned().chain([folders.cache()]));
+        let skills = outermost(roots.chain(skills.trusted.iter().cloned()));
 
         // Hiding one file costs a rule for each of its neighbours, so what cannot be read anyway is left out.
         let readable = |path: &PathBuf| rustix::fs::access(path, rustix::fs::Access::READ_OK).is_ok();

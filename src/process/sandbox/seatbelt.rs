@@ -2,12 +2,10 @@
 #![cfg_attr(target_os = "linux", allow(dead_code, reason = "compiled on Linux only to be tested"))]
 
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 
-use super::policy::Policy;
-use super::{Access, Entrance};
+use super::policy::{Access, ChildSetup, Policy, Request};
 use crate::error::{Result, fail};
-use crate::files::{Glob, secret};
+use crate::files::secret;
 use crate::folders::Folders;
 
 const PROGRAM: &str = "/usr/bin/sandbox-exec";
@@ -21,9 +19,7 @@ const OPENING: &str = r#"(version 1) (deny default)
 "#;
 
 #[derive(Default)]
-pub struct Cache {
-    has_globs: bool,
-}
+pub struct Cache;
 
 /// Paths are passed as parameters, so that none can be read as part of the profile.
 pub struct Walls {
@@ -32,23 +28,13 @@ pub struct Walls {
 }
 
 impl Cache {
-    pub fn hide(&mut self, _: &[Glob]) {
-        self.has_globs = true;
-    }
-
-    pub fn walls(
-        &mut self,
-        policy: &Rc<Policy>,
-        access: Access,
-        folders: &Folders,
-        shown: &[PathBuf],
-    ) -> Result<Walls> {
+    pub fn walls(&mut self, policy: &Policy, folders: &Folders, request: &Request) -> Result<Walls> {
         if !Path::new(PROGRAM).exists() {
             fail!("this system has neither Landlock nor Seatbelt");
-        } else if self.has_globs {
+        } else if !request.blocked.is_empty() {
             fail!("Seatbelt cannot hide the paths that your rules block");
         }
-        Ok(Walls::new(policy, access, folders, shown))
+        Ok(Walls::new(policy, request.access, folders, &request.shown))
     }
 }
 
@@ -103,7 +89,7 @@ impl Walls {
             .collect()
     }
 
-    pub fn entrance(&self) -> Option<Entrance> {
+    pub fn setup(&self) -> Option<ChildSetup> {
         None
     }
 }

@@ -8,7 +8,7 @@ use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
 };
 
-use super::Access;
+use super::policy::Access;
 use crate::error::{Context, Result};
 
 /// Calls that the libc crate has no name for everywhere. Their numbers are the same on all architectures.

@@ -162,6 +162,15 @@ impl World {
         self.run(&["call", "--yes", tool, &args.to_string()])
     }
 
+    /// What a model that makes this call is sent as its result.
+    pub fn call_as_model(&self, tool: &str, args: Value) -> String {
+        let model =
+            Model::new([call("activate_skill", json!({ "name": tool })), call(tool, args), say("Done.")]);
+        self.use_model(&model, "");
+        self.run(&["-p", "Go"]).ok();
+        model.request(2).said().into()
+    }
+
     pub fn script(&self, lua: &str) -> Command {
         self.write("work/script.lua", format!("local selkie = require('selkie') {lua}"));
         self.command(&["run", "script.lua"])

@@ -3,7 +3,7 @@
 mod calls;
 mod reading;
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
@@ -33,7 +33,7 @@ impl Wire for Chat {
         ("messages", object(body))
     }
 
-    fn encode(&self, group: &[Rc<Message>], encoding: &Encoding) -> Vec<Value> {
+    fn encode(&self, group: &[Arc<Message>], encoding: &Encoding) -> Vec<Value> {
         let (mut items, mut pictures) = (Vec::new(), Vec::new());
         for message in group {
             items.push(match &**message {

@@ -1,12 +1,12 @@
-//! What the core reports. It never prints: front ends show these.
-
-use std::cell::RefCell;
-use std::rc::{Rc, Weak};
+//! The events themselves.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::model::Usage;
+
+/// The most bytes of a tool's output in one event, and of pieces that are joined into one.
+pub const MAX_TEXT: usize = 64 << 10;
 
 /// Something that happened. It serialises as one JSON object with a `type`.
 #[derive(Debug, Clone, Serialize)]
@@ -64,31 +64,28 @@ pub enum Level {
     Error,
 }
 
-type Listen = dyn Fn(&Event);
-pub type Listener = Rc<Listen>;
-
-/// Delivers events to listeners for as long as their owners keep them.
-#[derive(Default)]
-pub struct Events(RefCell<Vec<Weak<Listen>>>);
-
-impl Events {
-    pub fn listen(&self, listener: &Listener) {
-        let mut listeners = self.0.borrow_mut();
-        listeners.retain(|listener| listener.strong_count() > 0);
-        listeners.push(Rc::downgrade(listener));
-    }
-
-    pub fn emit(&self, session: Option<&str>, kind: EventKind) {
-        let listeners: Vec<_> = self.0.borrow().iter().filter_map(Weak::upgrade).collect();
-        let event = Event { kind, session: session.map(String::from) };
-        listeners.iter().for_each(|listener| listener(&event));
-    }
-
-    pub fn log(&self, level: Level, message: impl ToString) {
-        self.emit(None, EventKind::Log { level, message: message.to_string() });
-    }
-
-    pub fn warn(&self, message: impl ToString) {
-        self.log(Level::Warn, message);
+impl EventKind {
+    /// Takes in the event that comes right after it, if one event can say both. Returns whether it did.
+    pub(super) fn absorb(&mut self, next: &Self) -> bool {
+        let (text, more) = match (self, next) {
+            (
+                Self::Progress { label, done, total },
+                Self::Progress { label: same, done: now, total: all },
+            ) if label == same && total == all && *done < *total => {
+                *done = *now;
+                return true;
+            }
+            (Self::Text { text }, Self::Text { text: more })
+            | (Self::Reasoning { text }, Self::Reasoning { text: more }) => (text, more),
+            (Self::ToolProgress { id, text }, Self::ToolProgress { id: same, text: more }) if id == same => {
+                (text, more)
+            }
+            _ => return false,
+        };
+        let has_room = text.len() + more.len() <= MAX_TEXT;
+        if has_room {
+            text.push_str(more);
+        }
+        has_room
     }
 }

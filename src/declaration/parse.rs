@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
-use super::{Effects, Pattern};
+use super::effects::Effects;
+use super::pattern::Pattern;
 use crate::error::Result;
 use crate::model::{CALL_TOOL, ToolSpec};
 use crate::skill::Skill;

@@ -49,20 +49,13 @@ function selkie.call(tool, arguments)
   return result
 end
 
----@param items any[]
----@param fn fun(item: any, index: integer): any
----@param options? { limit: integer? }
----@return any[]
-function selkie.map(items, fn, options)
-  local mapped, taken, running = selkie.json.array(), 0, {}
-  for slot = 1, math.min(#items, math.max(1, options and options.limit or 16)) do
-    running[slot] = coroutine.create(function()
-      while taken < #items do
-        taken = taken + 1
-        local index = taken
-        mapped[index] = fn(items[index], index)
-      end
-    end)
+---Runs that many calls of `fn` by turns. The first error ends them all.
+---@param count integer
+---@param fn function
+local function together(count, fn)
+  local running = {}
+  for slot = 1, count do
+    running[slot] = coroutine.create(fn)
     workers[running[slot]] = true
   end
   while #running > 0 do
@@ -71,16 +64,24 @@ function selkie.map(items, fn, options)
       local ok, reason = coroutine.resume(worker)
       if not ok then
         error(reason, 0)
+      elseif coroutine.status(worker) ~= "dead" then
+        table.insert(waiting, worker)
       end
-      waiting[#waiting + 1] = coroutine.status(worker) ~= "dead" and worker or nil
     end
     running = waiting
     if #running > 0 then
       give_way()
     end
   end
-  return mapped
 end
+
+---@param thrown any
+---@return string
+local function message(thrown)
+  return type(thrown) == "table" and host.encode(thrown) or tostring(thrown)
+end
+
+selkie.map = host.make_map({ together = together, array = selkie.json.array, message = message, traced = message })
 
 local globals = { selkie = selkie, args = args }
 for key, value in pairs(_G) do
@@ -114,7 +115,7 @@ if not chunk then
 end
 local ok, returned = pcall(chunk)
 if not ok then
-  error(type(returned) == "table" and host.encode(returned) or tostring(returned), 0)
+  error(message(returned), 0)
 end
 if returned ~= nil then
   globals.print(type(returned) == "table" and host.encode(returned) or returned)

@@ -1,0 +1,142 @@
+//! Runs the tool calls of one reply.
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use futures_util::{FutureExt, StreamExt};
+use serde_json::json;
+
+use super::activations::Activations;
+use super::dispatcher::{Dispatch, Dispatcher, Outcome, unwrap_call};
+use super::registry::Registry;
+use super::window::{MIN_RESULT_BYTES, room_for_results};
+use crate::capability::{CallOrigin, Caller, Reader, ToolResult};
+use crate::error::{Result, fail};
+use crate::executor::Executor;
+use crate::model::ToolCall;
+use crate::session::Session;
+
+const MAX_CONCURRENT_READS: usize = 16;
+/// How often one call may fail, with no success in between, before the turn is stopped.
+const MAX_REPEATS: u32 = 5;
+
+pub struct Calls {
+    pub dispatcher: Rc<Dispatcher>,
+    pub registry: Rc<Registry>,
+    pub activations: Rc<Activations>,
+    pub executor: Rc<Executor>,
+}
+
+/// How often each call of a turn has failed since the last success.
+#[derive(Default)]
+pub struct Failures(HashMap<String, u32>);
+
+/// Shares the window out among a reply's results. What a short one leaves goes to those that start after it.
+struct Room {
+    bytes: Cell<usize>,
+    calls: Cell<usize>,
+    most_for_one: usize,
+}
+
+impl Calls {
+    /// Runs neighbouring reads side by side and all else in turn. Results are recorded in the order of the calls.
+    pub async fn run(
+        &self,
+        session: &Rc<Session>,
+        calls: &[ToolCall],
+        failures: &mut Failures,
+    ) -> Result<()> {
+        let room = Room::new(session, calls.len());
+        for group in self.groups(session, calls) {
+            session.save().await?;
+            let runs = group
+                .iter()
+                .map(|call| self.run_one(session, call, &room).map(move |outcome| (call, outcome)));
+            let mut outcomes = futures_util::stream::iter(runs).buffered(MAX_CONCURRENT_READS);
+            while let Some((call, outcome)) = outcomes.next().await {
+                let Outcome { result, skill } = outcome?;
+                failures.note(call, result.success);
+                self.activations.record_result(session, call.id.clone(), result, skill.as_deref())?;
+            }
+        }
+        failures.check()
+    }
+
+    fn groups<'a>(&self, session: &Session, calls: &'a [ToolCall]) -> Vec<&'a [ToolCall]> {
+        let tools = self.registry.visible_tools(session);
+        let only_reads = |call: &ToolCall| {
+            let (name, _) = unwrap_call(call.name.clone(), call.args.clone().into());
+            tools.iter().any(|tool| tool.name() == name && tool.declared.effects.only_reads())
+        };
+        calls.chunk_by(|first, second| only_reads(first) && only_reads(second)).collect()
+    }
+
+    /// The call is a task of its own, so that its neighbours go on even if its Lua blocks.
+    async fn run_one(&self, session: &Rc<Session>, call: &ToolCall, room: &Room) -> Result<Outcome> {
+        let share = room.take();
+        let outcome = match &call.broken {
+            Some(why) => Outcome {
+                result: ToolResult::failed(format!("the arguments could not be read: {why}")),
+                skill: None,
+            },
+            None => {
+                let (name, args) = unwrap_call(call.name.clone(), call.args.clone().into());
+                let (id, session, reader) =
+                    (call.id.clone(), Some(session.clone()), Reader::Model { room: share });
+                let request = Dispatch {
+                    name,
+                    args,
+                    origin: CallOrigin { id, session, caller: Caller::Model, reader },
+                };
+                let dispatcher = self.dispatcher.clone();
+                self.executor.start(async move { Ok(dispatcher.dispatch(request).await) }).await?
+            }
+        };
+        room.give_back(share.saturating_sub(outcome.result.output.len()));
+        Ok(outcome)
+    }
+}
+
+impl Room {
+    fn new(session: &Session, calls: usize) -> Self {
+        // As many bytes as the window has tokens is a quarter of it.
+        let most_for_one = session.context_window().map_or(usize::MAX, |tokens| tokens as usize);
+        Self {
+            bytes: room_for_results(session).unwrap_or(usize::MAX).into(),
+            calls: calls.into(),
+            most_for_one: most_for_one.min(Reader::ANY_MODEL.limit()),
+        }
+    }
+
+    fn take(&self) -> usize {
+        let share = (self.bytes.get() / self.calls.get()).min(self.most_for_one).max(MIN_RESULT_BYTES);
+        self.bytes.update(|bytes| bytes.saturating_sub(share));
+        self.calls.update(|calls| calls - 1);
+        share
+    }
+
+    fn give_back(&self, unused: usize) {
+        self.bytes.update(|bytes| bytes.saturating_add(unused));
+    }
+}
+
+impl Failures {
+    fn note(&mut self, call: &ToolCall, success: bool) {
+        if success {
+            self.0.clear();
+        } else {
+            *self.0.entry(format!("{} {}", call.name, json!(call.args))).or_default() += 1;
+        }
+    }
+
+    fn check(&self) -> Result<()> {
+        if let Some((call, count)) = self.0.iter().find(|(_, count)| **count >= MAX_REPEATS) {
+            fail!(
+                "stopped: the model made the same failing call {count} times: {}",
+                crate::text::clip(call, 200)
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,43 @@
+//! What the agent needs from the language that it is scripted in.
+
+use std::cell::OnceCell;
+use std::rc::{Rc, Weak};
+
+use futures_util::future::LocalBoxFuture;
+
+use crate::capability::Tools;
+use crate::error::{Error, Result};
+use crate::gate::Rule;
+use crate::model::Model;
+use crate::skill::Skill;
+
+pub trait Scripting {
+    /// The tools of a skill's plugin. The plugin itself waits for its first call.
+    fn tools(&self, skill: &Rc<Skill>) -> Result<Tools>;
+
+    /// The model of that name, or the default one.
+    fn model(&self, name: Option<String>) -> LocalBoxFuture<'_, Result<Rc<Model>>>;
+
+    /// The built-in rules for commands.
+    fn command_rules(&self) -> LocalBoxFuture<'_, Result<Vec<Rule>>>;
+
+    fn compaction_prompt(
+        &self,
+        transcript: String,
+        focus: Option<String>,
+    ) -> LocalBoxFuture<'_, Result<String>>;
+}
+
+/// The language is set up after the agent and owns it, so the agent reaches it through this.
+#[derive(Clone, Default)]
+pub struct ScriptingLink(Rc<OnceCell<Weak<dyn Scripting>>>);
+
+impl ScriptingLink {
+    pub fn connect(&self, scripting: Weak<dyn Scripting>) {
+        self.0.get_or_init(|| scripting);
+    }
+
+    pub(super) fn get(&self) -> Result<Rc<dyn Scripting>> {
+        self.0.get().and_then(Weak::upgrade).ok_or_else(|| Error::new("Selkie has been closed"))
+    }
+}

@@ -1,0 +1,8 @@
+//! What a tool says of itself: its name and parameters, its effects, and the patterns that guard it.
+
+mod effects;
+mod parse;
+mod pattern;
+
+pub use parse::{Declaration, declared_by};
+pub use pattern::{Regex, Severity};

@@ -1,0 +1,190 @@
+//! Delivers events to handlers that may wait, without ever making the emitter wait for one.
+//!
+//! A handler gets the events of one session one at a time and in order, and likewise those of no session. Different
+//! sessions do not wait for each other. Code that emits many events awaits [`Handlers::room`] between them.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{HashMap, VecDeque};
+use std::rc::{Rc, Weak};
+
+use futures_util::future::LocalBoxFuture;
+use tokio::sync::Notify;
+
+use super::kinds::Event;
+use crate::executor::{Executor, OnDrop, Scope};
+
+/// How many of a session's events may wait for one handler before that session waits too.
+const MAX_BACKLOG: usize = 64;
+
+type Handler = Box<dyn Fn(&Event) -> LocalBoxFuture<'static, ()>>;
+
+pub struct Handlers {
+    executor: Rc<Executor>,
+    subscriptions: RefCell<Vec<Rc<Subscription>>>,
+    /// Emitted, but not yet given to a handler or put in a backlog.
+    emitted: RefCell<VecDeque<Delivery>>,
+}
+
+pub struct Subscription {
+    handler: Handler,
+    is_cancelled: Cell<bool>,
+    /// By session. There is one for as long as the handler is busy with that session.
+    backlogs: RefCell<HashMap<Option<String>, Rc<Backlog>>>,
+}
+
+#[derive(Default)]
+struct Backlog {
+    deliveries: RefCell<VecDeque<Delivery>>,
+    advanced: Notify,
+}
+
+struct Delivery {
+    event: Event,
+    to: Rc<Subscription>,
+    /// The handlers whose work led to the event.
+    causes: Vec<Weak<Subscription>>,
+}
+
+/// In scope while a handler runs.
+struct Handling {
+    /// The handler itself, and those that led to it. What it emits goes to none of them, so there are no loops.
+    handlers: Vec<Weak<Subscription>>,
+    /// A task that the handler has spawned can outlive it.
+    is_over: Cell<bool>,
+}
+
+impl Handlers {
+    pub(super) fn new(executor: Rc<Executor>) -> Self {
+        Self { executor, subscriptions: RefCell::default(), emitted: RefCell::default() }
+    }
+
+    pub fn add(&self, handler: Handler) -> Weak<Subscription> {
+        let subscription = Subscription { handler, is_cancelled: false.into(), backlogs: RefCell::default() };
+        Rc::downgrade(self.subscriptions.borrow_mut().push_mut(subscription.into()))
+    }
+
+    /// A call of the handler that is under way goes on. The events that wait for it are dropped.
+    pub fn remove(&self, subscription: &Weak<Subscription>) {
+        if let Some(subscription) = subscription.upgrade() {
+            subscription.is_cancelled.set(true);
+            self.subscriptions.borrow_mut().retain(|other| !Rc::ptr_eq(other, &subscription));
+        }
+    }
+
+    pub(super) fn queue(self: &Rc<Self>, event: &Event) {
+        if self.subscriptions.borrow().is_empty() {
+            return;
+        }
+        if self.emitted.borrow().is_empty() {
+            let handlers = self.clone();
+            self.executor.spawn(self.executor.in_scope(Scope::default(), async move { handlers.deliver() }));
+        }
+        let causes = self.handling().map(|handling| handling.handlers.clone()).unwrap_or_default();
+        for to in self.subscriptions.borrow().iter() {
+            if !causes.iter().any(|cause| cause.as_ptr() == Rc::as_ptr(to)) {
+                let delivery = Delivery { event: event.clone(), to: to.clone(), causes: causes.clone() };
+                self.emitted.borrow_mut().push_back(delivery);
+            }
+        }
+    }
+
+    /// Runs each idle handler up to its first wait. Lua is given control only after this, so a handler that never
+    /// waits has seen all that happened before.
+    pub fn deliver(&self) {
+        if self.emitted.borrow().is_empty() || self.handling().is_some() {
+            return;
+        }
+        while let Some(delivery) = pop(&self.emitted) {
+            match delivery.to.backlog(&delivery.event.session) {
+                Some(backlog) => backlog.push(delivery),
+                None => self.executor.spawn_now(work_through(self.executor.clone(), delivery)),
+            }
+        }
+    }
+
+    /// Waits while a handler is too far behind with this session.
+    pub async fn room(&self, session: Option<&str>) {
+        self.wait_while(session, |backlog| backlog.deliveries.borrow().len() >= MAX_BACKLOG).await;
+    }
+
+    /// Waits until this session's events have been handled.
+    pub async fn finish(&self, session: Option<&str>) {
+        self.wait_while(session, |_| true).await;
+    }
+
+    pub async fn finish_all(&self) {
+        self.deliver();
+        while self.handling().is_none()
+            && let Some(session) = self.any_busy_session()
+        {
+            self.finish(session.as_deref()).await;
+        }
+    }
+
+    pub(super) fn close(&self) {
+        self.subscriptions.take();
+        self.emitted.take();
+    }
+
+    async fn wait_while(&self, session: Option<&str>, is_in_the_way: impl Fn(&Backlog) -> bool) {
+        // A handler would be waiting for itself, or for another that waits for it.
+        if self.subscriptions.borrow().is_empty() || self.handling().is_some() {
+            return;
+        }
+        let (session, subscriptions) = (session.map(String::from), self.subscriptions.borrow().clone());
+        self.deliver();
+        for subscription in subscriptions {
+            while let Some(backlog) = subscription.backlog(&session).filter(|backlog| is_in_the_way(backlog))
+            {
+                backlog.advanced.notified().await;
+            }
+        }
+    }
+
+    fn any_busy_session(&self) -> Option<Option<String>> {
+        self.subscriptions.borrow().iter().find_map(|to| to.backlogs.borrow().keys().next().cloned())
+    }
+
+    fn handling(&self) -> Option<Rc<Handling>> {
+        self.executor.scope().get::<Handling>().filter(|handling| !handling.is_over.get())
+    }
+}
+
+impl Subscription {
+    fn backlog(&self, session: &Option<String>) -> Option<Rc<Backlog>> {
+        self.backlogs.borrow().get(session).cloned()
+    }
+}
+
+impl Backlog {
+    fn push(&self, delivery: Delivery) {
+        let mut deliveries = self.deliveries.borrow_mut();
+        if !deliveries.back_mut().is_some_and(|last| last.event.kind.absorb(&delivery.event.kind)) {
+            deliveries.push_back(delivery);
+        }
+    }
+}
+
+/// Handles `first`, and then the events of its session that have come meanwhile.
+async fn work_through(executor: Rc<Executor>, first: Delivery) {
+    let (to, session, backlog) = (first.to.clone(), first.event.session.clone(), Rc::<Backlog>::default());
+    to.backlogs.borrow_mut().insert(session.clone(), backlog.clone());
+    let _idle = OnDrop(|| {
+        to.backlogs.borrow_mut().remove(&session);
+        backlog.advanced.notify_waiters();
+    });
+    let mut next = Some(first);
+    while let Some(Delivery { event, mut causes, .. }) = next.filter(|_| !to.is_cancelled.get()) {
+        causes.push(Rc::downgrade(&to));
+        let handling = Rc::new(Handling { handlers: causes, is_over: false.into() });
+        let scope = Scope::default().with::<Handling>(handling.clone());
+        executor.in_scope(scope, (to.handler)(&event)).await;
+        handling.is_over.set(true);
+        next = pop(&backlog.deliveries);
+        backlog.advanced.notify_waiters();
+    }
+}
+
+fn pop(deliveries: &RefCell<VecDeque<Delivery>>) -> Option<Delivery> {
+    deliveries.borrow_mut().pop_front()
+}

@@ -1,0 +1,92 @@
+//! The plain operations on a file. They block.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{ErrorKind, Read};
+use std::os::fd::BorrowedFd;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::Path;
+
+use rustix::fs::{Mode, OFlags, openat};
+
+use super::draft::Draft;
+use crate::error::{Context, Result};
+
+/// The largest file that is held in memory whole.
+pub const MAX_READ: u64 = 1 << 30;
+
+/// Opens a regular file. A pipe or a device is refused, since reading it might never end.
+pub fn open(path: &Path) -> std::io::Result<(File, fs::Metadata)> {
+    open_in(rustix::fs::CWD, path)
+}
+
+/// Like [`open`], with a relative path starting in `folder`.
+pub fn open_in(folder: BorrowedFd, path: &Path) -> std::io::Result<(File, fs::Metadata)> {
+    let file =
+        File::from(openat(folder, path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?);
+    let metadata = file.metadata()?;
+    match metadata.file_type() {
+        kind if kind.is_file() => Ok((file, metadata)),
+        kind if kind.is_dir() => Err(std::io::Error::other("is a folder, not a file")),
+        _ => Err(std::io::Error::other("is not a regular file")),
+    }
+}
+
+/// Reads everything, but refuses more than `limit` bytes.
+pub fn read_all(source: impl Read, limit: u64) -> std::io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    source.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit { Err(too_large(limit)) } else { Ok(bytes) }
+}
+
+pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    let (mut file, metadata) = open(path).at(path)?;
+    if metadata.len() > limit {
+        return Err(too_large(limit)).at(path);
+    }
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes).at(path)?;
+    Ok(bytes)
+}
+
+pub fn too_large(limit: u64) -> std::io::Error {
+    let size =
+        if limit.is_multiple_of(1 << 20) { format!("{} MiB", limit >> 20) } else { format!("{limit} bytes") };
+    std::io::Error::other(format!("is larger than the limit of {size}"))
+}
+
+/// The file's bytes, or `None` if there is no such file.
+pub fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
+    match fs::read(path) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        bytes => bytes.map(Some).at(path),
+    }
+}
+
+pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+    let mut draft = Draft::of(path)?;
+    draft.write(bytes)?;
+    draft.publish()
+}
+
+pub fn create_private_folder(folder: &Path) -> Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder).at(folder)
+}
+
+/// Opens or creates a file that only this user can read, for reading and appending.
+pub fn open_private(path: &Path) -> Result<File> {
+    let open = || File::options().read(true).append(true).create(true).mode(0o600).open(path);
+    match open() {
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            create_private_folder(path.parent().unwrap_or(path))?;
+            open().at(path)
+        }
+        file => file.at(path),
+    }
+}
+
+/// A unified diff of two texts.
+pub fn diff(old: &str, new: &str) -> String {
+    let mut config = similar::TextDiff::configure();
+    config.timeout(std::time::Duration::from_millis(500));
+    config.diff_lines(old, new).unified_diff().context_radius(2).missing_newline_hint(false).to_string()
+}

@@ -1,0 +1,157 @@
+//! Judges a call by the rules, the tool's patterns and the user's consent, and logs the decision.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::concern::{Concern, Guarded, Subjects, Surroundings, UNCLEAR, unique};
+use super::consent::{Asker, Consent, Decision};
+use super::grant::Grant;
+use super::question::Approval;
+use super::rule::{Action, Rule};
+use crate::declaration::Severity;
+use crate::error::Result;
+use crate::event::Events;
+use crate::files::Glob;
+use crate::folders::Folders;
+use crate::process::sandbox::{Confinement, Sandbox};
+use crate::session::Record;
+use crate::skill::Library;
+use crate::system::System;
+
+/// A tool and the very arguments that the gate let through. Nothing else can make or change one.
+pub struct Cleared<T> {
+    tool: Rc<T>,
+    args: Value,
+    confinement: Option<Confinement>,
+}
+
+pub struct Gate {
+    pub consent: Consent,
+    pub rules: RefCell<Vec<Rule>>,
+    folders: Arc<Folders>,
+    sandbox: Rc<Sandbox>,
+    events: Rc<Events>,
+}
+
+/// The reasons that rules and patterns give.
+#[derive(Default)]
+struct Findings {
+    blocks: Vec<String>,
+    warnings: Vec<String>,
+}
+
+impl<T> Cleared<T> {
+    pub fn tool(&self) -> &T {
+        &self.tool
+    }
+
+    pub fn args(&self) -> &Value {
+        &self.args
+    }
+
+    /// The terms on which its commands run.
+    pub fn confinement(&self) -> Option<&Confinement> {
+        self.confinement.as_ref()
+    }
+}
+
+impl Gate {
+    pub fn new(system: &System, approval: Approval) -> Self {
+        Self {
+            consent: Consent::new(system, approval),
+            rules: RefCell::default(),
+            folders: system.folders.clone(),
+            sandbox: system.sandbox.clone(),
+            events: system.events.clone(),
+        }
+    }
+
+    pub async fn clear<T: Guarded>(
+        &self,
+        tool: Rc<T>,
+        args: Value,
+        library: &Library,
+        asker: Asker<'_>,
+    ) -> Result<Cleared<T>> {
+        let mut call = Subjects::new(&*tool, &args);
+        call.examine(&Surroundings { folders: &self.folders, library, sandbox: &self.sandbox }).await?;
+        self.judge(&mut call, asker).await?;
+        let confinement = call.confinement;
+        Ok(Cleared { tool, args, confinement })
+    }
+
+    /// The paths that ask and block rules keep from `tool`.
+    pub fn guarded_paths(&self, tool: &str) -> Vec<Glob> {
+        let rules = self.rules.borrow();
+        let guards = rules.iter().filter(|rule| rule.action != Action::Allow);
+        guards.flat_map(|rule| rule.paths_for(tool)).cloned().collect()
+    }
+
+    /// Judges a call, or something that a running call has come upon.
+    pub(super) async fn judge(&self, call: &mut Subjects<'_>, asker: Asker<'_>) -> Result<()> {
+        let Findings { blocks, warnings } = self.apply_rules(call);
+        let reasons = if blocks.is_empty() { call.reasons() } else { blocks.clone() };
+        let decision = if !blocks.is_empty() {
+            Decision::Blocked(blocks.join("; "))
+        } else if !call.concerns.is_empty() {
+            self.consent.decide(call, asker).await?
+        } else if !warnings.is_empty() {
+            Decision::Warned
+        } else {
+            return Ok(());
+        };
+        for warning in &warnings {
+            self.events.warn(format!("{}: {warning}", call.name()));
+        }
+        if let Some(session) = asker.session {
+            session.record([Record::Decision {
+                call_id: asker.call_id.into(),
+                tool: call.name().into(),
+                decision: decision.to_string(),
+                reasons: [reasons, warnings].concat(),
+            }])?;
+            session.save().await?;
+        }
+        decision.refusal().map_or(Ok(()), Err)
+    }
+
+    /// Lets allow rules lift the default concerns, and then adds those of ask rules and patterns. Nothing lifts
+    /// what a rule has raised, so the strictest wins.
+    fn apply_rules(&self, call: &mut Subjects) -> Findings {
+        let (rules, folders) = (self.rules.borrow(), &*self.folders);
+        let mut concerns = std::mem::take(&mut call.concerns);
+        let allowing = || rules.iter().filter(|rule| rule.action == Action::Allow);
+        concerns.retain(|concern| !allowing().any(|rule| rule.allows(call, concern.needs.as_ref(), folders)));
+        let mut found = Findings::default();
+        for rule in rules.iter().filter(|rule| rule.action != Action::Allow && rule.catches(call, folders)) {
+            let reason = rule.reason.clone().unwrap_or_else(|| "a rule says so".into());
+            match rule.action {
+                Action::Block => found.blocks.push(reason),
+                _ => concerns.push(Concern { reason, needs: None }),
+            }
+        }
+        if call.scripts.iter().any(|script| script.multiplies) {
+            found.blocks.push("it is a fork bomb".into());
+        }
+        if call.scripts.iter().any(|script| script.unclear) && rules.iter().any(Rule::guards_commands) {
+            concerns.push(Concern { reason: UNCLEAR.into(), needs: None });
+        }
+        for pattern in call.tool.declared().patterns.iter() {
+            if call.texts().iter().any(|text| pattern.regex.matches(text)) {
+                let (reason, capability) = (pattern.reason.clone(), call.tool.capability().into());
+                let keepable = Grant::Pattern { capability, pattern: pattern.regex.as_str().into() };
+                match pattern.severity {
+                    Severity::Block => found.blocks.push(reason),
+                    Severity::Destructive => concerns.push(Concern { reason, needs: None }),
+                    Severity::Confirm => concerns.push(Concern { reason, needs: Some(keepable) }),
+                    Severity::Warn => found.warnings.push(reason),
+                }
+            }
+        }
+        call.concerns = concerns;
+        Findings { blocks: unique(found.blocks), ..found }
+    }
+}

@@ -1,0 +1,76 @@
+//! What src/lua/map.lua needs from Selkie to be `selkie.map`: tasks, checkpoints and a progress bar.
+
+use std::rc::Rc;
+
+use futures_util::TryStreamExt;
+use futures_util::stream::FuturesUnordered;
+use mlua::{AnyUserData, Function, Table, Value};
+use tokio_util::sync::CancellationToken;
+
+use crate::error::{Context, Result};
+use crate::lua::args::Args;
+use crate::lua::bind::Module;
+use crate::lua::checkpoint::Checkpoint;
+use crate::lua::host::Host;
+use crate::lua::loading::load_builtin;
+use crate::lua::{json, vm};
+
+pub fn define(selkie: &Module) -> Result<()> {
+    let (lua, parts) = (selkie.lua, Module::root(selkie.host, selkie.lua)?);
+    parts.waiting("together", together)?.waiting("open", open)?.waiting("keep", keep)?;
+    parts.waiting("clear", async |_, mut args| checkpoint(&mut args)?.clear().await)?;
+    parts.function("release", |_, mut args| Ok(args.take::<AnyUserData>("checkpoint")?.destroy()?))?;
+    parts.function("is_outermost", |host, _| Ok(host.vm.depth() <= 1))?;
+    let public = |module: &str, name: &str| selkie.table.raw_get::<Table>(module)?.raw_get::<Function>(name);
+    parts.table.raw_set("array", public("json", "array")?)?;
+    parts.table.raw_set("progress", public("log", "progress")?)?;
+    parts.table.raw_set("message", lua.create_function(vm::without_traceback)?)?;
+    parts.table.raw_set("traced", lua.create_function(vm::with_traceback)?)?;
+    let map = load_builtin(lua, "src/lua/map.lua", None)?.expect("it is compiled in");
+    Ok(selkie.table.raw_set("map", map.call::<Function>(parts.table)?)?)
+}
+
+/// Each call is a task of its own, so that one which blocks does not hold up the others.
+async fn together(host: Rc<Host>, mut args: Args) -> Result<()> {
+    let (count, function): (usize, Function) = (args.take("count")?, args.take("fn")?);
+    let failed = CancellationToken::new();
+    let start = |_| {
+        let (vm, function, failed) = (host.vm.clone(), function.clone(), failed.clone());
+        host.system.executor.start(async move {
+            // After Ctrl-C has stopped one in a loop, the next must not go on into a loop of its own.
+            let stopped = async {
+                failed.cancelled().await;
+                Ok(())
+            };
+            futures_lite::future::or(stopped, vm.call_traced(&function, ()))
+                .await
+                .inspect_err(|_| failed.cancel())
+        })
+    };
+    (0..count).map(start).collect::<FuturesUnordered<_>>().try_collect().await
+}
+
+async fn open(host: Rc<Host>, mut args: Args) -> Result<(AnyUserData, Table)> {
+    let (name, function, items): (String, Function, Vec<Value>) =
+        (args.take("name")?, args.take("fn")?, args.take("items")?);
+    let lua = &args.lua;
+    let as_json = |(index, item)| json::from_lua(lua, item).context(format_args!("item {index}"));
+    let items = (1..).zip(&items).map(as_json).collect::<Result<Vec<_>>>()?;
+    let (checkpoint, results) =
+        host.checkpoints.open(name, &function.dump(true), host.providers.default_model(), &items).await?;
+    let finished = lua.create_table()?;
+    for (index, result) in results {
+        let result = if result.is_null() { Value::Nil } else { json::to_lua(lua, &result)? };
+        finished.raw_set(index, lua.create_sequence_from([result])?)?;
+    }
+    Ok((lua.create_any_userdata(Rc::new(checkpoint))?, finished))
+}
+
+async fn keep(_: Rc<Host>, mut args: Args) -> Result<()> {
+    let (checkpoint, index, result) = (checkpoint(&mut args)?, args.take("index")?, args.take("result")?);
+    checkpoint.keep(index, &json::from_lua(&args.lua, &result).context("the result cannot be kept")?).await
+}
+
+fn checkpoint(args: &mut Args) -> Result<Rc<Checkpoint>> {
+    Ok(args.take::<AnyUserData>("checkpoint")?.borrow::<Rc<Checkpoint>>()?.clone())
+}

@@ -1,0 +1,172 @@
+//! Selkie's side of one Lua state: its parts, and how it is configured, reloaded and closed.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use futures_util::future::LocalBoxFuture;
+use mlua::{Lua, Value};
+
+use super::checkpoint::Checkpoints;
+use super::json::{self, Data};
+use super::plugins::Plugins;
+use super::providers::Providers;
+use super::user::User;
+use super::vm::Vm;
+use crate::agent::{Agent, Scripting};
+use crate::capability::{Call, Tools};
+use crate::error::{Context, Result};
+use crate::executor::unblock;
+use crate::folders::PROJECT;
+use crate::gate::Rule;
+use crate::model::Model;
+use crate::process::confined::Start;
+use crate::session::Session;
+use crate::skill::trust::MCP_FILE;
+use crate::skill::{Origin, SERVERS, Scan, Skill};
+use crate::system::System;
+
+/// The Lua state owns it, through the functions of the `selkie` module.
+pub struct Host {
+    pub system: System,
+    pub agent: Agent,
+    pub vm: Rc<Vm>,
+    pub plugins: Rc<Plugins>,
+    pub providers: Providers,
+    pub checkpoints: Checkpoints,
+    pub user: User,
+    pub confined_start: Start,
+    is_closed: Cell<bool>,
+}
+
+impl Host {
+    pub(super) fn new(lua: &Lua, system: System, agent: Agent, confined_start: Start) -> Result<Rc<Self>> {
+        let vm = Rc::new(Vm::new(lua, &system)?);
+        let host = Rc::new(Self {
+            plugins: Plugins::new(&system, &vm, &agent.registry).into(),
+            providers: Providers::new(&system, &vm, agent.models.named.clone()),
+            checkpoints: Checkpoints::new(&system),
+            user: User::default(),
+            is_closed: Cell::new(false),
+            system,
+            agent,
+            vm,
+            confined_start,
+        });
+        host.agent.scripting.connect(Rc::<Self>::downgrade(&host));
+        Ok(host)
+    }
+
+    /// Runs the user's init.lua and then a trusted project's, and names the MCP servers that files list.
+    /// A broken one is an error: going on without its rules and guards would not be safe.
+    pub async fn configure(&self) -> Result<()> {
+        let config = &self.system.folders.config;
+        let mut places = vec![(config.clone(), config.join("mcp.json"))];
+        for folder in self.agent.registry.library().trusted.iter().filter(|f| f.join(PROJECT) != *config) {
+            places.push((folder.join(PROJECT), folder.join(MCP_FILE)));
+        }
+        for (folder, servers) in places {
+            if servers.exists()
+                && let Err(error) = self.vm.call_module::<()>("selkie.mcp", "load", servers).await
+            {
+                self.system.events.warn(error);
+            }
+            let init = folder.join("init.lua");
+            if init.exists() {
+                self.vm.call::<()>(&self.vm.load_file(&init, None)?, ()).await?;
+            }
+        }
+        self.add_skill_servers().await;
+        Ok(())
+    }
+
+    /// Takes in edited skills and plugins. What is broken stays as it was.
+    pub async fn reload(&self) -> Result<()> {
+        let folders = self.system.folders.clone();
+        self.agent.registry.take_in(unblock(move || Ok(Scan::new(&folders))).await?);
+        self.add_skill_servers().await;
+        self.plugins.reload().await;
+        Ok(())
+    }
+
+    /// Ends a session and has Lua let go of it, which frees it for other processes.
+    pub async fn end_session(&self, session: &Rc<Session>) -> Result<()> {
+        self.agent.sessions.end(session).await;
+        self.vm.objects.release_session(session)
+    }
+
+    /// Ends sessions, plugins, tasks and processes, in that order. An interrupt skips what is left of the first two.
+    pub async fn close(&self) {
+        if self.is_closed.replace(true) {
+            return;
+        }
+        let System { executor, events, store, .. } = &self.system;
+        let farewells = async {
+            self.agent.sessions.end_all().await;
+            events.handlers.finish_all().await;
+            self.plugins.destroy_all().await;
+            events.handlers.finish_all().await;
+            Ok(())
+        };
+        let _ = executor.drive(executor.in_scope(Call::outside(executor.scope()), farewells)).await;
+        let tidying = async {
+            self.system.close().await;
+            self.agent.sessions.folder.save_all().await;
+            Ok(())
+        };
+        let _ = executor.drive(tidying).await;
+        store.close();
+        events.close();
+    }
+
+    /// For `Drop`, `os.exit` and Lua's finaliser, none of which can wait in any other way.
+    pub fn close_now(&self) {
+        futures_lite::future::block_on(Box::pin(self.close()));
+    }
+
+    async fn add_skill_servers(&self) {
+        let library = self.agent.registry.library();
+        for skill in library.skills.values().filter(|skill| skill.origin != Origin::Untrusted) {
+            let servers = skill.field(SERVERS);
+            if servers.is_object() {
+                let added =
+                    self.vm.call_module::<()>("selkie.mcp", "add_all", (Data(servers), skill.folder()));
+                if let Err(error) = added.await.at(&skill.path) {
+                    self.system.events.warn_once(error);
+                }
+            }
+        }
+    }
+}
+
+impl Scripting for Host {
+    fn tools(&self, skill: &Rc<Skill>) -> Result<Tools> {
+        self.plugins.tools(skill)
+    }
+
+    fn model(&self, name: Option<String>) -> LocalBoxFuture<'_, Result<Rc<Model>>> {
+        Box::pin(self.providers.resolve(name))
+    }
+
+    fn command_rules(&self) -> LocalBoxFuture<'_, Result<Vec<Rule>>> {
+        const FILE: &str = "selkie/rules.lua";
+        Box::pin(async {
+            let rules: Value = self.vm.require("selkie.rules").await?;
+            let rules: Vec<Rule> =
+                serde_json::from_value(json::from_lua(&self.vm.lua()?, &rules)?).context(FILE)?;
+            let folders = &self.system.folders;
+            // Checking compiles every pattern, which the built-in ones can do without.
+            if folders.config.join("lua").join(FILE).exists() {
+                return rules.into_iter().map(|rule| rule.checked(folders).context(FILE)).collect();
+            }
+            Ok(rules)
+        })
+    }
+
+    fn compaction_prompt(
+        &self,
+        transcript: String,
+        focus: Option<String>,
+    ) -> LocalBoxFuture<'_, Result<String>> {
+        Box::pin(self.vm.call_module("selkie.compaction", "prompt", (transcript, focus)))
+    }
+}

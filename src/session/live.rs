@@ -1,0 +1,188 @@
+//! A session that is open in this process.
+
+use std::cell::{Cell, OnceCell, Ref, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tokio_util::sync::CancellationToken;
+
+use super::limits::Limits;
+use super::record::Record;
+use super::state::State;
+use super::untold::Untold;
+use super::writer::{Then, Writer};
+use crate::error::{Result, fail};
+use crate::executor::OnDrop;
+use crate::files::undo::{Journal, Undoable};
+use crate::model::{Message, Model, Request};
+
+pub struct Session {
+    pub name: String,
+    pub journal: Arc<Journal>,
+    pub limits: Cell<Limits>,
+    pub model: RefCell<ModelChoice>,
+    pub untold: RefCell<Untold>,
+    /// The active skills as this process last wrote them to the store.
+    pub saved_skills: RefCell<Vec<String>>,
+    /// Whether the `session_start` hooks have run and the `session_end` hooks have not.
+    pub started: Cell<bool>,
+    /// If not, the log is closed between turns, so that a batch of sessions does not use up file handles.
+    keeps_log_open: bool,
+    turn: RefCell<Option<Turn>>,
+    writer: Writer,
+    state: RefCell<State>,
+    request: RefCell<Request>,
+}
+
+#[derive(Clone, Default)]
+pub struct ModelChoice {
+    /// The model that the user named, if any. It goes before the one in the log.
+    pub wanted: Option<String>,
+    pub resolved: Option<Rc<Model>>,
+    /// The context window, where the server has told it.
+    pub window: Option<u64>,
+}
+
+#[derive(Clone)]
+pub struct Turn {
+    pub id: u64,
+    pub cancel: CancellationToken,
+    /// The user's message, once it is in the history.
+    pub request: Rc<OnceCell<Arc<Message>>>,
+}
+
+impl Session {
+    pub(super) fn new(
+        name: String,
+        journal: Journal,
+        writer: Writer,
+        state: State,
+        keeps_log_open: bool,
+    ) -> Self {
+        Self {
+            name,
+            journal: journal.into(),
+            limits: Cell::default(),
+            model: RefCell::default(),
+            untold: RefCell::default(),
+            saved_skills: RefCell::default(),
+            started: Cell::default(),
+            keeps_log_open,
+            turn: RefCell::default(),
+            writer,
+            state: state.into(),
+            request: RefCell::default(),
+        }
+    }
+
+    pub fn state(&self) -> Ref<'_, State> {
+        self.state.borrow()
+    }
+
+    /// The only way that a session changes. Nothing may act on the change until [`save`](Self::save) has returned.
+    pub fn record(&self, records: impl IntoIterator<Item = Record>) -> Result<()> {
+        let records: Vec<_> = records.into_iter().collect();
+        if records.is_empty() {
+            return Ok(());
+        }
+        let mut state = self.state.borrow_mut();
+        self.writer.add(&state.header, &records)?;
+        for record in records {
+            if matches!(record, Record::Prefix(_) | Record::Compaction { .. } | Record::Shortening { .. }) {
+                self.request.take();
+            }
+            state.apply(record);
+        }
+        Ok(())
+    }
+
+    /// Ends when all that has been recorded is in the log, where a kill cannot lose it.
+    pub fn save(&self) -> impl Future<Output = Result<()>> + use<> {
+        self.writer.write(Then { sync: false, close: self.closes_log() })
+    }
+
+    /// Like [`save`](Self::save), but a power cut cannot lose it either.
+    pub fn sync(&self) -> impl Future<Output = Result<()>> + use<> {
+        self.writer.write(Then { sync: true, close: self.closes_log() })
+    }
+
+    /// Gives a session that has not been written yet its line in listings.
+    pub fn entitle(&self, prompt: &str) {
+        let header = &mut self.state.borrow_mut().header;
+        if header.title.is_empty() {
+            header.title = crate::text::one_line(
+                prompt[..prompt.floor_char_boundary(80)].trim().lines().next().unwrap_or_default(),
+            );
+        }
+    }
+
+    pub fn set_model(&self, name: String) {
+        self.model.replace(ModelChoice { wanted: Some(name), ..ModelChoice::default() });
+        self.request.take();
+    }
+
+    pub fn context_window(&self) -> Option<u64> {
+        let model = self.model.borrow();
+        model.window.or_else(|| model.resolved.as_ref()?.provider.context_window)
+    }
+
+    pub fn request_body(&self, model: &Model) -> Bytes {
+        let state = self.state();
+        let prefix = state.prefix.clone().unwrap_or_default();
+        self.request.borrow_mut().body(model, &prefix, &state.messages)
+    }
+
+    pub fn active_skills(&self) -> Vec<String> {
+        let mut skills: Vec<_> = self.state().active.keys().cloned().collect();
+        skills.extend(self.untold.borrow().activations.iter().map(|activation| activation.skill.clone()));
+        skills
+    }
+
+    pub fn turn(&self) -> Option<Turn> {
+        self.turn.borrow().clone()
+    }
+
+    /// The user's message of the running turn.
+    pub fn current_request(&self) -> Option<Arc<Message>> {
+        self.turn()?.request.get().cloned()
+    }
+
+    /// A write outside a turn counts as a turn of its own.
+    pub fn undoable(&self) -> Undoable {
+        let turn = self.turn().map_or_else(|| fastrand::u64(..), |turn| turn.id);
+        Undoable { journal: self.journal.clone(), turn }
+    }
+
+    /// Claims the session until the guard is dropped. However the turn ends, every call gets a result.
+    pub fn begin_turn(&self) -> Result<(Turn, impl Drop)> {
+        if self.turn().is_some() {
+            fail!("session {:?} is in the middle of a turn; ask a fork of it, or another session", self.name);
+        }
+        let turn = Turn { id: fastrand::u64(..), cancel: CancellationToken::new(), request: Rc::default() };
+        self.turn.replace(Some(turn.clone()));
+        let end = move || {
+            // If these cannot be written, replaying the log supplies the same results.
+            let _ = self.answer_open_calls();
+            self.turn.take();
+            drop(self.save());
+        };
+        Ok((turn, OnDrop(end)))
+    }
+
+    /// Records that the calls which have no result were interrupted.
+    pub fn answer_open_calls(&self) -> Result<()> {
+        let results = self.state().interrupted();
+        self.record(results.into_iter().map(Record::message))
+    }
+
+    pub fn cancel(&self) {
+        if let Some(turn) = self.turn() {
+            turn.cancel.cancel();
+        }
+    }
+
+    fn closes_log(&self) -> bool {
+        !self.keeps_log_open && self.turn().is_none()
+    }
+}
