@@ -12,5 +12,7 @@ globals:
     args: [{ type: "..." }]
   load:
     args: [{ type: "..." }]
+  math.type:
+    args: [{ type: any }]
   utf8.offset:
     args: [{ type: string }, { type: number }, { type: number, required: false }]

@@ -35,7 +35,7 @@ selkie.sleep(0.01)
 selkie.map(numbers, function()
   local session = selkie.session()
   session:ask("Go")
-  assert(selkie.fs.stat(session.name) and session:history()[5].text == "RAN\n")
+  return assert(selkie.fs.stat(session.name) and session:history()[5].text == "RAN\n")
 end, { limit = #numbers })
 assert(handled == #numbers)
 
