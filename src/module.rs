@@ -14,7 +14,7 @@ fn selkie(lua: &Lua) -> mlua::Result<Table> {
     let module = selkie.module.clone();
     // Finalisers run in reverse order when the state closes, so Selkie closes while its objects still work.
     let close = lua.create_function(move |_, ()| {
-        selkie.host.close_now();
+        selkie.host.close_now(std::time::Duration::MAX);
         Ok(())
     })?;
     let guard = lua.create_table()?;

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use mlua::state::{GcIncParams, GcMode};
 use mlua::{IntoLua, Lua};
 use serde_json::{Value, json};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
@@ -103,6 +104,8 @@ impl Builder {
 pub(crate) fn new_state() -> Result<Lua> {
     // SAFETY: what this adds to a safe state is the debug library and C modules, which only trusted Lua can reach.
     let lua = unsafe { Lua::unsafe_new() };
+    // By default one step of the collector can take 20 ms in a large batch, which all sessions would wait for.
+    lua.gc_set_mode(GcMode::Incremental(GcIncParams::default().step_size(10)));
     let package: mlua::Table = lua.globals().get("package")?;
     for key in ["path", "cpath"] {
         let places: String = package.get(key)?;
@@ -202,7 +205,7 @@ impl Selkie {
 
 impl Drop for Selkie {
     fn drop(&mut self) {
-        self.host.close_now();
+        self.host.close_now(std::time::Duration::MAX);
     }
 }
 

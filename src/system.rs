@@ -39,9 +39,8 @@ impl System {
         })
     }
 
-    /// Ends tasks and processes, and waits for the writes that are under way.
+    /// Ends processes, and waits for the writes that are under way.
     pub async fn close(&self) {
-        self.executor.cancel_tasks();
         self.processes.stop_all().await;
         self.sandbox.close().await;
         self.files.finish().await;

@@ -1,15 +1,14 @@
 -- `selkie.jobs`: processes that run in the background, under names.
 
-local selkie = require("selkie")
-
 local MAX_RUNNING = 32
 local MAX_KEPT = 100
 
 ---@type { id: string, name: string?, group: string?, what: string, process: selkie.Process }[]
 local jobs = {}
 local started = 0
----Launching waits, so starts take turns: two of one name must not both find that name free.
-local is_starting = false
+---The options of the jobs that are being launched, which takes a wait.
+---@type table<selkie.JobOptions, boolean>
+local launching = {}
 
 local M = {}
 
@@ -33,14 +32,21 @@ local function find(wanted)
 end
 
 ---@param options selkie.JobOptions
+---@param name string?
+---@param group string?
+---@return boolean
+local function are_rivals(options, name, group)
+  return name ~= nil and name == options.name or group ~= nil and group == options.exclusive
+end
+
+---@param options selkie.JobOptions
 ---@return table[] running, table? rival
 local function survey(options)
   local running, rival = {}, nil
   for _, job in ipairs(jobs) do
     if not job.process:status() then
       running[#running + 1] = job
-      local same_name = options.name and job.name == options.name
-      rival = (same_name or options.exclusive and job.group == options.exclusive) and job or rival
+      rival = are_rivals(options, job.name, job.group) and job or rival
     end
   end
   return running, rival
@@ -50,13 +56,16 @@ end
 ---@param launch fun(): selkie.Process
 ---@return selkie.Job
 function M.start(options, launch)
-  while is_starting do
-    selkie.sleep(0.001)
+  for other in pairs(launching) do
+    if are_rivals(options, other.name, other.exclusive) then
+      error(("job %s is being started"):format(other.name or other.exclusive), 0)
+    end
   end
-  is_starting = true
-  local _turn <close> = setmetatable({}, {
+  local claim = { name = options.name, exclusive = options.exclusive }
+  launching[claim] = true
+  local _launched <close> = setmetatable({}, {
     __close = function()
-      is_starting = false
+      launching[claim] = nil
     end,
   })
   local running, rival = survey(options)
@@ -67,8 +76,12 @@ function M.start(options, launch)
     M.stop(rival.id)
     running, rival = survey(options)
   end
-  if #running >= MAX_RUNNING then
-    error(("%d jobs are running already"):format(#running), 0)
+  local count = #running
+  for _ in pairs(launching) do
+    count = count + 1
+  end
+  if count > MAX_RUNNING then
+    error(("%d jobs are running already"):format(count - 1), 0)
   end
   jobs = #jobs < MAX_KEPT and jobs or running
   local process = launch()

@@ -68,6 +68,10 @@ impl Hooks {
         if hooks.is_empty() {
             return Ok(None);
         }
+        // A hook may run for long, and a kill meanwhile must not lose what came before it.
+        if let Some(session) = session {
+            session.save().await?;
+        }
         let mut event = event();
         for hook in hooks {
             let answer = hook(&event, session).await.context(format_args!("a {moment} hook failed"))?;
@@ -86,7 +90,12 @@ impl Hooks {
     /// Runs hooks that only watch. One that throws is reported, and all else goes on.
     pub(super) async fn notify(&self, moment: Moment, session: &Rc<Session>, event: impl FnOnce() -> Value) {
         let hooks = self.at(moment);
-        let event = if hooks.is_empty() { Value::Null } else { event() };
+        if hooks.is_empty() {
+            return;
+        }
+        // If this fails, the turn's next save fails too, and that reports it.
+        let _ = session.save().await;
+        let event = event();
         for hook in hooks {
             if let Err(error) = hook(&event, Some(session)).await {
                 self.events.warn(format!("a {moment} hook failed: {error}"));

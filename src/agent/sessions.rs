@@ -132,6 +132,7 @@ impl Sessions {
     /// Puts back what the file tools changed in the session's last changing turn, and tells the model.
     pub async fn undo(&self, session: &Session) -> Result<Undone> {
         let journal = session.journal.clone();
+        journal.settled().await;
         let undone = unblock(move || journal.undo()).await?;
         if !undone.restored.is_empty() {
             let note = format!("The user undid your last changes to files.\n{}", undone.summary);

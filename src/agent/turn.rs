@@ -48,7 +48,7 @@ impl Turns {
             let (context, window) = (session.state().tokens, session.context_window());
             self.events.emit(Some(&session.name), EventKind::TurnEnd { text, data, usage, context, window });
         }
-        self.events.handlers.finish(Some(&session.name)).await;
+        self.events.handlers.finish(&session.name).await;
         outcome
     }
 
@@ -129,6 +129,7 @@ impl Turns {
     /// Puts on disk all that the turn did, however it ended.
     async fn wind_up(&self, session: &Session) -> Result<()> {
         session.answer_open_calls()?;
+        session.journal.settled().await;
         if !session.untold.borrow().is_empty() {
             self.activations.announce(session)?;
         }

@@ -1,6 +1,7 @@
 //! A Selkie for the length of one command.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use super::arguments::Common;
 use crate::error::Result;
@@ -8,6 +9,9 @@ use crate::gate::Approval;
 use crate::process::confined::Start;
 use crate::runtime::{Builder, Selkie, new_state};
 use crate::terminal::{self, Screen, Signals, View, questions};
+
+/// How long event handlers get to finish when a signal has ended the command.
+const PATIENCE_AFTER_SIGNAL: Duration = Duration::from_millis(500);
 
 /// An exit status, or an error that makes it 1.
 pub type Outcome = Result<u8>;
@@ -47,7 +51,7 @@ impl App {
         let host = Rc::downgrade(&selkie.host);
         let exit = lua.create_function(move |_, status: mlua::Value| -> mlua::Result<()> {
             if let Some(host) = host.upgrade() {
-                host.close_now();
+                host.close_now(Duration::MAX);
             }
             std::process::exit(status.as_i32().unwrap_or(i32::from(status == mlua::Value::Boolean(false))))
         })?;
@@ -63,8 +67,11 @@ impl App {
     pub fn finish(self, command: &dyn Fn(&Self) -> Outcome) -> Outcome {
         let outcome = command(&self);
         self.screen.settle();
-        let outcome = self.signals.take().map_or(outcome, |signal| Ok(128 + signal as u8));
-        self.selkie.host.close_now();
+        let (outcome, patience) = match self.signals.take() {
+            Some(signal) => (Ok(128 + signal as u8), PATIENCE_AFTER_SIGNAL),
+            None => (outcome, Duration::MAX),
+        };
+        self.selkie.host.close_now(patience);
         // The process is about to end, and freeing a long history piece by piece would only delay that.
         std::mem::forget(self);
         outcome

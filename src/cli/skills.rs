@@ -160,7 +160,8 @@ fn clone(app: &App, url: &str, scratch: &Path) -> Result<Source> {
         url.trim_end_matches('/').trim_end_matches(".git").rsplit('/').next().unwrap_or(url),
     )?);
     let git = |command: &mut Command| {
-        let output = app.signals.lend(|| command.output()).context("cannot run git")?;
+        let _lent = app.signals.lend();
+        let output = command.output().context("cannot run git")?;
         let said = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
         if output.status.success() {
             Ok(said(&output.stdout))

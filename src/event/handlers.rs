@@ -11,7 +11,7 @@ use futures_util::future::LocalBoxFuture;
 use tokio::sync::Notify;
 
 use super::kinds::Event;
-use crate::executor::{Executor, OnDrop, Scope};
+use crate::executor::{Exclusive, Executor, OnDrop, Scope};
 
 /// How many of a session's events may wait for one handler before that session waits too.
 const MAX_BACKLOG: usize = 64;
@@ -23,6 +23,8 @@ pub struct Handlers {
     subscriptions: RefCell<Vec<Rc<Subscription>>>,
     /// Emitted, but not yet given to a handler or put in a backlog.
     emitted: RefCell<VecDeque<Delivery>>,
+    /// Whether a task will deliver those, in case no Lua runs that would.
+    has_task: Cell<bool>,
 }
 
 pub struct Subscription {
@@ -35,6 +37,7 @@ pub struct Subscription {
 #[derive(Default)]
 struct Backlog {
     deliveries: RefCell<VecDeque<Delivery>>,
+    handled: Cell<usize>,
     advanced: Notify,
 }
 
@@ -55,7 +58,12 @@ struct Handling {
 
 impl Handlers {
     pub(super) fn new(executor: Rc<Executor>) -> Self {
-        Self { executor, subscriptions: RefCell::default(), emitted: RefCell::default() }
+        Self {
+            executor,
+            subscriptions: RefCell::default(),
+            emitted: RefCell::default(),
+            has_task: Cell::new(false),
+        }
     }
 
     pub fn add(&self, handler: Handler) -> Weak<Subscription> {
@@ -75,9 +83,14 @@ impl Handlers {
         if self.subscriptions.borrow().is_empty() {
             return;
         }
-        if self.emitted.borrow().is_empty() {
-            let handlers = self.clone();
-            self.executor.spawn(self.executor.in_scope(Scope::default(), async move { handlers.deliver() }));
+        if !self.has_task.replace(true) {
+            let handlers = Rc::downgrade(self);
+            self.executor.spawn(self.executor.in_scope(Scope::default(), async move {
+                if let Some(handlers) = handlers.upgrade() {
+                    handlers.has_task.set(false);
+                    handlers.deliver();
+                }
+            }));
         }
         let causes = self.handling().map(|handling| handling.handlers.clone()).unwrap_or_default();
         for to in self.subscriptions.borrow().iter() {
@@ -104,21 +117,19 @@ impl Handlers {
 
     /// Waits while a handler is too far behind with this session.
     pub async fn room(&self, session: Option<&str>) {
-        self.wait_while(session, |backlog| backlog.deliveries.borrow().len() >= MAX_BACKLOG).await;
-    }
-
-    /// Waits until this session's events have been handled.
-    pub async fn finish(&self, session: Option<&str>) {
-        self.wait_while(session, |_| true).await;
-    }
-
-    pub async fn finish_all(&self) {
-        self.deliver();
-        while self.handling().is_none()
-            && let Some(session) = self.any_busy_session()
-        {
-            self.finish(session.as_deref()).await;
+        for backlog in self.backlogs_to_wait_for(Some(session)) {
+            backlog.wait_until(|| backlog.deliveries.borrow().len() < MAX_BACKLOG).await;
         }
+    }
+
+    /// Waits until the session's events so far have been handled.
+    pub async fn finish(&self, session: &str) {
+        finish(self.backlogs_to_wait_for(Some(Some(session)))).await;
+    }
+
+    /// Waits until all events so far have been handled.
+    pub async fn finish_all(&self) {
+        finish(self.backlogs_to_wait_for(None)).await;
     }
 
     pub(super) fn close(&self) {
@@ -126,23 +137,18 @@ impl Handlers {
         self.emitted.take();
     }
 
-    async fn wait_while(&self, session: Option<&str>, is_in_the_way: impl Fn(&Backlog) -> bool) {
-        // A handler would be waiting for itself, or for another that waits for it.
-        if self.subscriptions.borrow().is_empty() || self.handling().is_some() {
-            return;
-        }
-        let (session, subscriptions) = (session.map(String::from), self.subscriptions.borrow().clone());
+    /// Those of one session, or else of all. A handler, a question and a starting plugin wait for none, since that
+    /// handler may be waiting for them.
+    fn backlogs_to_wait_for(&self, session: Option<Option<&str>>) -> Vec<Rc<Backlog>> {
         self.deliver();
-        for subscription in subscriptions {
-            while let Some(backlog) = subscription.backlog(&session).filter(|backlog| is_in_the_way(backlog))
-            {
-                backlog.advanced.notified().await;
-            }
+        let subscriptions = self.subscriptions.borrow();
+        if subscriptions.is_empty() || self.executor.scope().is_exclusive() {
+            return Vec::new();
         }
-    }
-
-    fn any_busy_session(&self) -> Option<Option<String>> {
-        self.subscriptions.borrow().iter().find_map(|to| to.backlogs.borrow().keys().next().cloned())
+        match session.map(|session| session.map(String::from)) {
+            Some(session) => subscriptions.iter().filter_map(|to| to.backlog(&session)).collect(),
+            None => subscriptions.iter().flat_map(|to| to.backlogs.borrow().clone().into_values()).collect(),
+        }
     }
 
     fn handling(&self) -> Option<Rc<Handling>> {
@@ -157,11 +163,26 @@ impl Subscription {
 }
 
 impl Backlog {
+    async fn wait_until(&self, holds: impl Fn() -> bool) {
+        while !holds() {
+            self.advanced.notified().await;
+        }
+    }
+
     fn push(&self, delivery: Delivery) {
         let mut deliveries = self.deliveries.borrow_mut();
         if !deliveries.back_mut().is_some_and(|last| last.event.kind.absorb(&delivery.event.kind)) {
             deliveries.push_back(delivery);
         }
+    }
+}
+
+/// Waits for the events that are in these backlogs now, and not for later ones, which might never end.
+async fn finish(backlogs: Vec<Rc<Backlog>>) {
+    let goal = |backlog: &Rc<Backlog>| backlog.handled.get() + 1 + backlog.deliveries.borrow().len();
+    let goals: Vec<_> = backlogs.iter().map(goal).collect();
+    for (backlog, goal) in backlogs.iter().zip(goals) {
+        backlog.wait_until(|| backlog.handled.get() >= goal).await;
     }
 }
 
@@ -171,15 +192,19 @@ async fn work_through(executor: Rc<Executor>, first: Delivery) {
     to.backlogs.borrow_mut().insert(session.clone(), backlog.clone());
     let _idle = OnDrop(|| {
         to.backlogs.borrow_mut().remove(&session);
+        backlog.deliveries.take();
+        backlog.handled.set(usize::MAX);
         backlog.advanced.notify_waiters();
     });
     let mut next = Some(first);
     while let Some(Delivery { event, mut causes, .. }) = next.filter(|_| !to.is_cancelled.get()) {
         causes.push(Rc::downgrade(&to));
         let handling = Rc::new(Handling { handlers: causes, is_over: false.into() });
-        let scope = Scope::default().with::<Handling>(handling.clone());
+        let mark = Exclusive::default();
+        let scope = Scope::default().exclusive(&mark).with::<Handling>(handling.clone());
         executor.in_scope(scope, (to.handler)(&event)).await;
         handling.is_over.set(true);
+        backlog.handled.update(|count| count + 1);
         next = pop(&backlog.deliveries);
         backlog.advanced.notify_waiters();
     }

@@ -6,8 +6,6 @@ use tokio::sync::oneshot;
 use crate::error::{Context, Result};
 
 const MAX_WORK_THREADS: usize = 64;
-/// As much as a main thread has, since a confined child that is forked from one of these runs parsers on it.
-const WORK_STACK: usize = 8 << 20;
 
 pub struct Io {
     pub handle: Handle,
@@ -20,8 +18,10 @@ impl Io {
         let runtime = Builder::new_current_thread()
             .max_blocking_threads(MAX_WORK_THREADS)
             .thread_name("selkie-work")
-            .thread_stack_size(WORK_STACK)
-            .on_thread_start(block_sigpipe)
+            .on_thread_start(|| {
+                block_sigpipe();
+                give_way();
+            })
             .enable_all()
             .build()
             .context("cannot set up I/O")?;
@@ -40,8 +40,15 @@ impl Io {
     }
 }
 
+/// Lowers this thread's priority, so that dozens of busy ones do not keep Lua's thread and the I/O thread waiting.
+/// Only on Linux does a thread have a priority of its own.
+fn give_way() {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::nice(5);
+}
+
 /// A write to a closed pipe must be an error on our threads, whatever the host does about SIGPIPE.
-fn block_sigpipe() {
+pub fn block_sigpipe() {
     // SAFETY: the set is initialised before use, and only this thread's mask changes.
     unsafe {
         let mut set = std::mem::zeroed();

@@ -8,7 +8,7 @@ mod scheduler;
 mod scope;
 mod threads;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::rc::Rc;
@@ -23,18 +23,18 @@ use tokio::sync::{Notify, oneshot};
 use crate::error::{Error, Result};
 use io::Io;
 use scheduler::{Scheduler, TaskId};
-pub use scope::Scope;
+pub use scope::{Exclusive, Scope};
 pub use threads::{Worker, unblock};
 
-/// While Lua is blocked, other tasks run on top of its stack and may block too. From this depth on, only the
-/// blocked calls themselves and what the latest of them starts still run.
+/// While Lua is blocked, other tasks run on top of its stack and may block too. Past this depth, only those run that
+/// a blocked call may be waiting for, and those that the latest blocked call has led to.
 const MAX_NESTED_BLOCKS: usize = 8;
 
 pub struct Executor {
     scheduler: Rc<Scheduler>,
     scope: Rc<RefCell<Scope>>,
-    /// The tasks that Lua is blocked on, the outermost first.
-    blocked_on: RefCell<Vec<TaskId>>,
+    /// How many calls Lua is blocked in, one on top of another.
+    blocks: Cell<usize>,
     /// Ends every wait that is under way.
     pub interrupt: Arc<Notify>,
     io: Io,
@@ -53,7 +53,7 @@ impl Executor {
         Ok(Self {
             scheduler: Rc::default(),
             scope: Rc::default(),
-            blocked_on: RefCell::default(),
+            blocks: Cell::new(0),
             interrupt: Arc::default(),
             io: Io::new()?,
         })
@@ -81,17 +81,28 @@ impl Executor {
 
     /// Runs `work` beside everything else, until it ends or Selkie closes.
     pub fn spawn(&self, work: impl Future<Output = ()> + 'static) {
-        self.add(work).1.wake();
+        self.add(work, false).1.wake();
     }
 
     /// Like [`spawn`](Self::spawn), but `work` runs up to its first wait before this returns.
     pub fn spawn_now(&self, work: impl Future<Output = ()> + 'static) {
-        self.run_now(self.add(work).0);
+        self.run_now(self.add(work, self.scheduler.is_running_awaited()).0);
     }
 
-    /// Runs `work` beside everything else, for as long as the [`Task`] is kept.
+    /// Runs `work` as a part of the running task that goes on even if that one blocks, for as long as the
+    /// [`Task`] is kept.
     pub fn start<T: 'static>(&self, work: impl Future<Output = Result<T>> + 'static) -> Task<T> {
-        let (task, waker) = self.add_owned(work);
+        self.start_as(self.scheduler.is_running_awaited(), work)
+    }
+
+    /// Like [`start`](Self::start). `is_awaited` says whether the task must run however many calls are blocked. That
+    /// suits work that anyone may come to wait for, and not one of thousands that may all block.
+    pub fn start_as<T: 'static>(
+        &self,
+        is_awaited: bool,
+        work: impl Future<Output = Result<T>> + 'static,
+    ) -> Task<T> {
+        let (task, waker) = self.add_owned(work, is_awaited);
         waker.wake();
         task
     }
@@ -119,13 +130,18 @@ impl Executor {
     /// For Lua where it cannot yield. The work is a task, so it goes on even if another call blocks on top of it.
     pub fn block_lua_on<T: 'static>(&self, work: impl Future<Output = Result<T>> + 'static) -> Result<T> {
         let first_of_its_own = self.scheduler.next_id();
-        let (task, _) = self.add_owned(work);
+        let (task, _) = self.add_owned(work, true);
         self.run_now(task.id);
-        self.blocked_on.borrow_mut().push(task.id);
-        let _unblock = OnDrop(|| self.blocked_on.borrow_mut().pop().map_or((), drop));
-        let has_stack = self.blocked_on.borrow().len() <= MAX_NESTED_BLOCKS;
-        let may_run = |id| has_stack || id >= first_of_its_own || self.blocked_on.borrow().contains(&id);
+        self.blocks.update(|depth| depth + 1);
+        let _unblock = OnDrop(|| self.blocks.update(|depth| depth - 1));
+        let has_stack = self.blocks.get() <= MAX_NESTED_BLOCKS;
+        let may_run = |id| has_stack || id >= first_of_its_own || self.scheduler.is_awaited(id);
         block_on(self.drive_beside(task, may_run))
+    }
+
+    /// Blocks on work that needs only other threads, and runs no task meanwhile.
+    pub fn block_alone_on<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        block_on(self.drive_beside(work, |_| false))
     }
 
     pub fn cancel_tasks(&self) {
@@ -133,14 +149,18 @@ impl Executor {
         self.scheduler.cancel_all();
     }
 
-    fn add(&self, work: impl Future<Output = ()> + 'static) -> (TaskId, Waker) {
-        self.scheduler.add(Box::pin(self.in_scope(self.scope(), work)))
+    fn add(&self, work: impl Future<Output = ()> + 'static, is_awaited: bool) -> (TaskId, Waker) {
+        self.scheduler.add(Box::pin(self.in_scope(self.scope(), work)), is_awaited)
     }
 
-    fn add_owned<T: 'static>(&self, work: impl Future<Output = Result<T>> + 'static) -> (Task<T>, Waker) {
+    fn add_owned<T: 'static>(
+        &self,
+        work: impl Future<Output = Result<T>> + 'static,
+        is_awaited: bool,
+    ) -> (Task<T>, Waker) {
         let (sender, outcome) = oneshot::channel();
         let work = Box::pin(work);
-        let (id, waker) = self.add(async { drop(sender.send(work.await)) });
+        let (id, waker) = self.add(async { drop(sender.send(work.await)) }, is_awaited);
         (Task { id, scheduler: self.scheduler.clone(), outcome }, waker)
     }
 

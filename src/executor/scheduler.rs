@@ -50,16 +50,19 @@ struct Queues {
 struct TaskWaker {
     id: TaskId,
     ready: Arc<Ready>,
+    /// Whether a blocked call may be waiting for it.
+    is_awaited: bool,
     is_queued: AtomicBool,
     is_sleeping: AtomicBool,
 }
 
 impl Scheduler {
     /// The task does not run until it is woken, or [`run`](Self::run) is called.
-    pub fn add(&self, future: LocalBoxFuture<'static, ()>) -> (TaskId, Waker) {
+    pub fn add(&self, future: LocalBoxFuture<'static, ()>, is_awaited: bool) -> (TaskId, Waker) {
         let id = self.next_id.replace(self.next_id.get() + 1);
         let ready = self.ready.clone();
-        let waker = Arc::new(TaskWaker { id, ready, is_queued: false.into(), is_sleeping: false.into() });
+        let waker =
+            Arc::new(TaskWaker { id, ready, is_awaited, is_queued: false.into(), is_sleeping: false.into() });
         self.tasks
             .borrow_mut()
             .insert(id, Entry { future: Some(future), waker: waker.clone(), missed_turn: false });
@@ -113,6 +116,14 @@ impl Scheduler {
         if let Some(waker) = &*self.running.borrow() {
             waker.is_sleeping.store(true, Ordering::Relaxed);
         }
+    }
+
+    pub fn is_awaited(&self, id: TaskId) -> bool {
+        self.tasks.borrow().get(&id).is_some_and(|entry| entry.waker.is_awaited)
+    }
+
+    pub fn is_running_awaited(&self) -> bool {
+        self.running.borrow().as_ref().is_some_and(|waker| waker.is_awaited)
     }
 
     pub fn has(&self, id: TaskId) -> bool {

@@ -3,10 +3,14 @@
 use std::cell::OnceCell;
 use std::sync::mpsc;
 
+use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
+use super::io::block_sigpipe;
 use crate::error::{Context, Result};
 
+/// As much as a main thread has, since a confined child that is forked from a worker runs parsers on it.
+const WORKER_STACK: usize = 8 << 20;
 const THREAD_FAILED: &str = "a background thread failed";
 
 /// Runs `work` on a pool of threads. It runs to its end even if nobody waits for it any more.
@@ -35,16 +39,10 @@ impl<S: Default + 'static> Worker<S> {
         &self,
         work: impl FnOnce(&mut S) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let jobs = self.0.get_or_init(|| {
-            let (jobs, queue) = mpsc::channel::<Job<S>>();
-            tokio::task::spawn_blocking(move || {
-                let mut state = S::default();
-                for job in queue {
-                    job(&mut state);
-                }
-            });
-            jobs
-        });
+        let jobs = match self.0.get() {
+            Some(jobs) => jobs,
+            None => start_thread().map(|jobs| self.0.get_or_init(|| jobs))?,
+        };
         let (sender, outcome) = oneshot::channel();
         let job = move |state: &mut S| {
             if !sender.is_closed() {
@@ -54,4 +52,19 @@ impl<S: Default + 'static> Worker<S> {
         jobs.send(Box::new(job)).context(THREAD_FAILED)?;
         outcome.await.context(THREAD_FAILED)?
     }
+}
+
+/// It is not one of the pool's, whose low priority the processes that it starts would inherit.
+fn start_thread<S: Default + 'static>() -> Result<mpsc::Sender<Job<S>>> {
+    let ((jobs, queue), io) = (mpsc::channel::<Job<S>>(), Handle::current());
+    let serve = move || {
+        block_sigpipe();
+        let (_inside, mut state) = (io.enter(), S::default());
+        for job in queue {
+            job(&mut state);
+        }
+    };
+    let thread = std::thread::Builder::new().name("selkie-worker".into()).stack_size(WORKER_STACK);
+    thread.spawn(serve).context("cannot start a thread")?;
+    Ok(jobs)
 }

@@ -1,15 +1,17 @@
 //! Reads and changes files for Lua, without holding up its thread and without losing a concurrent change.
 //!
-//! A read waits for a change of the same file that is under way, and a change follows a read at once. So Lua that
-//! reads a file and then writes it, with no other wait in between, overwrites no other task's change.
+//! A read waits for the file's changes that have been asked for, and a change is queued at once. So Lua that reads a
+//! file and then writes it, with no other wait in between, overwrites no other task's change.
 
-use std::fs::File;
+use std::fs::{File, TryLockError};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
 
-use super::claims::Claims;
 use super::draft::Draft;
 use super::edit::{Edit, Edited};
 use super::plain::{MAX_READ, open_private, read};
+use super::queue::ChangeQueue;
 use super::undo::Undoable;
 use crate::error::{Context, Result, fail};
 use crate::executor::unblock;
@@ -17,54 +19,73 @@ use crate::text::digest;
 
 /// Reading this many bytes from the page cache is quicker than handing the work to another thread and back.
 const SMALL_FILE: u64 = 1 << 20;
+/// How long a change waits for another process, which may have been suspended in the middle of its own.
+const LOCK_PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Files {
-    claims: Claims,
+    changes: ChangeQueue,
     /// Holds the lock files through which Selkie's processes take turns at a file.
     locks: PathBuf,
 }
 
+/// What changes when a file is written or replaced.
+#[derive(PartialEq)]
+struct Stamp {
+    /// An inode's number is used again, so its time of birth goes with it.
+    identity: (u64, Option<SystemTime>),
+    length: u64,
+    modified: SystemTime,
+}
+
 impl Files {
     pub fn new(locks: PathBuf) -> Self {
-        Self { claims: Claims::default(), locks }
+        Self { changes: ChangeQueue::default(), locks }
     }
 
-    /// Waits for a change of the file that is under way.
+    /// Waits for the file's changes that are under way.
     pub async fn settled(&self, path: &Path) {
-        self.claims.free(path).await;
+        self.changes.idle(path).await;
     }
 
     pub async fn read<T: Send + 'static>(
         &self,
         path: PathBuf,
-        read: impl FnOnce(&Path) -> Result<T> + Send + 'static,
+        read: impl Fn(&Path) -> Result<T> + Clone + Send + 'static,
     ) -> Result<T> {
-        let claim = self.claims.claim(&path).await;
-        if path.metadata().is_ok_and(|metadata| metadata.len() > SMALL_FILE) {
-            let outcome = unblock(move || read(&path)).await;
-            drop(claim);
-            return outcome;
+        self.changes.idle(&path).await;
+        if let Some(before) = stamp(&path).filter(|file| file.length > SMALL_FILE) {
+            let (large, read_large) = (path.clone(), read.clone());
+            let outcome = unblock(move || read_large(&large)).await;
+            // A file that another program appends to, such as a log, is no reason to read again.
+            let was_replaced = stamp(&path).is_none_or(|after| after.identity != before.identity);
+            if !was_replaced && !self.changes.is_busy(&path) {
+                return outcome;
+            }
+            // Another task has changed it meanwhile. It is now read here, where none can come between.
+            self.changes.idle(&path).await;
         }
         read(&path)
     }
 
     pub async fn write(&self, path: PathBuf, bytes: Vec<u8>, undoable: Option<Undoable>) -> Result<()> {
-        self.change(path, move |path| draft(path, &bytes, undoable.as_ref())?.publish()).await
+        self.change(path, move |path| publish(draft(path, &bytes)?, path, &bytes, undoable, || Ok(()))).await
     }
 
     pub async fn edit(&self, path: PathBuf, edit: Edit, undoable: Option<Undoable>) -> Result<Edited> {
         self.change(path, move |path| {
             let before = stamp(path);
             let (content, edited) = edit.apply(&read(path, MAX_READ)?)?;
-            let draft = draft(path, &content, undoable.as_ref())?;
             // Editors and other programs know nothing of our locks.
-            if stamp(path) != before {
-                fail!(
-                    "another program changed {} during the edit; nothing was changed. Try again",
-                    edit.name
-                );
-            }
-            draft.publish()?;
+            let is_unchanged = || {
+                if stamp(path) != before {
+                    fail!(
+                        "another program changed {} during the edit; nothing was changed. Try again",
+                        edit.name
+                    );
+                }
+                Ok(())
+            };
+            publish(draft(path, &content)?, path, &content, undoable, is_unchanged)?;
             Ok(edited)
         })
         .await
@@ -82,9 +103,9 @@ impl Files {
         .await
     }
 
-    /// Waits for the changes that are under way, cancelled ones too.
+    /// Waits for the changes that are under way, those of cancelled tasks too.
     pub async fn finish(&self) {
-        self.claims.all_free().await;
+        self.changes.all_idle().await;
     }
 
     async fn change<T: Send + 'static>(
@@ -92,35 +113,62 @@ impl Files {
         path: PathBuf,
         change: impl FnOnce(&Path) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let claim = self.claims.claim(&path).await;
         // Files share 256 locks, so that the folder stays small.
         let lock_path = self.locks.join(&digest(path.as_os_str().as_encoded_bytes())[..2]);
-        unblock(move || {
-            let _claim = claim;
-            // A data folder that cannot be written is no reason to refuse a change elsewhere.
-            let lock = open_private(&lock_path).ok().filter(|file| file.lock().is_ok());
-            let outcome = change(&path);
+        let changed = path.clone();
+        let in_turn = move || {
+            let lock = take_lock(&lock_path);
+            let outcome = change(&changed);
             // A child that is being started shares the handle for a moment, and would keep the lock.
             lock.as_ref().map(File::unlock);
             outcome
-        })
-        .await
+        };
+        self.changes.run(path, in_turn).await
     }
 }
 
-/// The old content is kept for undo only once the new one has proved that it can be written.
-fn draft(path: &Path, bytes: &[u8], undoable: Option<&Undoable>) -> Result<Draft> {
+/// A lock that cannot be had is no reason to refuse a change: an edit still notices that the file has changed.
+fn take_lock(path: &Path) -> Option<File> {
+    let (file, started) = (open_private(path).ok()?, Instant::now());
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Some(file),
+            Err(TryLockError::WouldBlock) if started.elapsed() < LOCK_PATIENCE => {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            Err(_) => return None,
+        }
+    }
+}
+
+fn draft(path: &Path, bytes: &[u8]) -> Result<Draft> {
     let mut draft = Draft::of(path)?;
     draft.write(bytes)?;
     draft.sync()?;
-    if let Some(Undoable { journal, turn }) = undoable {
-        journal.note(*turn, path, bytes)?;
-    }
     Ok(draft)
 }
 
-/// What changes when a file is written or replaced.
-fn stamp(path: &Path) -> Option<impl PartialEq> {
-    use std::os::unix::fs::MetadataExt;
-    path.metadata().ok().map(|file| (file.ino(), file.len(), file.modified().ok()))
+/// The old content is kept for undo only now that the new one has proved that it can be written. `confirm` has the
+/// last word, as late as it can.
+fn publish(
+    draft: Draft,
+    path: &Path,
+    bytes: &[u8],
+    undoable: Option<Undoable>,
+    confirm: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let replace = || confirm().and_then(|()| draft.publish());
+    match undoable {
+        Some(undoable) => undoable.write(path, bytes, replace),
+        None => replace(),
+    }
+}
+
+fn stamp(path: &Path) -> Option<Stamp> {
+    let file = path.metadata().ok()?;
+    Some(Stamp {
+        identity: (file.ino(), file.created().ok()),
+        length: file.len(),
+        modified: file.modified().ok()?,
+    })
 }

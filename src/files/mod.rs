@@ -1,19 +1,18 @@
 //! Reading, writing and searching files.
 
 mod access;
-mod claims;
 mod draft;
 mod edit;
 pub mod git;
 mod glob;
 pub mod page;
 mod plain;
+mod queue;
 pub mod search;
 pub mod secret;
 pub mod undo;
 
 pub use access::Files;
-pub use claims::Claims;
 pub use draft::Draft;
 pub use edit::Edit;
 pub use glob::Glob;

@@ -14,7 +14,7 @@ pub struct Position {
     pub column: u64,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Range {
     line: u64,

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
 
 use crate::error::{Context, Result, fail};
 use crate::text::digest;
@@ -34,26 +35,45 @@ pub struct Undone {
     pub summary: String,
 }
 
-/// Its methods block, and may be called from several threads.
+/// It may be used from several threads. Its methods block, unless they are async.
 pub struct Journal {
     folder: PathBuf,
     in_use: Mutex<()>,
+    /// Each write that is still to be noted holds a receiver.
+    expected: watch::Sender<()>,
 }
 
-/// Where a write is to be noted.
+/// One write that is to be noted in a journal.
 pub struct Undoable {
-    pub journal: Arc<Journal>,
-    pub turn: u64,
+    journal: Arc<Journal>,
+    turn: u64,
+    _expected: watch::Receiver<()>,
+}
+
+impl Undoable {
+    pub fn new(journal: Arc<Journal>, turn: u64) -> Self {
+        Self { _expected: journal.expected.subscribe(), journal, turn }
+    }
+
+    /// Notes how to undo writing `bytes` to a file, and then has `write` do it.
+    pub fn write(self, path: &Path, bytes: &[u8], write: impl FnOnce() -> Result<()>) -> Result<()> {
+        let _in_use = self.journal.in_use.lock();
+        self.journal.note(self.turn, path, bytes)?;
+        write()
+    }
 }
 
 impl Journal {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, in_use: Mutex::default() }
+        Self { folder, in_use: Mutex::default(), expected: watch::Sender::new(()) }
     }
 
-    /// Notes how to undo writing `bytes` to a file, before that is done.
-    pub fn note(&self, turn: u64, path: &Path, bytes: &[u8]) -> Result<()> {
-        let _in_use = self.in_use.lock();
+    /// Waits for the writes that are under way. A cancelled call's write still lands.
+    pub async fn settled(&self) {
+        self.expected.closed().await;
+    }
+
+    fn note(&self, turn: u64, path: &Path, bytes: &[u8]) -> Result<()> {
         if self.notes().next().transpose()?.is_some_and(|note| note.turn != turn) {
             self.clear()?;
         }

@@ -5,7 +5,7 @@ use std::rc::{Rc, Weak};
 
 use tokio::sync::Mutex;
 
-use crate::executor::{Executor, OnDrop};
+use crate::executor::{Exclusive, Executor, OnDrop};
 
 pub struct Line {
     executor: Rc<Executor>,
@@ -38,7 +38,9 @@ impl Line {
 
         let line = scope.get::<InnerLine>().and_then(|inner| inner.0.upgrade());
         let _turn = line.as_ref().unwrap_or(&self.outermost).lock().await;
-        let inner = Rc::default();
-        self.executor.in_scope(scope.with::<InnerLine>(InnerLine(Rc::downgrade(&inner))), question).await
+        let (inner, mark) = (Rc::default(), Exclusive::default());
+        self.executor
+            .in_scope(scope.exclusive(&mark).with::<InnerLine>(InnerLine(Rc::downgrade(&inner))), question)
+            .await
     }
 }

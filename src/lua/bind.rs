@@ -6,7 +6,7 @@ use mlua::{Function, IntoLuaMulti, Lua, MultiValue, Table, Value};
 
 use super::args::Args;
 use super::host::Host;
-use super::vm::{Pending, settled};
+use super::vm::{Pending, WaitsFor, settled};
 use crate::error::Result;
 
 /// A table of functions in the making: a module, or the methods of a class.
@@ -57,12 +57,16 @@ impl<'a> Module<'a> {
         name: &str,
         function: impl Fn(Rc<Host>, Args) -> F + 'static,
     ) -> Result<&Self> {
-        self.define(name, move |host, args| {
-            let (lua, vm) = (args.lua.clone(), host.vm.clone());
-            let future = function(host.clone(), args);
-            let pending = Pending(Box::pin(async move { Ok(future.await?.into_lua_multi(&vm.lua()?)?) }));
-            (Value::Nil, lua.create_any_userdata(pending)?).into_lua_multi(&lua)
-        })
+        self.define_waiting(name, WaitsFor::Anything, function)
+    }
+
+    /// A function that waits only for quick work on another thread, and for no task.
+    pub fn offloading<R: IntoLuaMulti, F: Future<Output = Result<R>> + 'static>(
+        &self,
+        name: &str,
+        function: impl Fn(Rc<Host>, Args) -> F + 'static,
+    ) -> Result<&Self> {
+        self.define_waiting(name, WaitsFor::Thread, function)
     }
 
     /// Makes a method what `<close>` calls.
@@ -77,6 +81,20 @@ impl<'a> Module<'a> {
             self.table.raw_set(*name, self.host.vm.glue.deferred.call::<Function>((module, *name))?)?;
         }
         Ok(self)
+    }
+
+    fn define_waiting<R: IntoLuaMulti, F: Future<Output = Result<R>> + 'static>(
+        &self,
+        name: &str,
+        waits_for: WaitsFor,
+        function: impl Fn(Rc<Host>, Args) -> F + 'static,
+    ) -> Result<&Self> {
+        self.define(name, move |host, args| {
+            let (lua, vm) = (args.lua.clone(), host.vm.clone());
+            let future = function(host.clone(), args);
+            let future = Box::pin(async move { Ok(future.await?.into_lua_multi(&vm.lua()?)?) });
+            (Value::Nil, lua.create_any_userdata(Pending { future, waits_for })?).into_lua_multi(&lua)
+        })
     }
 
     fn define(

@@ -62,7 +62,12 @@ function M.environment(find)
   function environment.require(module)
     local chunk = loaded[module] == nil and find(module, environment)
     if chunk then
-      loaded[module] = chunk(module) or true
+      -- As in Lua's own `require` the module cannot yield, so two calls of the plugin do not both load it.
+      local ok, returned = coroutine.resume(coroutine.create(chunk), module)
+      if not ok then
+        error(returned, 0)
+      end
+      loaded[module] = returned or true
     end
     return loaded[module] or require(module)
   end

@@ -1,10 +1,13 @@
 //! Selkie's side of one Lua state: its parts, and how it is configured, reloaded and closed.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use mlua::{Lua, Value};
+use tokio_util::sync::CancellationToken;
 
 use super::checkpoint::Checkpoints;
 use super::json::{self, Data};
@@ -35,6 +38,8 @@ pub struct Host {
     pub checkpoints: Checkpoints,
     pub user: User,
     pub confined_start: Start,
+    /// Stops the maps that are running, so that none starts more items after `os.exit`.
+    pub maps: RefCell<CancellationToken>,
     is_closed: Cell<bool>,
 }
 
@@ -46,6 +51,7 @@ impl Host {
             providers: Providers::new(&system, &vm, agent.models.named.clone()),
             checkpoints: Checkpoints::new(&system),
             user: User::default(),
+            maps: RefCell::default(),
             is_closed: Cell::new(false),
             system,
             agent,
@@ -94,33 +100,39 @@ impl Host {
         self.vm.objects.release_session(session)
     }
 
-    /// Ends sessions, plugins, tasks and processes, in that order. An interrupt skips what is left of the first two.
-    pub async fn close(&self) {
+    /// Ends sessions, plugins, tasks and processes, in that order. An interrupt skips to the next of these.
+    /// `patience` bounds each wait for event handlers.
+    pub async fn close(&self, patience: Duration) {
         if self.is_closed.replace(true) {
             return;
         }
+        self.maps.take().cancel();
         let System { executor, events, store, .. } = &self.system;
-        let farewells = async {
-            self.agent.sessions.end_all().await;
-            events.handlers.finish_all().await;
-            self.plugins.destroy_all().await;
-            events.handlers.finish_all().await;
-            Ok(())
-        };
-        let _ = executor.drive(executor.in_scope(Call::outside(executor.scope()), farewells)).await;
-        let tidying = async {
-            self.system.close().await;
-            self.agent.sessions.folder.save_all().await;
-            Ok(())
-        };
-        let _ = executor.drive(tidying).await;
-        store.close();
+        let finish_events = async || drop(tokio::time::timeout(patience, events.handlers.finish_all()).await);
+        self.close_step(self.agent.sessions.end_all()).await;
+        self.close_step(finish_events()).await;
+        self.close_step(self.plugins.destroy_all()).await;
+        self.close_step(finish_events()).await;
+        // A handler may have started a plugin again.
+        self.close_step(self.plugins.destroy_all()).await;
+        executor.cancel_tasks();
         events.close();
+        self.close_step(self.system.close()).await;
+        self.close_step(self.agent.sessions.folder.save_all()).await;
+        // What Lua started as it was cancelled would keep the executor alive.
+        executor.cancel_tasks();
+        store.close();
     }
 
     /// For `Drop`, `os.exit` and Lua's finaliser, none of which can wait in any other way.
-    pub fn close_now(&self) {
-        futures_lite::future::block_on(Box::pin(self.close()));
+    pub fn close_now(&self, patience: Duration) {
+        futures_lite::future::block_on(Box::pin(self.close(patience)));
+    }
+
+    async fn close_step(&self, step: impl Future<Output = ()>) {
+        let executor = &self.system.executor;
+        let step = executor.in_scope(Call::outside(executor.scope()), step);
+        let _ = executor.drive(step.map(Ok)).await;
     }
 
     async fn add_skill_servers(&self) {

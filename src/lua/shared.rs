@@ -8,7 +8,7 @@ use futures_util::future::{LocalBoxFuture, WeakShared};
 
 use crate::capability::Call;
 use crate::error::Result;
-use crate::executor::Executor;
+use crate::executor::{Exclusive, Executor};
 
 /// At most one runs at a time. It goes on for as long as anyone waits for it.
 #[derive(Default)]
@@ -66,13 +66,18 @@ impl SharedOperation {
         if let Some(starter) = scope.get::<Operation>() {
             starter.needs.borrow_mut().push(weak.clone());
         }
-        let scope = Call::outside(scope).with::<Operation>(operation.clone());
+        let mark = Exclusive::default();
+        let scope = Call::outside(scope).exclusive(&mark).with::<Operation>(operation.clone());
         // As a task it goes on even if one of those who wait for it is blocked.
-        let task = executor.start(executor.in_scope(scope, async move {
-            let outcome = work.await;
-            operation.is_over.set(true);
-            outcome
-        }));
+        let task = executor.start_as(
+            true,
+            executor.in_scope(scope, async move {
+                let outcome = work.await;
+                operation.is_over.set(true);
+                drop(mark);
+                outcome
+            }),
+        );
         let outcome = task.boxed_local().shared();
         self.0.replace(outcome.downgrade().map(|outcome| Started { outcome, operation: weak }));
         outcome.await

@@ -25,7 +25,19 @@ use crate::system::System;
 const MAX_DEPTH: u32 = 16;
 const TRACEBACK: &str = "\nstack traceback:";
 
-pub struct Pending(pub LocalBoxFuture<'static, Result<MultiValue>>);
+/// What a function that waits gives to the glue.
+pub struct Pending {
+    pub future: LocalBoxFuture<'static, Result<MultiValue>>,
+    pub waits_for: WaitsFor,
+}
+
+#[derive(Clone, Copy)]
+pub enum WaitsFor {
+    /// If Lua blocks on it, other tasks run meanwhile.
+    Anything,
+    /// Quick work on another thread, such as a write. If Lua blocks on it, no other Lua comes in between.
+    Thread,
+}
 
 pub struct Vm {
     pub objects: Objects,
@@ -75,7 +87,12 @@ impl Vm {
     pub(super) fn new(lua: &Lua, system: &System) -> Result<Self> {
         let (executor, handlers) = (system.executor.clone(), system.events.handlers.clone());
         let block = lua.create_function(move |lua, pending: AnyUserData| {
-            settled(lua, executor.block_lua_on(delivering(handlers.clone(), pending.take()?)))
+            let Pending { future, waits_for } = pending.take()?;
+            let outcome = match waits_for {
+                WaitsFor::Anything => executor.block_lua_on(delivering(handlers.clone(), future)),
+                WaitsFor::Thread => executor.block_alone_on(future),
+            };
+            settled(lua, outcome)
         })?;
         let glue = load_builtin(lua, "src/lua/glue.lua", None)?.expect("it is compiled in");
         let glue: Table = glue.call((block, lua.create_function(with_traceback)?))?;
@@ -171,10 +188,11 @@ impl Vm {
                     _ => Err(Error::new(values.pop_front().unwrap_or_default().to_string()?)),
                 };
             }
-            let Some(pending) = first.as_userdata().and_then(|pending| pending.take().ok()) else {
+            let Some(Pending { future, .. }) = first.as_userdata().and_then(|pending| pending.take().ok())
+            else {
                 fail!("attempt to yield from outside a coroutine");
             };
-            let outcome = delivering(self.handlers.clone(), pending).await;
+            let outcome = delivering(self.handlers.clone(), future).await;
             values = settled(&self.lua()?, outcome)?;
         }
     }
@@ -182,10 +200,7 @@ impl Vm {
 
 /// Lua goes on only after its handlers have been given the events so far. Other tasks' events are given before each
 /// poll, so that none of their handlers comes between the end of a wait and the Lua that was waiting.
-fn delivering(
-    handlers: Rc<Handlers>,
-    Pending(mut future): Pending,
-) -> impl Future<Output = Result<MultiValue>> {
+fn delivering<T>(handlers: Rc<Handlers>, mut future: LocalBoxFuture<'static, T>) -> impl Future<Output = T> {
     poll_fn(move |context| {
         handlers.deliver();
         let progress = future.as_mut().poll(context);

@@ -46,9 +46,10 @@ pub async fn start(
     let ours = tokio::net::UnixStream::from_std(ours).context("cannot make a socket")?;
     let start = move |streams: Streams| match how {
         Start::Fresh => Program::own(ARGUMENT)?.start(streams),
-        // SAFETY: the only lock that the child shares with other threads is the allocator's, which a fork frees.
         Start::Fork => {
-            unsafe { Child::start(&streams, Memory::Copied, &|| run(main)) }.context("cannot start a child")
+            // SAFETY: the only lock that the child shares with other threads is the allocator's, which a fork frees.
+            let child = unsafe { Child::start(&streams, Memory::Copied, &|| run(main)) };
+            child.context("cannot start a child")
         }
     };
     Ok((Process::merged(processes, OwnedFd::from(theirs), limit, start).await?, ours))

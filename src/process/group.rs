@@ -1,7 +1,7 @@
 //! Starts a process with a group of its own, and sees to its end.
 
 use std::cell::RefCell;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
@@ -18,8 +18,11 @@ const GRACE: Duration = Duration::from_millis(300);
 
 #[derive(Default)]
 pub struct Processes {
-    /// Starting holds a thread until the program has been loaded. One thread for it also paces a burst of starts.
-    starter: Worker<Option<Arc<Watchdog>>>,
+    /// Starting holds a thread until the program has been loaded. Starts take turns on it, which also paces a burst.
+    starter: Worker<()>,
+    /// A thread that has started a sandboxed program stays restricted, so those have a thread of their own.
+    sandboxed_starter: Worker<()>,
+    watchdog: Arc<OnceLock<Arc<Watchdog>>>,
     stop_all: RefCell<CancellationToken>,
 }
 
@@ -40,28 +43,38 @@ impl Processes {
     /// `start` runs on another thread, and hands the child that it makes to the supervisor.
     pub async fn spawn<T: Send + 'static>(
         &self,
+        is_sandboxed: bool,
         start: impl FnOnce(Supervisor) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let stop = self.stop_all.borrow().child_token();
-        let spawn = move |watchdog: &mut Option<Arc<Watchdog>>| {
-            let watchdog = match watchdog {
-                Some(watchdog) => watchdog,
-                None => watchdog.insert(Watchdog::start()?.into()),
-            };
-            start(Supervisor { watchdog: watchdog.clone(), stop })
+        let watchdog = match self.watchdog.get() {
+            Some(watchdog) => watchdog.clone(),
+            None => self.start_watchdog().await?,
         };
-        self.starter.run(spawn).await
+        let starter = if is_sandboxed { &self.sandboxed_starter } else { &self.starter };
+        starter.run(move |()| start(Supervisor { watchdog, stop })).await
     }
 
     pub async fn stop_all(&self) {
         self.stop_all.take().cancel();
-        if !self.starter.has_started() {
-            return;
+        for starter in
+            [&self.starter, &self.sandboxed_starter].into_iter().filter(|starter| starter.has_started())
+        {
+            // A start that is under way comes first.
+            let _ = starter.run(|()| Ok(())).await;
         }
-        let statuses = self.starter.run(|watchdog| Ok(watchdog.as_deref().map(Watchdog::statuses))).await;
-        for mut status in statuses.ok().flatten().unwrap_or_default() {
+        for mut status in self.watchdog.get().map(|watchdog| watchdog.statuses()).unwrap_or_default() {
             let _ = status.wait_for(Option::is_some).await;
         }
+    }
+
+    async fn start_watchdog(&self) -> Result<Arc<Watchdog>> {
+        let slot = self.watchdog.clone();
+        let start = move |(): &mut ()| match slot.get() {
+            Some(watchdog) => Ok(watchdog.clone()),
+            None => Watchdog::start().map(|new| slot.get_or_init(|| new.into()).clone()),
+        };
+        self.starter.run(start).await
     }
 }
 

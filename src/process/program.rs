@@ -81,7 +81,16 @@ impl Program {
         Ok(Self { argv: vec![path, argument.into()], env, cwd: "/".into(), setup: None })
     }
 
+    pub fn is_sandboxed(&self) -> bool {
+        self.setup.is_some()
+    }
+
+    /// A sandboxed program leaves the calling thread restricted, and so fit to start only others of its kind.
     pub fn start(self, streams: Streams) -> Result<Child> {
+        #[cfg(target_os = "linux")]
+        if self.is_sandboxed() {
+            super::sandbox::restrict_thread()?;
+        }
         let child = self.exec(&streams).context(format_args!("cannot run {}", self.argv[0]))?;
         Ok(Child { _setup: self.setup, ..child })
     }

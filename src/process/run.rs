@@ -30,6 +30,7 @@ pub struct Progress {
 
 impl Process {
     pub async fn start(processes: &Processes, program: Program, options: Options) -> Result<Self> {
+        let is_sandboxed = program.is_sandboxed();
         let start = move |supervisor: Supervisor| {
             let (stdout, writer) = incoming()?;
             let (stderr, error_writer) = if options.merge {
@@ -40,7 +41,7 @@ impl Process {
             let child = program.start([input(options.stdin)?, writer, error_writer])?;
             Ok(Self::collect(supervisor.adopt(child), stdout, stderr, options.limit))
         };
-        processes.spawn(start).await
+        processes.spawn(is_sandboxed, start).await
     }
 
     /// One that `start` makes, with standard error going into standard output.
@@ -56,7 +57,7 @@ impl Process {
             let child = start([stdin, writer, error_writer])?;
             Ok(Self::collect(supervisor.adopt(child), stdout, None, limit))
         };
-        processes.spawn(start).await
+        processes.spawn(false, start).await
     }
 
     fn collect(group: Group, stdout: pipe::Receiver, stderr: Option<pipe::Receiver>, limit: usize) -> Self {

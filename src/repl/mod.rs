@@ -4,7 +4,7 @@ mod attachments;
 mod editor;
 
 use std::io::IsTerminal;
-use std::process::Command;
+use std::process::{Command, ExitStatus};
 use std::rc::Rc;
 
 use mlua::{Table, Value};
@@ -60,7 +60,9 @@ impl Repl<'_> {
                 system.executor.block_on(self.read(editor, std::mem::take(&mut draft), &mut completions))?;
             let outcome = match input {
                 Input::Line(line) => system.executor.block_on(self.handle(line.trim())),
-                Input::Edit(text) => self.edit(&text).map(|text| draft = text).map(|()| Next::Read),
+                Input::Edit(text) => {
+                    system.executor.block_on(self.edit(&text)).map(|text| draft = text).map(|()| Next::Read)
+                }
                 Input::Abandoned => Ok(Next::Read),
                 Input::End => Ok(Next::Leave),
             };
@@ -121,8 +123,7 @@ impl Repl<'_> {
         self.host.agent.gate.consent.line.in_turn(async {}).await;
         if let Some(command) = line.strip_prefix('!') {
             let shell = std::env::var("SHELL").unwrap_or_else(|_| "/bin/sh".into());
-            let status =
-                self.signals.lend(|| Command::new(&shell).args(["-c", command]).status()).context(shell)?;
+            let status = self.hand_over(Command::new(shell).args(["-c", command])).await?;
             return if status.success() { Ok(Next::Read) } else { Err(Error::new(status)) };
         } else if line.is_empty() {
             return Ok(Next::Read);
@@ -161,7 +162,15 @@ impl Repl<'_> {
         vm.call_module("selkie.repl", name, (line, vm.objects.session(&self.session)?)).await
     }
 
-    fn edit(&self, text: &str) -> Result<String> {
+    /// Gives a program the terminal. Work in the background goes on, and its output waits.
+    async fn hand_over(&self, command: &mut Command) -> Result<ExitStatus> {
+        let _lent = (self.screen.make_way(), self.signals.lend());
+        let program = command.get_program().display().to_string();
+        let mut child = command.spawn().context(&program)?;
+        unblock(move || child.wait().context(program)).await
+    }
+
+    async fn edit(&self, text: &str) -> Result<String> {
         let file = tempfile::Builder::new()
             .prefix("selkie-")
             .suffix(".md")
@@ -170,7 +179,7 @@ impl Repl<'_> {
         std::fs::write(&file, text).at(file.path())?;
         let mut editor = Command::new("/bin/sh");
         editor.args(["-c", r#"${VISUAL:-${EDITOR:-vi}} "$1""#, "sh"]).arg(file.path());
-        let saved = self.signals.lend(|| editor.status()).context("cannot run the editor")?.success();
+        let saved = self.hand_over(&mut editor).await?.success();
         Ok(if saved {
             crate::text::decode(&std::fs::read(&file).at(file.path())?).trim_end().into()
         } else {

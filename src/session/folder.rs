@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use tokio::runtime::Handle;
 
+use super::claims::Claims;
 use super::live::Session;
 use super::log::{self, Contents, Log};
 use super::names::{file_name, name_of, random_name};
@@ -20,7 +21,6 @@ use super::state::State;
 use super::writer::Writer;
 use crate::error::{Context, Result, fail};
 use crate::executor::unblock;
-use crate::files::Claims;
 use crate::files::undo::Journal;
 
 /// How many sessions keep their logs open and locked between turns. Any more lock theirs only to write.
@@ -72,22 +72,18 @@ impl SessionFolder {
 
     /// A stored session's records. It may be in use.
     pub async fn read(&self, name: &str) -> Result<Contents> {
+        if let Some(session) = self.in_memory(name) {
+            session.save().await?;
+        }
         let path = self.existing(name)?;
         unblock(move || log::read(File::open(&path).at(&path)?, &path)).await
     }
 
     /// Copies a session, which may be in use, to a new one.
     pub async fn fork(&self, from: &str, name: Option<String>) -> Result<Rc<Session>> {
-        let parent = self.in_memory(from);
-        if let Some(parent) = &parent {
-            parent.save().await?;
-        }
-        let (header, mut records) = match parent {
-            Some(parent) if !self.path(from)?.exists() => (parent.state().header.clone(), Vec::new()),
-            _ => {
-                let Contents { header, records, .. } = self.read(from).await?;
-                (header.or_else(|| Some(parent?.state().header.clone())).unwrap_or_default(), records)
-            }
+        let (header, mut records) = match self.in_memory(from) {
+            Some(parent) if parent.is_blank() => (parent.state().header.clone(), Vec::new()),
+            _ => self.read(from).await.map(|log| (log.header.unwrap_or_default(), log.records))?,
         };
         records.push(Record::Fork { from: from.into() });
 

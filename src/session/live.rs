@@ -107,6 +107,11 @@ impl Session {
         self.writer.write(Then { sync: true, close: self.closes_log() })
     }
 
+    /// Whether nothing has been recorded yet.
+    pub(super) fn is_blank(&self) -> bool {
+        !self.writer.has_header()
+    }
+
     /// Gives a session that has not been written yet its line in listings.
     pub fn entitle(&self, prompt: &str) {
         let header = &mut self.state.borrow_mut().header;
@@ -151,7 +156,7 @@ impl Session {
     /// A write outside a turn counts as a turn of its own.
     pub fn undoable(&self) -> Undoable {
         let turn = self.turn().map_or_else(|| fastrand::u64(..), |turn| turn.id);
-        Undoable { journal: self.journal.clone(), turn }
+        Undoable::new(self.journal.clone(), turn)
     }
 
     /// Claims the session until the guard is dropped. However the turn ends, every call gets a result.

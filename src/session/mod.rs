@@ -1,5 +1,6 @@
 //! A conversation: its log on disk, and the state that the log replays into.
 
+mod claims;
 mod folder;
 mod limits;
 mod live;

@@ -39,6 +39,10 @@ impl Writer {
         Self { shared: shared.into(), io, has_header, added: Cell::new(0) }
     }
 
+    pub fn has_header(&self) -> bool {
+        self.has_header.get()
+    }
+
     /// The records reach the file with the next [`write`](Self::write).
     pub fn add(&self, header: &Header, records: &[Record]) -> Result<()> {
         let lines = log::lines(Some(header).filter(|_| !self.has_header.get()), records)?;

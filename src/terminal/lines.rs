@@ -1,15 +1,11 @@
 //! How calls, diffs and usage are worded on standard error.
 
-use console::{StyledObject, truncate_str};
+use console::truncate_str;
 use serde_json::Value;
 
-use super::width;
+use super::{style, width};
 use crate::model::Usage;
 use crate::text::{one_line, printable};
-
-pub fn style<T>(text: T) -> StyledObject<T> {
-    console::style(text).for_stderr()
-}
 
 /// A call's arguments in a few words: the short ones if there are any, since those say what it is about.
 pub fn gist(args: &Value) -> String {

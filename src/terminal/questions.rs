@@ -9,8 +9,8 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::termios::{QueueSelector, tcflush};
 
-use super::lines::{coloured_diff, style};
-use super::{Screen, say};
+use super::lines::coloured_diff;
+use super::{Screen, say, style};
 use crate::executor::OnDrop;
 use crate::gate::{Answer, Approval, Question};
 use crate::lua::{Prompt, Prompter};

@@ -8,9 +8,9 @@ use std::time::Duration;
 use console::truncate_str;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::lines::{coloured_diff, count, gist, style, summary, tool_line};
+use super::lines::{coloured_diff, count, gist, summary, tool_line};
 use super::markdown::Markdown;
-use super::{print, print_line, say, width};
+use super::{print, print_line, say, style, width};
 use crate::event::{Event, EventKind, Level};
 use crate::executor::OnDrop;
 use crate::text::printable;

@@ -8,6 +8,7 @@ use libc::{SIGHUP, SIGINT, SIGPIPE, SIGTERM};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::error::{Context, Result};
+use crate::executor::OnDrop;
 use crate::lua::Host;
 
 /// How long an interrupt may go unheeded, as in a pattern match that never ends, before the process just exits.
@@ -75,12 +76,10 @@ impl Signals {
         Some(self.0.pending.swap(0, SeqCst)).filter(|number| *number != 0)
     }
 
-    /// Runs a program in the foreground, such as an editor, which gets Ctrl-C to itself.
-    pub fn lend<T>(&self, run: impl FnOnce() -> T) -> T {
+    /// Leaves Ctrl-C to a program in the foreground, such as an editor, until the guard is dropped.
+    pub fn lend(&self) -> impl Drop {
         self.0.lent.store(true, SeqCst);
-        let outcome = run();
-        self.0.lent.store(false, SeqCst);
-        outcome
+        OnDrop(|| self.0.lent.store(false, SeqCst))
     }
 }
 

@@ -95,3 +95,25 @@ fn without_pidfds_the_library_still_installs_no_signal_handler() {
     assert_eq!(selkie.lua().load(code).eval::<i32>().unwrap(), 3);
     assert!(!catches_sigchld());
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_dropped_runtime_leaves_no_thread_behind() {
+    if !isolated("a_dropped_runtime_leaves_no_thread_behind") {
+        return;
+    }
+    let world = World::new();
+    let selkie = builder(&world).build().unwrap();
+    let busy = "selkie.on('event', function() selkie.sleep(0) end)
+        selkie.spawn(selkie.call, 'shell_exec', { command = 'sleep 600' })
+        selkie.spawn(selkie.map, { 1, 2 }, function() selkie.sleep(600) end)
+        selkie.fs.write('a', 'a') selkie.call('shell_exec', { command = 'true' })";
+    selkie.lua().load(busy).exec().unwrap();
+    let is_ours = |task: std::fs::DirEntry| {
+        std::fs::read_to_string(task.path().join("comm")).is_ok_and(|name| name.starts_with("selkie-"))
+    };
+    let has_threads = || std::fs::read_dir("/proc/self/task").unwrap().flatten().any(is_ours);
+    assert!(has_threads());
+    drop(selkie);
+    eventually("its threads to end", || !has_threads());
+}

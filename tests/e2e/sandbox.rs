@@ -336,3 +336,14 @@ fn a_refused_system_call_is_refused_under_its_x32_number_too() {
         [format!("{}\n", libc::EPERM), format!("{}\n", libc::EPERM)]
     );
 }
+
+#[test]
+fn a_command_outside_the_sandbox_inherits_nothing_from_one_inside() {
+    let script = "local function state(sandbox)
+          return selkie.process.run({ 'sh', '-c', 'grep -E \"^(NoNewPrivs|Seccomp_filters)\" /proc/self/status; nice' }, { sandbox = sandbox }).stdout
+        end
+        local before = state()
+        assert(state('read') ~= before and state('write') ~= before)
+        print(state() == before, state('full') == before, before:match('%S+%s*$') == io.popen('nice'):read('a'))";
+    assert_eq!(World::new().lua(script).ok(), "true\ttrue\ttrue\n");
+}

@@ -182,3 +182,59 @@ fn other_tasks_run_during_a_scan_for_secrets_and_a_large_edit() {
         print(lets_others_run('shell_exec', { command = 'true' }), lets_others_run('edit_file', { path = 'large', old = 'line', new = '' }))";
     assert_eq!(world.lua(script).ok(), "true\ttrue\n");
 }
+
+#[test]
+fn many_blocked_calls_share_the_start_of_a_plugin() {
+    let world = World::new();
+    world.write("work/a", "a");
+    let script = "local function read(path) return selkie.call('read_file', { path = path }).output end
+        print(table.concat(selkie.map({ ('.'):rep(30):byte(1, -1) }, function() return (('a'):gsub('.', read)) end)))";
+    assert_eq!(world.lua(script).ok(), "a".repeat(30) + "\n");
+}
+
+#[test]
+fn a_module_that_writes_a_file_is_loaded_once() {
+    let (world, module) = (World::new(), "print('loaded') selkie.fs.write('made', '') return {}");
+    world.write("work/part.lua", module);
+    world.write("selkie/caps/user/plugin/part.lua", module);
+    world.plugin("user", "", "return { execute = function() return require('part') end }");
+    let script =
+        "selkie.map({ 1, 2, 3 }, function() require('part') assert(selkie.call('user').success) end)";
+    assert_eq!(world.lua(script).ok(), "loaded\nloaded\n");
+}
+
+#[test]
+fn a_handler_may_call_a_plugin_whose_init_is_asking_a_model() {
+    let (world, _model) = World::with_model([say("Hi.")]);
+    world.plugin("chat", "", "local said return { init = function() said = selkie.session():ask('Go').text end, execute = function() return said end }");
+    let script = "selkie.on('event', function(event) if event.type == 'turn_end' then print(selkie.call('chat').output) end end)
+        selkie.call('chat')";
+    assert_eq!(world.lua(script).ok(), "Hi.\n");
+}
+
+#[test]
+fn a_handler_that_is_behind_or_stuck_does_not_keep_selkie_from_ending() {
+    let world = World::new();
+    world.plugin("life", "", "return { execute = os.time, destroy = function() print('destroyed') end }");
+    let behind = "selkie.call('life') selkie.on('event', function() selkie.sleep(0.005) end)
+        selkie.spawn(function() while true do selkie.log.debug('more') selkie.sleep(0) end end)
+        selkie.sleep(0.05)";
+    assert_eq!(world.lua(behind).ok(), "destroyed\n");
+
+    let stuck = "selkie.call('life') selkie.on('event', function() selkie.fs.write('stuck', 'yes') selkie.sleep(600) end)
+        selkie.log.debug('once') selkie.sleep(600)";
+    let child = world.script(stuck).spawn().unwrap();
+    world.await_file("work/stuck");
+    let ran = stop(child, libc::SIGTERM);
+    assert_eq!((ran.status, ran.out.as_str()), (143, "destroyed\n"));
+}
+
+#[test]
+fn after_an_exit_no_other_item_starts_and_no_read_is_waited_for() {
+    let world = World::new();
+    world.plugin("life", "", "return { execute = os.time, destroy = function() selkie.sleep(0.05) end }");
+    let ran = world.lua("selkie.call('life') selkie.map({ 1, 2, 3 }, function(n) print(n) os.exit(3) end)");
+    assert_eq!((ran.status, ran.out.as_str()), (3, "1\n"));
+    world.write("work/large", "x".repeat(2 << 20));
+    assert_eq!(world.lua("selkie.spawn(os.exit, 3) selkie.fs.read('large') selkie.sleep(600)").status, 3);
+}

@@ -141,3 +141,49 @@ test("an edit of a large file is counted, and shown in an excerpt", function(t)
   t.equal(selkie.fs.edit("a", "line", "row", { all = true }).count, 500000)
   t.equal(selkie.fs.read("a") == ("a row\n"):rep(500000) .. "the end\n", true)
 end)
+
+test("writes of one file land in the order in which they were made", function(t)
+  local count = 0
+  selkie.map({ ("."):rep(40):byte(1, -1) }, function(_, index)
+    selkie.sleep(index % 5 / 1000)
+    count = count + 1
+    selkie.fs.write("state", tostring(count))
+  end)
+  t.equal(selkie.fs.read("state"), "40")
+end)
+
+test("where Lua cannot yield, nothing comes between a read and a write", function(t)
+  selkie.fs.write("count", "0")
+  selkie.map({ 1, 2, 3, 4, 5, 6 }, function()
+    for _ = 1, 5 do
+      coroutine.wrap(function()
+        selkie.fs.write("count", tostring(tonumber(selkie.fs.read("count")) + 1))
+      end)()
+    end
+  end)
+  t.equal(selkie.fs.read("count"), "30")
+end)
+
+test("a write that was under way when its turn was cancelled is the one that is undone", function(t)
+  local session, large = selkie.session(), ("a line\n"):rep(300000)
+  selkie.fs.write("b", large .. "old")
+  t.replies({
+    { call = "write_file", args = { path = "a", content = "first turn" } },
+    "Done.",
+    { call = "cancelled_edit" },
+  })
+  selkie.tool({
+    name = "cancelled_edit",
+    description = "Edits.",
+    effects = { writes = "path" },
+    parameters = { path = { type = "string", required = false } },
+    run = function()
+      selkie.spawn(session.cancel, session)
+      return selkie.fs.edit("b", "old", "new")
+    end,
+  })
+  session:ask("Go")
+  t.equal(pcall(session.ask, session, "Again"), false)
+  t.equal(session:undo().restored, { selkie.fs.resolve("b") })
+  t.equal({ selkie.fs.read("a"), selkie.fs.read("b"):sub(-3) }, { "first turn", "old" })
+end)

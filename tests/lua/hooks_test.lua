@@ -110,3 +110,16 @@ test("a result's own fields are its output", function(t)
   })
   t.equal(t.call("listing"), '{"items":[1,2]}')
 end)
+
+test("what came before a hook is in the log when it runs", function(t)
+  local last = {}
+  for _, moment in ipairs({ "request", "turn_end" }) do
+    selkie.on(moment, function(event)
+      local log = selkie.fs.read(("%s/sessions/%s.jsonl"):format(selkie.folders.data, event.session.name))
+      last[moment] = log:match(".*(The %a+)%.")
+    end)
+  end
+  t.replies({ "The answer." })
+  selkie.session({ system = "", tools = {} }):ask("The question.")
+  t.equal(last, { request = "The question", turn_end = "The answer" })
+end)

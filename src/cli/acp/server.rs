@@ -47,7 +47,7 @@ impl Server {
     pub async fn load(&self, request: LoadSessionRequest) -> Result<LoadSessionResponse> {
         let earlier = self.sessions.borrow_mut().remove(&request.session_id);
         if let Some(earlier) = earlier.and_then(Rc::into_inner) {
-            earlier.selkie.host.close().await;
+            earlier.selkie.host.close(std::time::Duration::MAX).await;
         }
         let hosted = self.open(Some(&request.session_id.0), &request.cwd, &request.mcp_servers).await?;
         hosted.editor.replay(&hosted.session.inner.state().messages);

@@ -21,9 +21,12 @@ use crate::model::Image;
 
 pub fn define(selkie: &Module) -> Result<()> {
     let fs = selkie.module("fs")?;
-    fs.waiting("read", read)?.waiting("text", text)?.waiting("page", page)?.waiting("image", image)?;
-    fs.waiting("write", write)?.waiting("edit", edit)?.waiting("remove", remove)?;
-    fs.waiting("stat", stat)?.waiting("list", list)?.waiting("find", find)?.waiting("grep", grep)?;
+    fs.offloading("read", read)?
+        .offloading("text", text)?
+        .offloading("page", page)?
+        .offloading("image", image)?;
+    fs.offloading("write", write)?.offloading("edit", edit)?.offloading("remove", remove)?;
+    fs.offloading("stat", stat)?.offloading("list", list)?.waiting("find", find)?.waiting("grep", grep)?;
     fs.function("resolve", |host, mut args| path(host, &mut args))?.waiting("lock", lock)?;
     let class = selkie.class("lock")?;
     class.function("release", |_, mut args| {

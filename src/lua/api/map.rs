@@ -5,9 +5,8 @@ use std::rc::Rc;
 use futures_util::TryStreamExt;
 use futures_util::stream::FuturesUnordered;
 use mlua::{AnyUserData, Function, Table, Value};
-use tokio_util::sync::CancellationToken;
 
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::lua::args::Args;
 use crate::lua::bind::Module;
 use crate::lua::checkpoint::Checkpoint;
@@ -33,14 +32,14 @@ pub fn define(selkie: &Module) -> Result<()> {
 /// Each call is a task of its own, so that one which blocks does not hold up the others.
 async fn together(host: Rc<Host>, mut args: Args) -> Result<()> {
     let (count, function): (usize, Function) = (args.take("count")?, args.take("fn")?);
-    let failed = CancellationToken::new();
+    let failed = host.maps.borrow().child_token();
     let start = |_| {
         let (vm, function, failed) = (host.vm.clone(), function.clone(), failed.clone());
-        host.system.executor.start(async move {
+        host.system.executor.start_as(false, async move {
             // After Ctrl-C has stopped one in a loop, the next must not go on into a loop of its own.
             let stopped = async {
                 failed.cancelled().await;
-                Ok(())
+                Err::<(), _>(Error::Interrupted)
             };
             futures_lite::future::or(stopped, vm.call_traced(&function, ()))
                 .await

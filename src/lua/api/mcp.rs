@@ -132,7 +132,7 @@ async fn connect(host: Rc<Host>, mut args: Args) -> Result<Table> {
         let (input, output, errors) = (process::outgoing()?, process::incoming()?, process::incoming()?);
         let streams = [input.0, output.1, errors.1];
         let group =
-            system.processes.spawn(|supervisor| Ok(supervisor.adopt(program.start(streams)?))).await?;
+            system.processes.spawn(false, |supervisor| Ok(supervisor.adopt(program.start(streams)?))).await?;
         let kept = client.stderr.clone();
         let keep = move |bytes: &[u8]| kept.lock().into_iter().for_each(|mut kept| kept.push(bytes));
         tokio::spawn(process::pump(Some(errors.0), group.ended(), keep));

@@ -25,10 +25,10 @@ pub fn define(selkie: &Module) -> Result<()> {
         let watch = Watch::take(&fields)?;
         watch.finish(&host, &start(&host, argv, fields).await?).await
     })?;
-    module.waiting("start", async |host, mut args| {
+    module.offloading("start", async |host, mut args| {
         keep(&host, start(&host, args.take("argv")?, args.options("options")?).await?)
     })?;
-    module.waiting("lua", async |host, mut args| {
+    module.offloading("lua", async |host, mut args| {
         let (code, fields): (BString, _) = (args.take("code")?, args.options("options")?);
         let (name, arguments): (Option<String>, Value) = (fields.take("name")?, fields.take("args")?);
         let script = confined::Script {

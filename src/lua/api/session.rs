@@ -58,7 +58,7 @@ pub fn define(selkie: &Module) -> Result<()> {
     })?;
     class.function("history", |_, mut args| Ok(history(this(&mut args)?.state().messages.iter())))?;
     class.function("turns", |_, mut args| Ok(Data(this(&mut args)?.state().turns.clone())))?;
-    class.waiting("undo", async |host, mut args| {
+    class.offloading("undo", async |host, mut args| {
         host.agent.sessions.undo(&*this(&mut args)?).await.map(Data)
     })?;
     class.function("cancel", |_, mut args| this(&mut args).map(|session| session.cancel()))?;
@@ -66,11 +66,11 @@ pub fn define(selkie: &Module) -> Result<()> {
     class.closes_with("close")?;
 
     let sessions = selkie.module("sessions")?;
-    sessions.waiting("list", async |host, mut args| {
+    sessions.offloading("list", async |host, mut args| {
         let limit = args.take::<Option<usize>>("limit")?.unwrap_or(usize::MAX);
         host.agent.sessions.folder.list(limit, |_| true).await.map(Data)
     })?;
-    sessions.waiting("history", async |host, mut args| {
+    sessions.offloading("history", async |host, mut args| {
         let log = host.agent.sessions.folder.read(&args.take::<String>("name")?).await?;
         Ok(history(log.records.iter().filter_map(Record::as_message)))
     })?;

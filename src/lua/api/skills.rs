@@ -48,7 +48,7 @@ pub fn define(selkie: &Module) -> Result<()> {
         let path = host.system.folders.resolve(args.take::<PathBuf>("path")?);
         check(&host, &path).await.map(Data)
     })?;
-    skills.waiting("install", install)?.waiting("files", files)?;
+    skills.waiting("install", install)?.offloading("files", files)?;
     Ok(())
 }
 

@@ -21,7 +21,7 @@ const SMALL_DIFF: usize = 8 << 10;
 pub fn define(selkie: &Module) -> Result<()> {
     define_json(selkie)?;
     let text = selkie.module("text")?;
-    text.waiting("diff", diff)?;
+    text.offloading("diff", diff)?;
     text.function("clip", |_, mut args| {
         Ok(crate::text::clip(&lossy(&mut args, "text")?, args.take("limit")?).into_owned())
     })?;

@@ -1,6 +1,6 @@
 //! The Linux sandbox: Landlock for files, seccomp for the rest, and for write access a mount namespace.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::collections::BTreeSet;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
@@ -67,7 +67,7 @@ impl Cache {
             _ => None,
         };
         let ruleset = ruleset(policy, access, folders, &hidden)?.into();
-        let walls = Walls { ruleset, filter: seccomp::Filter::for_commands(access)?.into(), mounts };
+        let walls = Walls { ruleset, filter: seccomp::Filter::for_command(access)?.into(), mounts };
         if usual {
             self.reading = Some(walls.clone());
         }
@@ -112,6 +112,16 @@ impl Walls {
             filter.install()
         }))
     }
+}
+
+/// Puts the calling thread, for good, under the part of the sandbox that its children inherit.
+pub fn restrict_thread() -> Result<()> {
+    thread_local!(static IS_RESTRICTED: Cell<bool> = const { Cell::new(false) });
+    if !IS_RESTRICTED.get() {
+        seccomp::Filter::for_starting_thread()?.install().context("seccomp")?;
+        IS_RESTRICTED.set(true);
+    }
+    Ok(())
 }
 
 fn ruleset(policy: &Policy, access: Access, folders: &Folders, hidden: &[PathBuf]) -> Result<OwnedFd> {

@@ -32,6 +32,8 @@ use crate::executor::Worker;
 use crate::files::Glob;
 use crate::folders::Folders;
 use crate::skill::SkillFolders;
+#[cfg(target_os = "linux")]
+pub(super) use platform::restrict_thread;
 pub use policy::{Access, ChildSetup};
 use policy::{Policy, Request};
 

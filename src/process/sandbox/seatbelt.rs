@@ -97,13 +97,13 @@ impl Walls {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::skill::Library;
+    use crate::skill::SkillFolders;
 
     #[test]
     fn a_path_never_becomes_part_of_the_profile() {
         let scratch = tempfile::Builder::new().prefix("\") (allow default) (\"").tempdir().unwrap();
         let folders = Folders::new(Some(scratch.path().join("selkie")), Some(scratch.path().into())).unwrap();
-        let policy = Policy::new(&folders, &Library::default(), scratch.path().join("temp"));
+        let policy = Policy::new(&folders, &SkillFolders::default(), scratch.path().join("temp"));
         let walls = Walls::new(&policy, Access::Write, &folders, &[]);
         assert!(walls.paths.contains(&folders.workspace));
         assert!(!walls.profile.contains("allow default"));

@@ -19,16 +19,19 @@ const OPEN_TREE_ATTR: c_long = 467;
 const FILE_SETATTR: c_long = 469;
 const FS_IOC_FSSETXATTR: u64 = 0x401c_5820;
 
-/// Sockets, other processes, the kernel's keys, mounts, and ways round the filter or out of the session.
+/// Sockets, other processes, the kernel's keys, mounts, and ways round the filter.
 #[rustfmt::skip]
 const NEVER: &[c_long] = &[
-    SYS_socket, SYS_connect, SYS_bind, SYS_io_uring_setup, SYS_setsid,
+    SYS_socket, SYS_connect, SYS_bind, SYS_io_uring_setup,
     SYS_ptrace, SYS_process_vm_readv, SYS_process_vm_writev, SYS_pidfd_getfd, SYS_perf_event_open, SYS_bpf,
     SYS_shmget, SYS_shmat, SYS_shmctl, SYS_semget, SYS_semop, SYS_semtimedop, SYS_semctl,
     SYS_msgget, SYS_msgsnd, SYS_msgrcv, SYS_msgctl, SYS_mq_open, SYS_mq_unlink,
     SYS_keyctl, SYS_add_key, SYS_request_key, SYS_open_by_handle_at,
-    SYS_setns, SYS_mount_setattr, SYS_open_tree, OPEN_TREE_ATTR, SYS_fsopen, SYS_fspick,
+    SYS_setns, SYS_open_tree, OPEN_TREE_ATTR, SYS_fsopen, SYS_fspick,
 ];
+
+/// Leaving the session and changing mounts, which a child still needs while it enters the sandbox.
+const AFTER_SETUP: &[c_long] = &[SYS_setsid, SYS_mount_setattr];
 
 /// Changes to a file's mode, owner, times and attributes.
 #[rustfmt::skip]
@@ -59,30 +62,34 @@ type Rules = BTreeMap<c_long, Vec<SeccompRule>>;
 pub struct Filter(BpfProgram);
 
 impl Filter {
-    pub fn for_commands(access: Access) -> Result<Self> {
+    /// What a command may not do, beyond what the thread that starts it may not.
+    pub fn for_command(access: Access) -> Result<Self> {
+        Self::denying(denied_after_setup(access)?)
+    }
+
+    /// The kernel takes about a millisecond to compile so many rules. So they are installed once, on the thread that
+    /// starts sandboxed commands, and each child inherits them.
+    pub fn for_starting_thread() -> Result<Self> {
         let mut denied = always(NEVER);
         // One of a pair of datagram sockets could still send to any address.
         let of_kind =
             |kind: c_int| second_argument(SeccompCmpArgLen::Dword, SeccompCmpOp::MaskedEq(0xf), kind as u64);
         denied.insert(SYS_socketpair, vec![of_kind(SOCK_DGRAM)?, of_kind(SOCK_RAW)?]);
-        if access == Access::Read {
-            denied.extend(always(METADATA));
-            denied.extend(always(OLD_METADATA));
-            // `touch` on a file that it has just made sets the times through its descriptor, with no path.
-            denied
-                .insert(SYS_utimensat, vec![second_argument(SeccompCmpArgLen::Qword, SeccompCmpOp::Ne, 0)?]);
-            let request = |request| second_argument(SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, request);
-            denied.insert(SYS_ioctl, vec![request(FS_IOC_SETFLAGS as _)?, request(FS_IOC_FSSETXATTR)?]);
-        }
         if cfg!(target_arch = "x86_64") {
-            let twins: Vec<_> = denied.keys().chain(&X32_RENUMBERED).map(|call| call | X32).collect();
+            let later = denied_after_setup(Access::Read)?;
+            let twins: Vec<_> =
+                denied.keys().chain(later.keys()).chain(&X32_RENUMBERED).map(|call| call | X32).collect();
             denied.extend(always(&twins));
         }
-        Self::new(denied, SeccompAction::Errno(EPERM as u32), SeccompAction::Allow)
+        Self::denying(denied)
     }
 
     pub fn for_computing() -> Result<Self> {
         Self::new(always(COMPUTING), SeccompAction::Allow, SeccompAction::Errno(EPERM as u32))
+    }
+
+    fn denying(rules: Rules) -> Result<Self> {
+        Self::new(rules, SeccompAction::Errno(EPERM as u32), SeccompAction::Allow)
     }
 
     fn new(rules: Rules, listed: SeccompAction, rest: SeccompAction) -> Result<Self> {
@@ -94,6 +101,19 @@ impl Filter {
     pub fn install(&self) -> io::Result<()> {
         seccompiler::apply_filter(&self.0).map_err(|_| io::Error::last_os_error())
     }
+}
+
+fn denied_after_setup(access: Access) -> Result<Rules> {
+    let mut denied = always(AFTER_SETUP);
+    if access == Access::Read {
+        denied.extend(always(METADATA));
+        denied.extend(always(OLD_METADATA));
+        // `touch` on a file that it has just made sets the times through its descriptor, with no path.
+        denied.insert(SYS_utimensat, vec![second_argument(SeccompCmpArgLen::Qword, SeccompCmpOp::Ne, 0)?]);
+        let request = |request| second_argument(SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, request);
+        denied.insert(SYS_ioctl, vec![request(FS_IOC_SETFLAGS as _)?, request(FS_IOC_FSSETXATTR)?]);
+    }
+    Ok(denied)
 }
 
 fn always(calls: &[c_long]) -> Rules {

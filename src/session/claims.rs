@@ -1,4 +1,4 @@
-//! The files that this process is working on off Lua's thread, so that nothing else here uses them meanwhile.
+//! The logs that are being opened, copied or deleted off Lua's thread, so that other tasks wait for that.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -22,26 +22,11 @@ pub struct Claim {
 }
 
 impl Claims {
-    /// A free file is claimed without letting other tasks run. Those who wait form no queue, so a task that has just
-    /// read a file can write it before any of them reads it.
     pub async fn claim(&self, path: &Path) -> Claim {
-        self.wait_until(|paths| paths.insert(path.into())).await;
-        Claim { path: path.into(), shared: self.0.clone() }
-    }
-
-    pub async fn free(&self, path: &Path) {
-        self.wait_until(|paths| !paths.contains(path)).await;
-    }
-
-    pub async fn all_free(&self) {
-        self.wait_until(|paths| paths.is_empty()).await;
-    }
-
-    async fn wait_until(&self, holds: impl Fn(&mut HashSet<PathBuf>) -> bool) {
         loop {
             let released = self.0.released.notified();
-            if holds(&mut self.0.paths()) {
-                return;
+            if self.0.paths().insert(path.into()) {
+                return Claim { path: path.into(), shared: self.0.clone() };
             }
             released.await;
         }

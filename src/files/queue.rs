@@ -1,0 +1,103 @@
+//! Changes to files, done off Lua's thread. Those of one file are done in the order in which they were asked for.
+
+use std::collections::{HashMap, VecDeque};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use tokio::sync::{Notify, oneshot};
+
+use crate::error::{Context, Result};
+
+/// Makes a change, and gives the function that reports its outcome.
+type Change = Box<dyn FnOnce() -> Box<dyn FnOnce()> + Send>;
+
+#[derive(Default)]
+pub struct ChangeQueue(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    /// A file has an entry for as long as a change of it is under way.
+    waiting: Mutex<HashMap<PathBuf, VecDeque<Change>>>,
+    emptied: Notify,
+}
+
+impl ChangeQueue {
+    /// Once it has been queued, the change is made even if nobody waits for it any more.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        path: PathBuf,
+        change: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (sender, outcome) = oneshot::channel();
+        self.push(
+            path,
+            Box::new(|| {
+                let done = change();
+                Box::new(|| drop(sender.send(done)))
+            }),
+        );
+        outcome.await.context("the change failed")?
+    }
+
+    pub fn is_busy(&self, path: &Path) -> bool {
+        self.0.waiting().contains_key(path)
+    }
+
+    /// Waits until the file has no change under way. If it has none now, no other task runs.
+    pub async fn idle(&self, path: &Path) {
+        self.wait_until(|| !self.is_busy(path)).await;
+    }
+
+    pub async fn all_idle(&self) {
+        self.wait_until(|| self.0.waiting().is_empty()).await;
+    }
+
+    fn push(&self, path: PathBuf, change: Change) {
+        let mut waiting = self.0.waiting();
+        if let Some(queue) = waiting.get_mut(&path) {
+            return queue.push_back(change);
+        }
+        waiting.insert(path.clone(), VecDeque::new());
+        drop(waiting);
+        let shared = self.0.clone();
+        tokio::task::spawn_blocking(move || shared.work_through(&path, change));
+    }
+
+    async fn wait_until(&self, holds: impl Fn() -> bool) {
+        loop {
+            let emptied = self.0.emptied.notified();
+            if holds() {
+                return;
+            }
+            emptied.await;
+        }
+    }
+}
+
+impl Shared {
+    fn work_through(&self, path: &Path, first: Change) {
+        let mut next = Some(first);
+        while let Some(change) = next {
+            let report = catch_unwind(AssertUnwindSafe(change));
+            next = self.take_next(path);
+            if let Ok(report) = report {
+                report();
+            }
+        }
+        self.emptied.notify_waiters();
+    }
+
+    fn take_next(&self, path: &Path) -> Option<Change> {
+        let mut waiting = self.waiting();
+        let next = waiting.get_mut(path)?.pop_front();
+        if next.is_none() {
+            waiting.remove(path);
+        }
+        next
+    }
+
+    fn waiting(&self) -> MutexGuard<'_, HashMap<PathBuf, VecDeque<Change>>> {
+        self.waiting.lock().expect("nothing panics under the lock")
+    }
+}
