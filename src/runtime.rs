@@ -104,8 +104,8 @@ impl Builder {
 pub(crate) fn new_state() -> Result<Lua> {
     // SAFETY: what this adds to a safe state is the debug library and C modules, which only trusted Lua can reach.
     let lua = unsafe { Lua::unsafe_new() };
-    // By default one step of the collector can take 20 ms in a large batch, which all sessions would wait for.
-    lua.gc_set_mode(GcMode::Incremental(GcIncParams::default().step_size(10)));
+    // By default the collector does a whole cycle almost at once. In a large batch all sessions would wait 20 ms for it.
+    lua.gc_set_mode(GcMode::Incremental(GcIncParams::default().step_multiplier(8).step_size(10)));
     let package: mlua::Table = lua.globals().get("package")?;
     for key in ["path", "cpath"] {
         let places: String = package.get(key)?;

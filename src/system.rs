@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::error::Result;
 use crate::event::{Events, Listener};
-use crate::executor::Executor;
+use crate::executor::{DiskPool, Executor};
 use crate::files::Files;
 use crate::folders::Folders;
 use crate::http::Http;
@@ -22,6 +22,8 @@ pub struct System {
     pub sandbox: Rc<Sandbox>,
     pub processes: Processes,
     pub files: Files,
+    /// Writes session logs, so that they never queue behind large files.
+    pub logs: Rc<DiskPool>,
 }
 
 impl System {
@@ -33,7 +35,8 @@ impl System {
             http: Rc::default(),
             sandbox: Sandbox::new(folders.clone()).into(),
             processes: Processes::default(),
-            files: Files::new(folders.data.join("locks")),
+            files: Files::new(folders.data.join("locks"))?,
+            logs: DiskPool::new()?.into(),
             folders,
             executor,
         })

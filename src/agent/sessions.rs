@@ -57,7 +57,7 @@ impl Sessions {
         activations: &Rc<Activations>,
     ) -> Self {
         Self {
-            folder: SessionFolder::new(system.folders.data.clone(), system.executor.io().clone()),
+            folder: SessionFolder::new(system.folders.data.clone(), system.logs.clone()),
             workspace: system.folders.workspace.clone(),
             started: RefCell::default(),
             ending: RefCell::default(),

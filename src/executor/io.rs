@@ -18,10 +18,7 @@ impl Io {
         let runtime = Builder::new_current_thread()
             .max_blocking_threads(MAX_WORK_THREADS)
             .thread_name("selkie-work")
-            .on_thread_start(|| {
-                block_sigpipe();
-                give_way();
-            })
+            .on_thread_start(block_sigpipe)
             .enable_all()
             .build()
             .context("cannot set up I/O")?;
@@ -38,13 +35,6 @@ impl Io {
             .context("cannot start the I/O thread")?;
         Ok(Self { handle, _open: open })
     }
-}
-
-/// Lowers this thread's priority, so that dozens of busy ones do not keep Lua's thread and the I/O thread waiting.
-/// Only on Linux does a thread have a priority of its own.
-fn give_way() {
-    #[cfg(target_os = "linux")]
-    let _ = rustix::process::nice(5);
 }
 
 /// A write to a closed pipe must be an error on our threads, whatever the host does about SIGPIPE.

@@ -14,7 +14,7 @@ use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_lite::future::{block_on, or, yield_now};
 use tokio::runtime::Handle;
@@ -24,11 +24,15 @@ use crate::error::{Error, Result};
 use io::Io;
 use scheduler::{Scheduler, TaskId};
 pub use scope::{Exclusive, Scope};
-pub use threads::{Worker, unblock};
+pub use threads::{DiskPool, Worker, unblock};
 
 /// While Lua is blocked, other tasks run on top of its stack and may block too. Past this depth, only those run that
 /// a blocked call may be waiting for, and those that the latest blocked call has led to.
 const MAX_NESTED_BLOCKS: usize = 8;
+/// Even the shortest sleep lets other tasks run, and does not spin.
+const MIN_SLEEP: Duration = Duration::from_micros(500);
+/// Ten years, which the clock can still add.
+const MAX_SLEEP: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
 pub struct Executor {
     scheduler: Rc<Scheduler>,
@@ -109,10 +113,16 @@ impl Executor {
 
     /// A task that wakes from this goes before the others.
     pub async fn sleep(&self, duration: Duration) {
-        let mut sleep = pin!(tokio::time::sleep(duration));
+        let deadline = Instant::now() + duration.clamp(MIN_SLEEP, MAX_SLEEP);
+        let (alarm, mut timer) =
+            ((deadline, fastrand::u64(..)), pin!(tokio::time::sleep_until(deadline.into())));
+        let _clear = OnDrop(|| self.scheduler.clear_alarm(alarm));
         poll_fn(|context| {
-            self.scheduler.note_sleep();
-            sleep.as_mut().poll(context)
+            if Instant::now() >= deadline {
+                return Poll::Ready(());
+            }
+            self.scheduler.set_alarm(alarm, context.waker());
+            timer.as_mut().poll(context)
         })
         .await
     }

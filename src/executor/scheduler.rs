@@ -4,10 +4,11 @@
 //! sessions do not make it late. And cancelling a task drops its future at once, so its processes stop at once.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Context, Wake, Waker};
+use std::time::Instant;
 
 use futures_util::future::LocalBoxFuture;
 use tokio::sync::Notify;
@@ -18,12 +19,17 @@ const MAX_TIMERS_IN_A_ROW: u32 = 32;
 /// Later tasks have higher numbers.
 pub type TaskId = u64;
 
+/// When to wake a sleeper, and a number that tells equal times apart.
+pub type Alarm = (Instant, u64);
+
 #[derive(Default)]
 pub struct Scheduler {
     tasks: RefCell<HashMap<TaskId, Entry>>,
     ready: Arc<Ready>,
     next_id: Cell<TaskId>,
     running: RefCell<Option<Arc<TaskWaker>>>,
+    /// tokio's timers wake this thread when it is idle. While it is busy it need not wait for the I/O thread.
+    alarms: RefCell<BTreeMap<Alarm, Waker>>,
 }
 
 struct Entry {
@@ -76,6 +82,7 @@ impl Scheduler {
     /// Waits until one of the tasks that `may_run` is ready.
     pub async fn next(&self, may_run: impl Fn(TaskId) -> bool) -> TaskId {
         loop {
+            self.ring_alarms();
             let arrived = self.ready.arrived.notified();
             if let Some(id) = self.ready.queues().pop(&may_run) {
                 return id;
@@ -111,10 +118,22 @@ impl Scheduler {
         }
     }
 
-    /// Notes that the running task, if any, waits for a timer.
-    pub fn note_sleep(&self) {
-        if let Some(waker) = &*self.running.borrow() {
-            waker.is_sleeping.store(true, Ordering::Relaxed);
+    /// Has `waker` woken at that time, and puts the running task first then.
+    pub fn set_alarm(&self, alarm: Alarm, waker: &Waker) {
+        self.alarms.borrow_mut().insert(alarm, waker.clone());
+        if let Some(task) = &*self.running.borrow() {
+            task.is_sleeping.store(true, Ordering::Relaxed);
+        }
+    }
+
+    pub fn clear_alarm(&self, alarm: Alarm) {
+        self.alarms.borrow_mut().remove(&alarm);
+    }
+
+    fn ring_alarms(&self) {
+        let mut alarms = self.alarms.borrow_mut();
+        while let Some(due) = alarms.first_entry().filter(|first| first.key().0 <= Instant::now()) {
+            due.remove().wake();
         }
     }
 

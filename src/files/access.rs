@@ -38,8 +38,8 @@ struct Stamp {
 }
 
 impl Files {
-    pub fn new(locks: PathBuf) -> Self {
-        Self { changes: ChangeQueue::default(), locks }
+    pub fn new(locks: PathBuf) -> Result<Self> {
+        Ok(Self { changes: ChangeQueue::new()?, locks })
     }
 
     /// Waits for the file's changes that are under way.

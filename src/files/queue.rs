@@ -8,12 +8,15 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use tokio::sync::{Notify, oneshot};
 
 use crate::error::{Context, Result};
+use crate::executor::DiskPool;
 
 /// Makes a change, and gives the function that reports its outcome.
 type Change = Box<dyn FnOnce() -> Box<dyn FnOnce()> + Send>;
 
-#[derive(Default)]
-pub struct ChangeQueue(Arc<Shared>);
+pub struct ChangeQueue {
+    shared: Arc<Shared>,
+    pool: DiskPool,
+}
 
 #[derive(Default)]
 struct Shared {
@@ -23,6 +26,10 @@ struct Shared {
 }
 
 impl ChangeQueue {
+    pub fn new() -> Result<Self> {
+        Ok(Self { shared: Arc::default(), pool: DiskPool::new()? })
+    }
+
     /// Once it has been queued, the change is made even if nobody waits for it any more.
     pub async fn run<T: Send + 'static>(
         &self,
@@ -41,7 +48,7 @@ impl ChangeQueue {
     }
 
     pub fn is_busy(&self, path: &Path) -> bool {
-        self.0.waiting().contains_key(path)
+        self.shared.waiting().contains_key(path)
     }
 
     /// Waits until the file has no change under way. If it has none now, no other task runs.
@@ -50,23 +57,23 @@ impl ChangeQueue {
     }
 
     pub async fn all_idle(&self) {
-        self.wait_until(|| self.0.waiting().is_empty()).await;
+        self.wait_until(|| self.shared.waiting().is_empty()).await;
     }
 
     fn push(&self, path: PathBuf, change: Change) {
-        let mut waiting = self.0.waiting();
+        let mut waiting = self.shared.waiting();
         if let Some(queue) = waiting.get_mut(&path) {
             return queue.push_back(change);
         }
         waiting.insert(path.clone(), VecDeque::new());
         drop(waiting);
-        let shared = self.0.clone();
-        tokio::task::spawn_blocking(move || shared.work_through(&path, change));
+        let shared = self.shared.clone();
+        self.pool.spawn(move || shared.work_through(&path, change));
     }
 
     async fn wait_until(&self, holds: impl Fn() -> bool) {
         loop {
-            let emptied = self.0.emptied.notified();
+            let emptied = self.shared.emptied.notified();
             if holds() {
                 return;
             }

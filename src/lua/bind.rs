@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use mlua::{Function, IntoLuaMulti, Lua, MultiValue, Table, Value};
+use mlua::{Function, IntoLuaMulti, Lua, MultiValue, Table};
 
 use super::args::Args;
 use super::host::Host;
@@ -90,10 +90,10 @@ impl<'a> Module<'a> {
         function: impl Fn(Rc<Host>, Args) -> F + 'static,
     ) -> Result<&Self> {
         self.define(name, move |host, args| {
-            let (lua, vm) = (args.lua.clone(), host.vm.clone());
+            let vm = host.vm.clone();
             let future = function(host.clone(), args);
             let future = Box::pin(async move { Ok(future.await?.into_lua_multi(&vm.lua()?)?) });
-            (Value::Nil, lua.create_any_userdata(Pending { future, waits_for })?).into_lua_multi(&lua)
+            Ok(host.vm.wait_for(Pending { future, waits_for }))
         })
     }
 

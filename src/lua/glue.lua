@@ -1,7 +1,7 @@
 -- Joins Selkie's Rust functions to Lua: they raise plain strings at the caller's line, and they wait by
 -- yielding where Selkie can resume them and by blocking where it cannot.
 
----@type fun(pending: userdata): boolean, ...
+---@type fun(): boolean, ...
 local block = ...
 ---@type fun(message: any): string
 local with_traceback = select(2, ...)
@@ -12,7 +12,7 @@ local error, xpcall = error, xpcall
 ---@type table<thread, boolean>
 local ours = setmetatable({}, { __mode = "k" })
 
----A Rust function returns true and its results, false and a message, or nil and something to wait for.
+---A Rust function returns true and its results, false and a message, or nil and the mark of a wait.
 ---@param ok boolean?
 ---@return any ...
 local function settle(ok, ...)
@@ -23,7 +23,7 @@ local function settle(ok, ...)
   elseif ours[running()] and isyieldable() then
     return settle(yield(...))
   end
-  return settle(block(...))
+  return settle(block())
 end
 
 local M = {}

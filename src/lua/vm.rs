@@ -3,6 +3,7 @@
 //! A call runs in a coroutine of its own. A function that waits yields its future to that coroutine's
 //! driver, which owns it, so cancelling a call drops what it was waiting for at once.
 
+use std::cell::RefCell;
 use std::ffi::c_void;
 use std::future::poll_fn;
 use std::path::Path;
@@ -11,7 +12,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use futures_util::future::LocalBoxFuture;
-use mlua::{AnyUserData, FromLuaMulti, Function, IntoLuaMulti, Lua, MultiValue, Table, Value, WeakLua, ffi};
+use mlua::{
+    FromLuaMulti, Function, IntoLuaMulti, LightUserData, Lua, MultiValue, Table, Value, WeakLua, ffi,
+};
 
 use super::loading::{load, load_builtin, read_source};
 use super::objects::{Objects, upgrade};
@@ -25,7 +28,7 @@ use crate::system::System;
 const MAX_DEPTH: u32 = 16;
 const TRACEBACK: &str = "\nstack traceback:";
 
-/// What a function that waits gives to the glue.
+/// What a function that waits leaves for the glue to yield or block on.
 pub struct Pending {
     pub future: LocalBoxFuture<'static, Result<MultiValue>>,
     pub waits_for: WaitsFor,
@@ -43,6 +46,8 @@ pub struct Vm {
     pub objects: Objects,
     pub glue: Glue,
     pub running: Running,
+    /// They are kept here and not in userdata, whose finalisers made the collector's pauses long.
+    pending: Rc<RefCell<Vec<Pending>>>,
     lua: WeakLua,
     executor: Rc<Executor>,
     handlers: Rc<Handlers>,
@@ -86,8 +91,10 @@ impl Running {
 impl Vm {
     pub(super) fn new(lua: &Lua, system: &System) -> Result<Self> {
         let (executor, handlers) = (system.executor.clone(), system.events.handlers.clone());
-        let block = lua.create_function(move |lua, pending: AnyUserData| {
-            let Pending { future, waits_for } = pending.take()?;
+        let pending = Rc::<RefCell<Vec<Pending>>>::default();
+        let latest = pending.clone();
+        let block = lua.create_function(move |lua, ()| {
+            let Pending { future, waits_for } = latest.borrow_mut().pop().ok_or(Error::Interrupted)?;
             let outcome = match waits_for {
                 WaitsFor::Anything => executor.block_lua_on(delivering(handlers.clone(), future)),
                 WaitsFor::Thread => executor.block_alone_on(future),
@@ -105,6 +112,7 @@ impl Vm {
                 enter: glue.get("enter")?,
             },
             running: Running::default(),
+            pending,
             lua: lua.weak(),
             executor: system.executor.clone(),
             handlers: system.events.handlers.clone(),
@@ -114,6 +122,17 @@ impl Vm {
 
     pub fn lua(&self) -> Result<Lua> {
         upgrade(&self.lua)
+    }
+
+    /// Returns what a Rust function gives the glue to have it wait for `pending`.
+    pub(super) fn wait_for(&self, pending: Pending) -> MultiValue {
+        self.pending.borrow_mut().push(pending);
+        MultiValue::from_iter([Value::Nil, self.wait_mark()])
+    }
+
+    /// A value that no other code yields.
+    fn wait_mark(&self) -> Value {
+        Value::LightUserData(LightUserData(Rc::as_ptr(&self.pending).cast_mut().cast()))
     }
 
     pub fn depth(&self) -> u32 {
@@ -188,8 +207,8 @@ impl Vm {
                     _ => Err(Error::new(values.pop_front().unwrap_or_default().to_string()?)),
                 };
             }
-            let Some(Pending { future, .. }) = first.as_userdata().and_then(|pending| pending.take().ok())
-            else {
+            let pending = if first == self.wait_mark() { self.pending.borrow_mut().pop() } else { None };
+            let Some(Pending { future, .. }) = pending else {
                 fail!("attempt to yield from outside a coroutine");
             };
             let outcome = delivering(self.handlers.clone(), future).await;

@@ -10,7 +10,6 @@ use std::time::SystemTime;
 
 use jiff::Timestamp;
 use serde::Serialize;
-use tokio::runtime::Handle;
 
 use super::claims::Claims;
 use super::live::Session;
@@ -20,7 +19,7 @@ use super::record::{Header, Record};
 use super::state::State;
 use super::writer::Writer;
 use crate::error::{Context, Result, fail};
-use crate::executor::unblock;
+use crate::executor::{DiskPool, unblock};
 use crate::files::undo::Journal;
 
 /// How many sessions keep their logs open and locked between turns. Any more lock theirs only to write.
@@ -28,7 +27,7 @@ const MAX_HELD: usize = 64;
 
 pub struct SessionFolder {
     data: PathBuf,
-    io: Handle,
+    pool: Rc<DiskPool>,
     open: RefCell<HashMap<String, Weak<Session>>>,
     /// The logs that are being opened or deleted.
     busy: Claims,
@@ -46,8 +45,8 @@ pub struct Listing {
 }
 
 impl SessionFolder {
-    pub fn new(data: PathBuf, io: Handle) -> Self {
-        Self { data, io, open: RefCell::default(), busy: Claims::default() }
+    pub fn new(data: PathBuf, pool: Rc<DiskPool>) -> Self {
+        Self { data, pool, open: RefCell::default(), busy: Claims::default() }
     }
 
     /// Goes on with the session of that name, or starts one from `header`. Also returns any damage found.
@@ -165,7 +164,7 @@ impl SessionFolder {
         if !keeps_log_open {
             log.close();
         }
-        let writer = Writer::new(log, self.io.clone());
+        let writer = Writer::new(log, self.pool.clone());
         let session = Rc::new(Session::new(name.into(), self.journal(name)?, writer, state, keeps_log_open));
         open.insert(name.into(), Rc::downgrade(&session));
         Ok(session)

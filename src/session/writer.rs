@@ -1,18 +1,18 @@
 //! Writes a session's log off Lua's thread, in order.
 
 use std::cell::Cell;
+use std::rc::Rc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
-
-use tokio::runtime::Handle;
 
 use super::log::{self, Log};
 use super::record::{Header, Record};
 use crate::error::{Context, Result};
+use crate::executor::DiskPool;
 
 pub struct Writer {
     shared: Arc<Shared>,
-    io: Handle,
+    pool: Rc<DiskPool>,
     has_header: Cell<bool>,
     /// All the bytes that have been added.
     added: Cell<usize>,
@@ -33,10 +33,10 @@ pub struct Then {
 }
 
 impl Writer {
-    pub fn new(log: Log, io: Handle) -> Self {
+    pub fn new(log: Log, pool: Rc<DiskPool>) -> Self {
         let has_header = Cell::new(!log.is_empty());
         let shared = Shared { log: log.into(), unwritten: Mutex::default(), written: AtomicUsize::new(0) };
-        Self { shared: shared.into(), io, has_header, added: Cell::new(0) }
+        Self { shared: shared.into(), pool, has_header, added: Cell::new(0) }
     }
 
     pub fn has_header(&self) -> bool {
@@ -57,7 +57,7 @@ impl Writer {
         let is_done =
             self.shared.written.load(Ordering::Acquire) == self.added.get() && then == Then::default();
         let shared = self.shared.clone();
-        let job = (!is_done).then(|| self.io.spawn_blocking(move || shared.write(then)));
+        let job = (!is_done).then(|| self.pool.spawn(move || shared.write(then)));
         async {
             match job {
                 Some(job) => job.await.context("cannot save the session")?,

@@ -50,3 +50,22 @@ fn version_1_opens() {
     world.write("work/.selkie/init.lua", "print(\"trusted\")\n");
     assert_eq!(world.lua("").ok(), "trusted\n");
 }
+
+#[test]
+fn a_version_2_log_opens() {
+    let (world, model) = World::with_model([say("Third answer.")]);
+    world.sh(&format!("cp -R '{ROOT}/tests/fixtures/v2/.' ../selkie"));
+    let script = "local session = selkie.session({ name = 'sample', model = 'mock/m' })
+        session:ask('Third question.')
+        for _, turn in ipairs(session:turns()) do print(turn.words) end";
+    let ran = world.lua(script);
+    lacks(&ran.err, "warning");
+    assert_eq!(ran.ok(), "First question.\nSecond question.\nThird question.\n");
+    let request = model.request(0);
+    request.assert_paired();
+    has(
+        &request.items()[1],
+        "The summary.\\n\\nThe user's request that you are working on:\\n\\nSecond question.\\n\\nGive",
+    );
+    has(&request.items()[3], "This was cut to fit the context window");
+}

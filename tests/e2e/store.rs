@@ -60,7 +60,7 @@ fn the_store_opens_whole_after_a_full_disk() {
     let ran = on_a_small_disk(
         &world,
         "fill; selkie run set.lua a || free
-        selkie run set.lua b
+        selkie run set.lua b; selkie run set.lua b
         fill; selkie run get.lua >/dev/null || true; selkie run set.lua c || free
         selkie run set.lua d; selkie run get.lua | sort",
     );
