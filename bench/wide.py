@@ -78,7 +78,8 @@ def store(scratch: Scratch, size: int) -> Rows:
         "a process that reads one key, ms",
         median_ms(lambda: scratch.lua("assert(selkie.store:get('k7') == 7)")),
     )
-    yield "one more update, ms", scratch.time_lua("selkie.store:update('k7', math.abs)", 50)
+    update = "selkie.store:update('k7', function(n) return n + 1 end)"
+    yield "one more update, ms", scratch.time_lua(update, 50)
 
 
 def tree(scratch: Scratch, size: int) -> Rows:
@@ -97,7 +98,7 @@ def files(scratch: Scratch, megabytes: int) -> Rows:
     block = ("x" * 99 + "\n") * 10_000
     with (scratch.work / "large").open("w") as file:
         file.writelines([block] * megabytes + ["end\n"])
-    yield "first page, ms", scratch.time_call("xxx", "read_file", path="large")
+    yield "first page, ms", scratch.time_call("xxx", "read_file", path="large", limit=400)
     yield "last page, ms", scratch.time_call("end", "read_file", path="large", offset=megabytes * 10_000)
     scratch.write("work/edited", block * (megabytes // 100) + "needle\n")
     yield (
@@ -163,6 +164,7 @@ def stalls(scratch: Scratch, size: int) -> Rows:
         json.loads(scratch.run(SELKIE, "run", str(ROOT / "bench/stalls.lua"), str(size))) for _ in range(RUNS)
     ]
     yield "timer's worst lateness in all runs, ms", max(run["worst"] for run in runs)
+    yield "its worst in the median run, ms", median(run["worst"] for run in runs)
     yield "its 99th percentile, ms", median(run["p99"] for run in runs)
     yield "wall, ms", median(run["wall"] for run in runs)
 

@@ -50,8 +50,7 @@ pub fn read(path: &Path, range: &Range) -> Result<Page> {
     };
     let skipped = skip_lines(&mut reader, range.line.saturating_sub(1)).at(path)?;
     io::copy(&mut (&mut reader).take(range.column.saturating_sub(1)), &mut io::sink()).at(path)?;
-    let mut bytes = Vec::with_capacity(range.bytes.min(metadata.len() as usize) + 1);
-    reader.take(range.bytes as u64 + 1).read_to_end(&mut bytes).at(path)?;
+    let bytes = read_page_and_a_byte(reader, range).at(path)?;
     if bytes.is_empty() && range.line > 1 {
         fail!("{}: ends before line {} ({skipped} line breaks in all)", path.display(), range.line);
     }
@@ -69,6 +68,19 @@ pub fn read(path: &Path, range: &Range) -> Result<Page> {
         (end, Some(Position { line: range.line, column: range.column + end as u64 }))
     };
     Ok(Page { text: crate::text::lossy(&bytes[..end]), next: next.filter(|_| end < bytes.len()) })
+}
+
+/// The byte past the page shows whether there is more.
+fn read_page_and_a_byte(reader: impl BufRead, range: &Range) -> io::Result<Vec<u8>> {
+    let mut reader = reader.take(range.bytes as u64 + 1);
+    let mut bytes = Vec::new();
+    for _ in 0..range.lines.max(1) {
+        if reader.read_until(b'\n', &mut bytes)? == 0 {
+            break;
+        }
+    }
+    reader.take(1).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 /// Returns how many lines there were to skip, at most `wanted`.
