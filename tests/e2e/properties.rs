@@ -136,3 +136,24 @@ proptest! {
         prop_assert!(open.is_empty());
     }
 }
+
+proptest! {
+    #![proptest_config(cases(40))]
+
+    #[test]
+    fn pages_of_any_size_join_into_the_file(text in "[aé\n]{0,40}", lines in 1..5usize, bytes in 2..20usize) {
+        let world = World::new();
+        world.write("work/file", &text);
+        let script = format!(
+            "local at = {{ line = 1, column = 1 }}
+            while at do
+              local page = selkie.fs.page('file', {{ line = at.line, column = at.column, lines = {lines}, bytes = {bytes} }})
+              assert(#page.text <= {bytes} and select(2, page.text:gsub('\\n', '')) <= {lines})
+              io.write(page.text)
+              at = page.next
+            end"
+        );
+        let ran = world.lua(&script);
+        prop_assert_eq!(ran.ok(), text);
+    }
+}
