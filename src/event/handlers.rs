@@ -11,7 +11,7 @@ use futures_util::future::LocalBoxFuture;
 use tokio::sync::Notify;
 
 use super::kinds::Event;
-use crate::executor::{Exclusive, Executor, OnDrop, Scope};
+use crate::executor::{Exclusive, Executor, OnDrop, Scope, wait_until};
 
 /// How many of a session's events may wait for one handler before that session waits too.
 const MAX_BACKLOG: usize = 64;
@@ -118,7 +118,7 @@ impl Handlers {
     /// Waits while a handler is too far behind with this session.
     pub async fn room(&self, session: Option<&str>) {
         for backlog in self.backlogs_to_wait_for(Some(session)) {
-            backlog.wait_until(|| backlog.deliveries.borrow().len() < MAX_BACKLOG).await;
+            wait_until(&backlog.advanced, || backlog.deliveries.borrow().len() < MAX_BACKLOG).await;
         }
     }
 
@@ -163,12 +163,6 @@ impl Subscription {
 }
 
 impl Backlog {
-    async fn wait_until(&self, holds: impl Fn() -> bool) {
-        while !holds() {
-            self.advanced.notified().await;
-        }
-    }
-
     fn push(&self, delivery: Delivery) {
         let mut deliveries = self.deliveries.borrow_mut();
         if !deliveries.back_mut().is_some_and(|last| last.event.kind.absorb(&delivery.event.kind)) {
@@ -182,7 +176,7 @@ async fn finish(backlogs: Vec<Rc<Backlog>>) {
     let goal = |backlog: &Rc<Backlog>| backlog.handled.get() + 1 + backlog.deliveries.borrow().len();
     let goals: Vec<_> = backlogs.iter().map(goal).collect();
     for (backlog, goal) in backlogs.iter().zip(goals) {
-        backlog.wait_until(|| backlog.handled.get() >= goal).await;
+        wait_until(&backlog.advanced, || backlog.handled.get() >= goal).await;
     }
 }
 

@@ -6,6 +6,7 @@
 mod io;
 mod scheduler;
 mod scope;
+mod sync;
 mod threads;
 
 use std::cell::{Cell, RefCell};
@@ -24,6 +25,7 @@ use crate::error::{Error, Result};
 use io::Io;
 use scheduler::{Scheduler, TaskId};
 pub use scope::{Exclusive, Scope};
+pub use sync::{locked, wait_until};
 pub use threads::{DiskPool, Worker, unblock};
 
 /// While Lua is blocked, other tasks run on top of its stack and may block too. Past this depth, only those run that

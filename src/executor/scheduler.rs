@@ -13,6 +13,8 @@ use std::time::Instant;
 use futures_util::future::LocalBoxFuture;
 use tokio::sync::Notify;
 
+use super::sync::locked;
+
 /// After this many tasks in a row that a timer woke, another task gets a turn.
 const MAX_TIMERS_IN_A_ROW: u32 = 32;
 
@@ -162,7 +164,7 @@ impl Scheduler {
 
 impl Ready {
     fn queues(&self) -> MutexGuard<'_, Queues> {
-        self.queues.lock().expect("nothing panics under the lock")
+        locked(&self.queues)
     }
 }
 

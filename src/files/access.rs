@@ -68,7 +68,10 @@ impl Files {
     }
 
     pub async fn write(&self, path: PathBuf, bytes: Vec<u8>, undoable: Option<Undoable>) -> Result<()> {
-        self.change(path, move |path| publish(draft(path, &bytes)?, path, &bytes, undoable, || Ok(()))).await
+        self.change(path, move |path| {
+            publish(Draft::holding(path, &bytes)?, path, &bytes, undoable, || Ok(()))
+        })
+        .await
     }
 
     pub async fn edit(&self, path: PathBuf, edit: Edit, undoable: Option<Undoable>) -> Result<Edited> {
@@ -85,7 +88,7 @@ impl Files {
                 }
                 Ok(())
             };
-            publish(draft(path, &content)?, path, &content, undoable, is_unchanged)?;
+            publish(Draft::holding(path, &content)?, path, &content, undoable, is_unchanged)?;
             Ok(edited)
         })
         .await
@@ -139,13 +142,6 @@ fn take_lock(path: &Path) -> Option<File> {
             Err(_) => return None,
         }
     }
-}
-
-fn draft(path: &Path, bytes: &[u8]) -> Result<Draft> {
-    let mut draft = Draft::of(path)?;
-    draft.write(bytes)?;
-    draft.sync()?;
-    Ok(draft)
 }
 
 /// The old content is kept for undo only now that the new one has proved that it can be written. `confirm` has the

@@ -34,13 +34,21 @@ impl Draft {
         Ok(Self { path: path.into(), old, file, is_synced: false })
     }
 
+    /// A draft that has `bytes` on disk already, so that publishing it is quick.
+    pub fn holding(path: &Path, bytes: &[u8]) -> Result<Self> {
+        let mut draft = Self::of(path)?;
+        draft.write(bytes)?;
+        draft.sync()?;
+        Ok(draft)
+    }
+
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.is_synced = false;
         self.file.write_all(bytes).at(&self.path)
     }
 
     /// Does all the slow part of publishing.
-    pub fn sync(&mut self) -> Result<()> {
+    fn sync(&mut self) -> Result<()> {
         let file = self.file.as_file();
         if let Some(old) = &self.old {
             // Only root may give a file away; for anyone else the owner is already right or cannot be.

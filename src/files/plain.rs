@@ -63,9 +63,7 @@ pub fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
 }
 
 pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
-    let mut draft = Draft::of(path)?;
-    draft.write(bytes)?;
-    draft.publish()
+    Draft::holding(path, bytes)?.publish()
 }
 
 pub fn create_private_folder(folder: &Path) -> Result<()> {

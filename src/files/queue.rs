@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use tokio::sync::{Notify, oneshot};
 
 use crate::error::{Context, Result};
-use crate::executor::DiskPool;
+use crate::executor::{DiskPool, locked, wait_until};
 
 /// Makes a change, and gives the function that reports its outcome.
 type Change = Box<dyn FnOnce() -> Box<dyn FnOnce()> + Send>;
@@ -53,11 +53,11 @@ impl ChangeQueue {
 
     /// Waits until the file has no change under way. If it has none now, no other task runs.
     pub async fn idle(&self, path: &Path) {
-        self.wait_until(|| !self.is_busy(path)).await;
+        wait_until(&self.shared.emptied, || !self.is_busy(path)).await;
     }
 
     pub async fn all_idle(&self) {
-        self.wait_until(|| self.shared.waiting().is_empty()).await;
+        wait_until(&self.shared.emptied, || self.shared.waiting().is_empty()).await;
     }
 
     fn push(&self, path: PathBuf, change: Change) {
@@ -69,16 +69,6 @@ impl ChangeQueue {
         drop(waiting);
         let shared = self.shared.clone();
         self.pool.spawn(move || shared.work_through(&path, change));
-    }
-
-    async fn wait_until(&self, holds: impl Fn() -> bool) {
-        loop {
-            let emptied = self.shared.emptied.notified();
-            if holds() {
-                return;
-            }
-            emptied.await;
-        }
     }
 }
 
@@ -105,6 +95,6 @@ impl Shared {
     }
 
     fn waiting(&self) -> MutexGuard<'_, HashMap<PathBuf, VecDeque<Change>>> {
-        self.waiting.lock().expect("nothing panics under the lock")
+        locked(&self.waiting)
     }
 }

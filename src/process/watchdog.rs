@@ -10,6 +10,7 @@ use rustix::process::Pid;
 use tokio::sync::watch;
 
 use crate::error::{Context, Result};
+use crate::executor::locked;
 
 /// Keeps a variable for each live group. When its input closes, which even `kill -9` causes, it kills them all.
 const SCRIPT: &str = r#"while read -r change; do eval "$change"; done
@@ -60,7 +61,7 @@ impl Watchdog {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().expect("nothing panics under the lock")
+        locked(&self.0)
     }
 }
 

@@ -2,9 +2,11 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use tokio::sync::Notify;
+
+use crate::executor::{locked, wait_until};
 
 #[derive(Default)]
 pub struct Claims(Arc<Shared>);
@@ -23,25 +25,14 @@ pub struct Claim {
 
 impl Claims {
     pub async fn claim(&self, path: &Path) -> Claim {
-        loop {
-            let released = self.0.released.notified();
-            if self.0.paths().insert(path.into()) {
-                return Claim { path: path.into(), shared: self.0.clone() };
-            }
-            released.await;
-        }
-    }
-}
-
-impl Shared {
-    fn paths(&self) -> MutexGuard<'_, HashSet<PathBuf>> {
-        self.paths.lock().expect("nothing panics under the lock")
+        wait_until(&self.0.released, || locked(&self.0.paths).insert(path.into())).await;
+        Claim { path: path.into(), shared: self.0.clone() }
     }
 }
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        self.shared.paths().remove(&self.path);
+        locked(&self.shared.paths).remove(&self.path);
         self.shared.released.notify_waiters();
     }
 }

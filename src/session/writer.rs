@@ -3,12 +3,12 @@
 use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use super::log::{self, Log};
 use super::record::{Header, Record};
 use crate::error::{Context, Result};
-use crate::executor::DiskPool;
+use crate::executor::{DiskPool, locked};
 
 pub struct Writer {
     shared: Arc<Shared>,
@@ -95,8 +95,4 @@ impl Shared {
         }
         Ok(())
     }
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().expect("nothing panics under the lock")
 }
