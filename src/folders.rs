@@ -77,26 +77,32 @@ impl Folders {
 
 /// Like `canonicalize`, but the end of the path, or of a link in it, need not exist.
 fn follow(base: &Path, path: &Path) -> PathBuf {
-    fn walk(at: &mut PathBuf, path: &Path, links: &mut u32) {
+    follow_with(base, path, |link| link.read_link().ok())
+}
+
+/// `read_link` gives the target of each path on the way that is a link.
+pub fn follow_with(base: &Path, path: &Path, mut read_link: impl FnMut(&Path) -> Option<PathBuf>) -> PathBuf {
+    fn walk(at: &mut PathBuf, path: &Path, links: &mut u32, read_link: &mut impl FnMut(&Path) -> Option<PathBuf>) {
         for part in path.components() {
             match part {
                 Component::CurDir => {}
                 Component::ParentDir => drop(at.pop()),
-                _ => {
-                    at.push(part);
+                Component::RootDir | Component::Prefix(_) => at.push(part),
+                Component::Normal(name) => {
+                    at.push(name);
                     if *links <= MAX_LINKS
-                        && let Ok(target) = at.read_link()
+                        && let Some(target) = read_link(at)
                     {
                         *links += 1;
                         at.pop();
-                        walk(at, &target, links);
+                        walk(at, &target, links, read_link);
                     }
                 }
             }
         }
     }
     let (mut at, mut links) = (base.to_path_buf(), 0);
-    walk(&mut at, path, &mut links);
+    walk(&mut at, path, &mut links, &mut read_link);
     // A half-followed chain could lead anywhere. This path is in no project and cannot be opened.
     if links > MAX_LINKS { "/dev/null/too many symbolic links".into() } else { at }
 }

@@ -1,11 +1,12 @@
 //! The HTTP client. Root certificates take milliseconds to load, so they wait for the first handshake.
 
 use std::cell::OnceCell;
+use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Client, ClientBuilder};
+use reqwest::{Client, ClientBuilder, Url};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{self, CryptoProvider};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
@@ -14,7 +15,7 @@ use rustls_platform_verifier::Verifier;
 
 use crate::error::{Context, Result};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Default)]
 pub struct Http {
@@ -33,22 +34,30 @@ impl Http {
         self.clients[usize::from(direct)].get_or_init(build).clone()
     }
 
+    /// A client that connects to the URL's host only at these addresses, or through the environment's proxy.
+    pub fn client_for(&self, url: &Url, addresses: &[SocketAddr]) -> Result<Client> {
+        self.builder()?.resolve_to_addrs(url.host_str().unwrap_or_default(), addresses).build().context("cannot set up HTTP")
+    }
+
     #[allow(
         deprecated,
         reason = "ring lacks post-quantum key exchange, but builds anywhere with only a C compiler"
     )]
-    pub fn builder(&self) -> Result<ClientBuilder> {
+    pub fn tls(&self) -> Result<ClientConfig> {
         let roots = self.roots.get_or_init(|| {
             Arc::new(LazyRoots { crypto: crypto::ring::default_provider().into(), verifier: OnceLock::new() })
         });
-        let tls = ClientConfig::builder_with_provider(roots.crypto.clone())
+        Ok(ClientConfig::builder_with_provider(roots.crypto.clone())
             .with_safe_default_protocol_versions()
             .context("cannot set up TLS")?
             .dangerous()
             .with_custom_certificate_verifier(roots.clone())
-            .with_no_client_auth();
+            .with_no_client_auth())
+    }
+
+    fn builder(&self) -> Result<ClientBuilder> {
         Ok(Client::builder()
-            .tls_backend_preconfigured(tls)
+            .tls_backend_preconfigured(self.tls()?)
             .user_agent(concat!("selkie/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT))

@@ -21,6 +21,7 @@ mod capability;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+mod command;
 mod declaration;
 mod error;
 mod event;
@@ -43,6 +44,7 @@ mod runtime;
 mod schema;
 mod session;
 mod skill;
+mod snapshot;
 mod store;
 mod system;
 #[cfg(feature = "cli")]
@@ -57,4 +59,4 @@ pub use gate::{Answer, Approval, Question};
 pub use mlua;
 pub use model::{Api, Image, Prices, Provider, Reveal, Usage};
 pub use runtime::{Builder, Selkie, Session};
-pub use session::Limits;
+pub use session::{Limits, Mode};

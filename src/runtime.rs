@@ -19,6 +19,7 @@ use crate::lua::json::{self, Data};
 use crate::lua::{self, Host, Prompter, read_source};
 use crate::model::{Provider, Usage};
 use crate::process::confined::Start;
+use crate::session::Mode;
 use crate::system::System;
 
 /// Sets up a [`Selkie`].
@@ -28,6 +29,7 @@ pub struct Builder {
     home: Option<PathBuf>,
     workspace: Option<PathBuf>,
     model: Option<String>,
+    mode: Option<Mode>,
     approval: Approval,
     listeners: Vec<Listener>,
     pub(crate) confined_start: Start,
@@ -66,6 +68,11 @@ impl Builder {
         Self { model: Some(name.into()), ..self }
     }
 
+    /// The mode of every session that names none itself, in place of the one that init.lua sets.
+    pub fn mode(self, mode: Mode) -> Self {
+        Self { mode: Some(mode), ..self }
+    }
+
     /// Who answers the gate. The default is nobody.
     pub fn approval(self, approval: Approval) -> Self {
         Self { approval, ..self }
@@ -92,7 +99,7 @@ impl Builder {
     /// Everything short of running the user's own Lua.
     pub(crate) fn start(self, lua: &Lua) -> Result<Selkie> {
         let system = System::new(Folders::new(self.home, self.workspace)?, self.listeners)?;
-        let agent = Agent::new(&system, self.model, self.approval);
+        let agent = Agent::new(&system, self.model, self.mode, self.approval);
         let (host, module) = lua::install(lua, system, agent, self.confined_start)?;
         host.user.prompter.replace(self.prompter);
         Ok(Selkie { host, module, lua: lua.clone() })

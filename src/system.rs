@@ -11,6 +11,7 @@ use crate::folders::Folders;
 use crate::http::Http;
 use crate::process::Processes;
 use crate::process::sandbox::Sandbox;
+use crate::snapshot::Snapshots;
 use crate::store::Store;
 
 pub struct System {
@@ -20,6 +21,7 @@ pub struct System {
     pub store: Rc<Store>,
     pub http: Rc<Http>,
     pub sandbox: Rc<Sandbox>,
+    pub snapshots: Rc<Snapshots>,
     pub processes: Processes,
     pub files: Files,
     /// Writes session logs, so that they never queue behind large files.
@@ -34,6 +36,7 @@ impl System {
             store: Store::new(folders.data.join("store")).into(),
             http: Rc::default(),
             sandbox: Sandbox::new(folders.clone()).into(),
+            snapshots: Snapshots::new(folders.clone()).into(),
             processes: Processes::default(),
             files: Files::new(folders.data.join("locks"))?,
             logs: DiskPool::new()?.into(),
@@ -47,5 +50,6 @@ impl System {
         self.processes.stop_all().await;
         self.sandbox.close().await;
         self.files.finish().await;
+        self.snapshots.close().await;
     }
 }

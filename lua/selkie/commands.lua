@@ -89,6 +89,7 @@ command("help", "show this", function()
       { "=expression", "evaluate Lua; `session` and `selkie` are at hand" },
       { "@path", "attach a file or an image to a message" },
       { "Alt-Enter", "a new line; so does \\ before Enter" },
+      { "Shift-Tab", "the next mode" },
       { "Ctrl-G, Ctrl-R", "write in $EDITOR, search the history" },
       { "Ctrl-C, Ctrl-D", "stop the turn, leave" },
     }, function(entry)
@@ -163,7 +164,7 @@ local session_actions = {
   end,
   new = function(name, session)
     assert(not exists(name), "that session exists already")
-    return switch(selkie.session({ name = name, model = session:model() }))
+    return switch(selkie.session({ name = name, model = session:model(), mode = session:mode() }))
   end,
   switch = function(name)
     assert(exists(name), "there is no such session; /session list shows them")
@@ -193,8 +194,35 @@ command("compact", "replace the history with a summary: /compact [what to keep]"
   return not session:compact(focus ~= "" and focus or nil) and "There is nothing to compact." or nil
 end)
 
-command("undo", "put back the files that the last turn changed", function(_, session)
+command("mode", "show or change how freely files are changed: /mode [auto | ask | plan]", function(name, session)
+  return session:mode(name ~= "" and name or nil)
+end, function()
+  return { "auto", "ask", "plan" }
+end)
+
+command("undo", "put back the files that the last turn changed; again goes further back", function(_, session)
   return session:undo().summary
+end)
+
+command("redo", "reverse the last undo or rewind", function(_, session)
+  return session:redo().summary
+end)
+
+command("diff", "show what a turn changed: /diff [TURN]", function(turn, session)
+  local diff = session:diff(turn ~= "" and assert(math.tointeger(turn), "use /diff [TURN]; /rewind lists the turns") or nil)
+  return diff == "" and "There are no changes." or { diff = diff }
+end)
+
+command("rewind", "list the turns, or go back to before one: /rewind [TURN [files | history]]", function(text, session)
+  if text == "" then
+    return lines(session:turns(), function(turn)
+      local files = #turn.files > 0 and (" [%s]"):format(table.concat(turn.files, ", ")) or ""
+      return (row(false, tostring(turn.number), (turn.words:gsub("%s+", " ")) .. files):gsub("(%d) +", "%1  ", 1))
+    end, "There are no turns yet.")
+  end
+  local turn, only = text:match("^(%d+)%s*(%a*)$")
+  assert(only == "" or only == "files" or only == "history", "use /rewind TURN [files | history]")
+  return session:rewind(math.tointeger(turn) or 0, { files = only ~= "history", history = only ~= "files" }).summary
 end)
 
 command("jobs", "list background jobs; /jobs tail NAME, /jobs stop NAME", function(text, session)

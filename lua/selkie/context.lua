@@ -64,6 +64,22 @@ selkie.context.add({
   end,
 })
 
+local MODES = {
+  ask = '[Mode: ask. Commands only read, unless you give access "write". The user is asked about each change.]',
+  plan = "[Mode: plan. Change nothing. Find out what you need, then answer with a plan for the user to accept.]",
+}
+
+selkie.context.add({
+  name = "mode",
+  scope = "turn",
+  provide = function(session)
+    return MODES[session:mode()]
+  end,
+  news = function(_, new)
+    return new == "" and "[Mode: auto. You may change the workspace.]" or new
+  end,
+})
+
 selkie.context.add({
   name = "hints",
   scope = "turn",

@@ -14,6 +14,18 @@ local function add(action, reason, commands, pattern)
   end
 end
 
+---For what harms only the workspace's files. It asks unless a snapshot can take it back.
+---@param reason string
+---@param commands string[]
+---@param pattern string?
+local function ask_unless_undoable(reason, commands, pattern)
+  local first = #rules + 1
+  add("ask", reason, commands, pattern)
+  for index = first, #rules do
+    rules[index].unless_undoable = true
+  end
+end
+
 local RECURSIVE = [[\s(-[a-z]*r[a-z]*|--recursive)(\s|$)]]
 local EVERYTHING = [[\s(/|~|\$HOME|\$\{HOME\}|/(bin|boot|etc|home|lib|root|usr|var))/*\*?(\s|$)]]
 
@@ -28,19 +40,27 @@ add(
 
 add("ask", "it runs as another user", { "sudo", "doas", "su" })
 add("ask", "it stops the machine", { "shutdown", "reboot", "halt", "poweroff" })
-add("ask", "it deletes folders with all that is in them", { "rm" }, RECURSIVE)
-add("ask", "it destroys files", { "shred", "find -delete" })
-add("ask", "it throws away work that is not committed", { "git reset --hard", "git checkout --", "git checkout ." })
-add("ask", "it throws away work that is not committed", { "git stash drop", "git stash clear" })
-add("ask", "it throws away work that is not committed", { "git restore" }, [[^(?!.*\s--staged\b)|\s--worktree\b]])
-add("ask", "it deletes files that git does not track", { "git clean" }, [[\s(-[a-z]*f|--force)]])
+
+local DISCARDS = "it throws away work that is not committed"
+ask_unless_undoable("it deletes folders with all that is in them", { "rm" }, RECURSIVE)
+ask_unless_undoable("it destroys files", { "shred", "find -delete" })
+ask_unless_undoable(DISCARDS, { "git checkout --", "git checkout ." })
+ask_unless_undoable(DISCARDS, { "git checkout", "git switch", "git rm" }, [[\s(-[a-z]*f[a-z]*|--force|--discard-changes)(\s|$)]])
+ask_unless_undoable(DISCARDS, { "git restore" }, [[^(?!.*\s--staged\b)|\s--worktree\b]])
+ask_unless_undoable("it deletes files that git does not track", { "git clean" }, [[\s(-[a-z]*f|--force)]])
+
+add("ask", DISCARDS, { "git reset --hard", "git stash drop", "git stash clear" })
+add("ask", "it throws away git's way back", { "git reflog expire", "git reflog delete", "git prune", "git filter-branch" })
+add("ask", "it throws away git's way back", { "git gc" }, [[\s--prune]])
 add(
   "ask",
   "it rewrites or deletes a remote branch",
   { "git push" },
   [[\s(-[a-z]*[fd][a-z]*(\s|$)|--force|--delete|--mirror|[+:])]]
 )
-add("ask", "it deletes a branch that may not be merged", { "git branch -D" })
+add("ask", "it deletes a branch that may not be merged", { "git branch -D", "git branch -M", "git update-ref -d" })
+add("ask", "it deletes or moves a branch or a tag", { "git branch" }, [[\s(-[a-z]*f[a-z]*|--force)(\s|$)]])
+add("ask", "it deletes or moves a branch or a tag", { "git tag" }, [[\s(-[a-z]*[df][a-z]*|--force|--delete)(\s|$)]])
 add("ask", "it publishes a package", { "npm publish", "cargo publish", "twine upload" })
 
 return rules

@@ -1,6 +1,7 @@
 -- Shell commands and the model's Lua as tools run them: how they start, and how their end is told.
 
 local selkie = require("selkie")
+local stops = require("selkie.stops")
 
 local M = {}
 
@@ -9,17 +10,6 @@ local EXCERPT = 30000
 
 ---@type string?
 local shell
-
----What a sandboxed command prints when it has hit a wall.
-local REFUSALS =
-  { "permission denied", "not permitted", "read%-only", "not resolve", "name resolution", "network", "connect" }
-
-local WAYS_OUT = {
-  read = 'It ran in a read-only sandbox without network. If that stopped it, call again with access "write" '
-    .. '(changes the workspace) or "full" (no sandbox); the user is then asked.',
-  write = "It ran in a sandbox that can change only the workspace, without network. If that stopped it, call again "
-    .. 'with access "full"; the user is then asked.',
-}
 
 ---The argument list and options that run `command` on the terms that the gate gave `call`.
 ---@param command string
@@ -46,29 +36,20 @@ end
 
 ---@param ended selkie.Ended
 ---@param timeout number
----@param sandbox string?
----@param whole boolean? Whether output that was cut is a failure.
+---@param call selkie.Call
 ---@return selkie.ToolResult
-function M.result(ended, timeout, sandbox, whole)
-  if whole and ended.cut then
+function M.result(ended, timeout, call)
+  if call.whole and ended.cut then
     local reason = "it ended with status %d, but printed more than can be kept; have it write to a file"
     return { success = false, output = selkie.text.clip(ended.stdout, EXCERPT), error = reason:format(ended.status) }
   end
-  local output, hint = ended.stdout, ""
-  if sandbox and WAYS_OUT[sandbox] then
-    local said = output:sub(-4000):lower()
-    for index, refusal in ipairs(REFUSALS) do
-      -- A command that succeeded counts only with the plainest signs, which a pipeline's early part may have shown.
-      if (index <= 2 or not ended.success) and said:find(refusal) then
-        hint = WAYS_OUT[sandbox]
-      end
-    end
-  end
+  -- A pipeline succeeds even if its first part was stopped, so a model is told then too.
+  local output, stopped = ended.stdout, stops.explain(ended, call)
   if ended.success then
-    return { success = true, output = (hint == "" or whole) and output or ("%s\n[%s]"):format(output, hint) }
+    return { success = true, output = (stopped == "" or call.whole) and output or ("%s\n[%s]"):format(output, stopped) }
   end
   local reason = ended.timed_out and ("timed out after %g s"):format(timeout) or "exit status " .. ended.status
-  return { success = false, output = output, error = hint == "" and reason or reason .. ". " .. hint }
+  return { success = false, output = output, error = stopped == "" and reason or reason .. ". " .. stopped }
 end
 
 return M

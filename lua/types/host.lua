@@ -56,7 +56,7 @@ function fs.stat(path) end
 ---@return string[]
 function fs.list(path) end
 
----Removes a file, a link or an empty folder.
+---Removes a file, a link or an empty folder. It can be undone as `write` can.
 ---@param path string
 function fs.remove(path) end
 
@@ -102,7 +102,7 @@ local process = {}
 ---@field stdin? string
 ---@field merge? boolean Puts standard error into standard output.
 ---@field limit? integer Bytes kept of each stream, head and tail; 64 MiB.
----@field sandbox? "read"|"write"|"full" `full` only takes API keys out of the environment.
+---@field sandbox? "read"|"write"|"full" `full` only takes API keys out of the environment. Only a tool's own `call.sandbox` has a snapshot and a network.
 
 ---@class selkie.Ended
 ---@field success boolean
@@ -111,6 +111,12 @@ local process = {}
 ---@field stderr string
 ---@field timed_out boolean
 ---@field cut boolean Whether output was over the limit.
+---@field stopped selkie.Stop[]
+
+---Something that the sandbox kept a program from.
+---@class selkie.Stop
+---@field kind "read_only"|"outside"|"git"|"protected"|"secret"|"hidden"|"direct"|"offline"|"refused"|"unreachable"
+---@field what string The path or the address. For the last two kinds, the reason follows it.
 
 ---Runs a program to its end.
 ---@param argv (string|number)[]
@@ -154,6 +160,10 @@ function Process:read(cursor) end
 ---@return integer?
 function Process:status() end
 
+---What the sandbox has kept it from so far.
+---@return selkie.Stop[]
+function Process:stopped() end
+
 ---Ends it and all that it started. `<close>` does too.
 function Process:stop() end
 
@@ -173,6 +183,7 @@ local jobs = {}
 ---@field what string
 ---@field running boolean
 ---@field status? integer
+---@field stopped selkie.Stop[]
 
 ---Calls `launch` once there is room, and keeps its process.
 ---@param options selkie.JobOptions

@@ -29,7 +29,17 @@ local selkie = {}
 ---@field config string Holds init.lua, skills/, caps/ and lua/.
 ---@field data string Holds sessions and the store.
 
+---@alias selkie.Mode "auto"|"ask"|"plan"
+
+---Folders and variables to add to the sandbox. `env` lists the names to pass on, or maps names to values.
+---@class selkie.SandboxSettings
+---@field read? string[] Readable, but for their secrets.
+---@field write? string[] Also writable, with write access. No snapshot holds them.
+---@field env? string[]|table<string, string>
+
 ---@class selkie.Settings
+---@field mode? selkie.Mode The default mode, unless `--mode` names one.
+---@field sandbox? selkie.SandboxSettings
 ---@field model? string The default model, as `provider/name`.
 ---@field keys? "emacs"|"vi" The REPL's key bindings.
 ---@field approve? fun(question: selkie.Question): string|boolean|nil, string? Answers the gate in the user's place: `once`, `session` or `always`. Anything else is no, with an optional reason.
@@ -45,6 +55,10 @@ local selkie = {}
 ---Changes the settings that are given.
 ---@param settings selkie.Settings
 function selkie.setup(settings) end
+
+---The mode of calls outside a session, and of sessions that have none of their own.
+---@return selkie.Mode
+function selkie.mode() end
 
 ---@class selkie.Provider
 ---@field name string What comes before the slash in a model's name.
@@ -75,11 +89,23 @@ function selkie.provider(provider) end
 ---@field host? string A name, perhaps with a port or a leading `*.`.
 ---@field pattern? string A regex for the command, or else for the tool's name and arguments.
 ---@field access? "write"|"full" The most that an allowed command gets; `write` in a rule with `command`.
+---@field unless_undoable? boolean Makes an ask or block rule pass over a command whose changes a rewind can take back.
 ---@field reason? string
 
 ---Adds a rule to the gate. It applies where all its fields match, and the strictest rule wins.
 ---@param rule selkie.Rule
 function selkie.rule(rule) end
+
+---What a call does, by its tool's declared effects. A `tool_call` hook finds it in `event.effects`.
+---@class selkie.CallEffects
+---@field read_only boolean Whether the tool changes nothing. A tool that declares no effects may change anything.
+---@field reads string[] Paths.
+---@field writes string[] Paths.
+---@field commands string[]
+---@field access? "read"|"write"|"full" What the commands ask for, if anything.
+---@field unlocks string[] The hidden files that they ask for.
+---@field urls string[]
+---@field asks? string Why every call needs consent.
 
 ---Adds a hook, or a handler of a custom event. The name `event` gives every event that `--json` would print.
 ---@param name string
@@ -110,6 +136,7 @@ function selkie.reload() end
 
 ---@class selkie.CommandResult
 ---@field text? string Is printed.
+---@field diff? string Is printed in colours.
 ---@field ask? string Is sent to the model.
 ---@field session? selkie.Session Becomes the REPL's.
 ---@field exit? boolean
@@ -173,6 +200,7 @@ function selkie.call(name, args) end
 ---@class selkie.SessionOptions
 ---@field name? string Goes on with the session of this name, or starts it.
 ---@field model? string
+---@field mode? selkie.Mode
 ---@field system? string Stands in for the built-in opening of a new session's system prompt.
 ---@field skills? string[] Are activated.
 ---@field tools? string[] The tools and capabilities that a new session starts with, in place of the usual ones.

@@ -76,8 +76,14 @@ function Session:fork(options) end
 ---@return selkie.Message[]
 function Session:history() end
 
----Its turns, the oldest first, compacted ones too. `time` is in seconds since 1970. Turns from before log format 2 are not listed.
----@return { words: string, time: integer }[]
+---@class selkie.Turn
+---@field number integer The first is 1.
+---@field words string What the user wrote.
+---@field time integer Seconds since 1970.
+---@field files string[] What it changed, less what has been taken back.
+
+---Its turns, the oldest first, compacted ones too. Turns from before log format 2 are not listed.
+---@return selkie.Turn[]
 function Session:turns() end
 
 ---The rest of what the model sees.
@@ -98,9 +104,34 @@ function Session:model(name) end
 ---@return boolean compacted
 function Session:compact(focus) end
 
----Puts back the files that the last changing turn wrote, unless they have changed since.
----@return { restored: string[], kept: string[], summary: string }
+---Gives the mode's name, after changing the mode if one is named. A sub-agent follows its parent's.
+---@param name? selkie.Mode
+---@return selkie.Mode
+function Session:mode(name) end
+
+---What a turn changed, as a unified diff. The default is the last turn that changed something.
+---@param turn? integer|selkie.Turn
+---@return string
+function Session:diff(turn) end
+
+---@class selkie.Restored
+---@field restored string[] The files that were put back or removed.
+---@field kept string[] Those that were left alone, as when they have changed since.
+---@field summary string Both lists in words, with where to find the versions that were passed over.
+
+---Puts back the files of the last turn whose changes still stand. Each undo goes one turn further back.
+---@return selkie.Restored
 function Session:undo() end
+
+---Goes back to just before a turn.
+---@param turn integer|selkie.Turn
+---@param options? { files: boolean?, history: boolean? } What to take back; both.
+---@return selkie.Restored
+function Session:rewind(turn, options) end
+
+---Reverses the last undo or rewind. The history comes back only if no turn has begun since.
+---@return selkie.Restored
+function Session:redo() end
 
 ---Stops the turn that is running. Its `ask` raises `interrupted`.
 function Session:cancel() end

@@ -14,12 +14,13 @@ use crate::capability::{Call, CallOrigin, Caller, Capability, Reader, Tool, Tool
 use crate::error::{Context, Error, Refusal, Result, fail};
 use crate::event::{EventKind, Events, MAX_TEXT};
 use crate::executor::{Executor, OnDrop};
-use crate::files::git::{self, Credentials};
+use crate::files::git;
+use crate::files::mask::{MASK, Mask};
 use crate::folders::Folders;
 use crate::gate::Gate;
 use crate::model::{CALL_TOOL, fresh_call_id};
 use crate::process::sandbox::Access;
-use crate::session::Session;
+use crate::session::{Mode, Session};
 use crate::system::System;
 use crate::text;
 
@@ -27,7 +28,7 @@ pub struct Dispatcher {
     /// All that the model's calls outside a session can reach, where that is not the usual tools.
     pub offered: OnceCell<Vec<Rc<Tool>>>,
     /// Read again in each turn and after each command that could change them.
-    credentials: RefCell<Option<Rc<Credentials>>>,
+    credentials: RefCell<Option<Rc<Mask>>>,
     /// Set once the gate has the built-in rules, which only a command needs.
     command_rules: tokio::sync::OnceCell<()>,
     scripting: ScriptingLink,
@@ -127,6 +128,14 @@ impl Dispatcher {
         outcome
     }
 
+    /// Gets ready for the calls of a turn, while the model answers.
+    pub(super) async fn prepare(&self, session: &Session) -> Result<()> {
+        if self.registry.visible_tools(session).iter().any(|tool| tool.declared.effects.access.is_some()) {
+            self.gate.prepare(session, &self.registry.library());
+        }
+        self.load_mode(Some(session)).await
+    }
+
     pub(super) fn forget_credentials(&self) {
         self.credentials.take();
     }
@@ -137,7 +146,7 @@ impl Dispatcher {
             Call::note_change(&self.executor);
         }
         let result = call.run(&self.executor).await.unwrap_or_else(ToolResult::from);
-        if call.cleared.confinement().is_some_and(|terms| terms.access > Access::Read) {
+        if call.cleared.terms().is_some_and(|terms| terms.confinement.access == Access::Full) {
             self.forget_credentials();
         }
 
@@ -166,26 +175,39 @@ impl Dispatcher {
     async fn admit(&self, Dispatch { name, mut args, origin }: Dispatch) -> Result<Rc<Call>> {
         let tool = self.find_tool(&name, &origin).await?;
         tool.check(&mut args)?;
-        let event = || json!({ "id": origin.id, "name": name, "args": args, "caller": origin.caller });
+        self.load_mode(origin.session.as_deref()).await?;
+        let effects = &tool.declared.effects;
+        let event = || {
+            json!({ "id": origin.id, "name": name, "args": args, "caller": origin.caller, "effects": effects.of_call(&args) })
+        };
         if let Some(mut event) = self.hooks.consult(Moment::ToolCall, origin.session.as_ref(), event).await? {
             args = event["args"].take();
             tool.check(&mut args).context("a tool_call hook")?;
         }
-        let effects = &tool.declared.effects;
         if !effects.writes.0.is_empty()
             && !self.credentials().is_empty()
-            && args.to_string().contains(git::MASK)
+            && args.to_string().contains(MASK)
         {
             fail!(
                 "{} stands for a credential and would overwrite it; edit only the text around it",
-                git::MASK
+                MASK
             );
         }
         if !effects.commands.0.is_empty() {
             self.command_rules.get_or_try_init(|| self.load_command_rules()).await?;
         }
-        let cleared = self.gate.clear(tool, args, &self.registry.library(), origin.asker()).await?;
-        Ok(Call::new(cleared, origin, Call::current(&self.executor)))
+        let parent = Call::current(&self.executor);
+        // A call from outside any turn is undone as a turn of its own.
+        if let Some(session) = origin.session.as_ref().filter(|session| parent.is_none() && session.turn().is_none()) {
+            session.journal.begin_turn();
+        }
+        let owner = parent.as_ref().and_then(|parent| parent.outermost_session()).or(origin.session.as_ref());
+        let cleared = self.gate.clear(tool, args, &self.registry.library(), origin.asker(), owner.map(|owner| &**owner)).await?;
+        Ok(Call::new(cleared, origin, parent))
+    }
+
+    async fn load_mode(&self, session: Option<&Session>) -> Result<()> {
+        if self.gate.mode_of(session) == Mode::Plan { self.scripting.get()?.load_plan_mode().await } else { Ok(()) }
     }
 
     /// A hook that fails may have been there to redact, so the result is then withheld.
@@ -209,7 +231,7 @@ impl Dispatcher {
             return Refusal::TooLong.because(reason).into();
         }
         let finish = |text: &mut String| {
-            credentials.mask(text);
+            credentials.apply(text);
             if text.len() > limit {
                 *text = text::clip(text, limit).into();
             }
@@ -221,10 +243,10 @@ impl Dispatcher {
         result
     }
 
-    fn credentials(&self) -> Rc<Credentials> {
+    fn credentials(&self) -> Rc<Mask> {
         self.credentials
             .borrow_mut()
-            .get_or_insert_with(|| Credentials::of(&self.folders.repository).into())
+            .get_or_insert_with(|| git::credentials(&self.folders).into())
             .clone()
     }
 

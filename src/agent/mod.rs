@@ -12,6 +12,7 @@ mod hooks;
 mod models;
 mod prefix;
 mod registry;
+mod rewinds;
 mod scripting;
 mod sessions;
 mod step;
@@ -22,6 +23,7 @@ mod window;
 use std::rc::Rc;
 
 use crate::gate::{Approval, Gate};
+use crate::session::Mode;
 use crate::system::System;
 use activations::Activations;
 pub use ask::{Ask, Reply};
@@ -35,6 +37,8 @@ use hooks::Hooks;
 pub use hooks::{Hook, Moment};
 use models::Models;
 pub use registry::Registry;
+pub use rewinds::{ListedTurn, Parts};
+use rewinds::Rewinds;
 pub use scripting::Scripting;
 use scripting::ScriptingLink;
 pub use sessions::SessionOptions;
@@ -54,20 +58,21 @@ pub struct Agent {
     pub models: Rc<Models>,
     pub compactor: Rc<Compactor>,
     pub sessions: Rc<Sessions>,
+    pub rewinds: Rewinds,
     pub turns: Turns,
 }
 
 impl Agent {
-    pub fn new(system: &System, named_model: Option<String>, approval: Approval) -> Self {
+    pub fn new(system: &System, named_model: Option<String>, named_mode: Option<Mode>, approval: Approval) -> Self {
         let scripting = ScriptingLink::default();
         let hooks = Rc::new(Hooks::new(system));
-        let gate = Rc::new(Gate::new(system, approval));
+        let gate = Rc::new(Gate::new(system, approval, named_mode));
         let registry = Rc::new(Registry::new(system, &scripting));
         let dispatcher = Rc::new(Dispatcher::new(system, &scripting, &registry, &hooks, &gate));
         let activations = Rc::new(Activations::new(system, &registry, &hooks));
         let context = Rc::new(Context::new(system, &registry));
         let models = Rc::new(Models::new(system, &scripting, named_model));
-        let sessions = Rc::new(Sessions::new(system, &registry, &hooks, &activations));
+        let sessions = Rc::new(Sessions::new(system, &registry, &hooks, &activations, &gate.mode));
         let compactor = Rc::new(Compactor {
             summariser: Summariser { models: models.clone(), scripting: scripting.clone() },
             models: models.clone(),
@@ -89,7 +94,9 @@ impl Agent {
             activations: activations.clone(),
             executor: system.executor.clone(),
         };
+        let rewinds = Rewinds { snapshots: system.snapshots.clone(), sessions: sessions.clone(), activations: activations.clone() };
         let turns = Turns {
+            snapshots: system.snapshots.clone(),
             steps,
             calls,
             sessions: sessions.clone(),
@@ -110,6 +117,7 @@ impl Agent {
             models,
             compactor,
             sessions,
+            rewinds,
             turns,
         }
     }

@@ -21,6 +21,9 @@ pub trait Scripting {
     /// The built-in rules for commands.
     fn command_rules(&self) -> LocalBoxFuture<'_, Result<Vec<Rule>>>;
 
+    /// Puts in place the hooks that make up plan mode.
+    fn load_plan_mode(&self) -> LocalBoxFuture<'_, Result<()>>;
+
     fn compaction_prompt(
         &self,
         transcript: String,

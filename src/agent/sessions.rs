@@ -13,9 +13,9 @@ use super::registry::Registry;
 use crate::capability::Call;
 use crate::error::{Context, Result, fail};
 use crate::event::Events;
-use crate::executor::{Executor, Scope, Task, unblock};
-use crate::files::undo::Undone;
-use crate::session::{Header, Limits, Listing, Session, SessionFolder};
+use crate::executor::{Executor, Scope, Task};
+use crate::process::sandbox::Sandbox;
+use crate::session::{Header, Limits, Listing, Mode, ModeChoice, Session, SessionFolder};
 use crate::system::System;
 
 /// How to open a session. Every field is optional.
@@ -33,11 +33,15 @@ pub struct SessionOptions {
     pub tools: Option<Vec<String>>,
     /// Bounds on each turn.
     pub limits: Limits,
+    /// How freely it changes the workspace.
+    pub mode: Option<Mode>,
 }
 
 pub struct Sessions {
     pub folder: SessionFolder,
     workspace: PathBuf,
+    default_mode: Rc<ModeChoice>,
+    sandbox: Rc<Sandbox>,
     /// The sessions whose `session_end` hooks are still to run.
     started: RefCell<Vec<Rc<Session>>>,
     /// Those hooks, running for sessions that were let go of without being closed.
@@ -55,8 +59,11 @@ impl Sessions {
         registry: &Rc<Registry>,
         hooks: &Rc<Hooks>,
         activations: &Rc<Activations>,
+        default_mode: &Rc<ModeChoice>,
     ) -> Self {
         Self {
+            default_mode: default_mode.clone(),
+            sandbox: system.sandbox.clone(),
             folder: SessionFolder::new(system.folders.data.clone(), system.logs.clone()),
             workspace: system.folders.workspace.clone(),
             started: RefCell::default(),
@@ -71,19 +78,19 @@ impl Sessions {
 
     /// A `scripted` session is one of a script's many, so it never counts as the user's last.
     pub async fn open(&self, options: SessionOptions, scripted: bool) -> Result<Rc<Session>> {
-        let SessionOptions { name, model, system, skills, tools, limits } = options;
+        let SessionOptions { name, model, system, skills, tools, limits, mode } = options;
         let capabilities = self.registry.capabilities();
         for name in tools.iter().flatten().filter(|name| capabilities.get(name).is_none()) {
             if capabilities.find(name).await.context("tools")?.is_none() {
                 fail!("tools: there is no tool or capability named {name:?}");
             }
         }
+        let parent = Call::current(&self.executor).and_then(|call| call.origin.session.clone());
         let header = Header {
             workspace: self.workspace.clone(),
             system: system.clone(),
             tools: tools.clone(),
-            parent: Call::current(&self.executor)
-                .and_then(|call| call.origin.session_name().map(String::from)),
+            parent: parent.as_ref().map(|parent| parent.name.clone()),
             scripted,
             ..Header::default()
         };
@@ -101,6 +108,8 @@ impl Sessions {
             self.events.warn_once(format!("session {name:?} keeps the system prompt that it began with"));
         }
         session.limits.set(limits.or(session.limits.get()));
+        session.mode.own.update(|own| mode.or(own));
+        session.mode.fall_back_on(parent.as_ref().map_or(&self.default_mode, |parent| &parent.mode));
         if let Some(model) = model {
             session.set_model(model);
         }
@@ -122,23 +131,13 @@ impl Sessions {
         let fork = self.folder.fork(&parent.name, name).await?;
         fork.model.replace(parent.model.borrow().clone());
         fork.limits.set(parent.limits.get());
+        fork.mode.own.set(parent.mode.own.get());
+        fork.mode.fall_back_on(parent.mode.fallback.get().unwrap_or(&self.default_mode));
         let active = fork.active_skills();
         let untold = parent.untold.borrow();
         let activations = untold.activations.iter().filter(|activation| !active.contains(&activation.skill));
         fork.untold.borrow_mut().activations.extend(activations.cloned());
         Ok(fork)
-    }
-
-    /// Puts back what the file tools changed in the session's last changing turn, and tells the model.
-    pub async fn undo(&self, session: &Session) -> Result<Undone> {
-        let journal = session.journal.clone();
-        journal.settled().await;
-        let undone = unblock(move || journal.undo()).await?;
-        if !undone.restored.is_empty() {
-            let note = format!("The user undid your last changes to files.\n{}", undone.summary);
-            self.activations.tell(session, note).await?;
-        }
-        Ok(undone)
     }
 
     pub async fn delete(&self, name: &str) -> Result<()> {
@@ -160,6 +159,7 @@ impl Sessions {
 
     pub async fn end(&self, session: &Rc<Session>) {
         session.cancel();
+        self.sandbox.end_session(session.name.clone());
         self.started.borrow_mut().retain(|other| !Rc::ptr_eq(other, session));
         if session.started.replace(false) {
             notify_end(&self.hooks, session).await;

@@ -19,6 +19,7 @@ use crate::executor::Executor;
 use crate::model::{Content, Message};
 use crate::schema::Answers;
 use crate::session::{Record, Session, Turn};
+use crate::snapshot::Snapshots;
 
 pub struct Turns {
     pub(super) steps: Steps,
@@ -27,6 +28,7 @@ pub struct Turns {
     pub(super) context: Rc<Context>,
     pub(super) activations: Rc<Activations>,
     pub(super) hooks: Rc<Hooks>,
+    pub(super) snapshots: Rc<Snapshots>,
     pub(super) events: Rc<Events>,
     pub(super) executor: Rc<Executor>,
 }
@@ -34,6 +36,8 @@ pub struct Turns {
 impl Turns {
     /// Runs one turn. When it returns, the log is on disk and the session's events have been handled.
     pub async fn ask(&self, session: &Rc<Session>, ask: Ask) -> Result<Reply> {
+        // If this fails, what a job has changed so far counts for the new turn.
+        let _ = self.snapshots.settle().await;
         let (turn, claim) = session.begin_turn()?;
         Call::note_change(&self.executor);
         self.calls.dispatcher.forget_credentials();
@@ -99,6 +103,7 @@ impl Turns {
 
         session.entitle(&request.text);
         registry.list_tools(session).await;
+        self.calls.dispatcher.prepare(session).await?;
         let context = self.context.gather(session, &request.text).await?;
         request.notes = context.notes;
         session.record([Record::Turn { id: turn.id, time: jiff::Timestamp::now().as_second() }])?;
@@ -129,7 +134,9 @@ impl Turns {
     /// Puts on disk all that the turn did, however it ended.
     async fn wind_up(&self, session: &Session) -> Result<()> {
         session.answer_open_calls()?;
-        session.journal.settled().await;
+        if let Err(error) = self.snapshots.end_turn(session.journal.clone()).await {
+            self.events.warn_once(format!("some of the turn's changes are not noted for undo: {error}"));
+        }
         if !session.untold.borrow().is_empty() {
             self.activations.announce(session)?;
         }

@@ -90,7 +90,10 @@ pub fn bare_builder() -> Builder {
 }
 
 pub fn builder(common: &Common) -> Builder {
-    let builder = bare_builder().approval(if common.yes { Approval::Yes } else { Approval::Nobody });
+    let mut builder = bare_builder().approval(if common.yes { Approval::Yes } else { Approval::Nobody });
+    if let Some(mode) = common.mode {
+        builder = builder.mode(mode);
+    }
     match &common.model {
         Some(model) if !model.is_empty() => builder.model(model),
         _ => builder,

@@ -40,6 +40,9 @@ pub struct Common {
     /// The model
     #[arg(short, long, value_name = "PROVIDER/NAME", env = "SELKIE_MODEL", global = true)]
     pub model: Option<String>,
+    /// How freely the agent changes the workspace
+    #[arg(long, global = true)]
+    pub mode: Option<crate::session::Mode>,
     /// Answer every question of the gate with yes. What is blocked stays blocked
     #[arg(long, global = true)]
     pub yes: bool,
@@ -96,7 +99,11 @@ pub enum Command {
         webhook: Option<u16>,
     },
     /// Show the model, folders, sandbox and broken skills
-    Doctor,
+    Doctor {
+        /// Print the AppArmor profile that gives Selkie its full sandbox on Ubuntu
+        #[arg(long)]
+        apparmor: bool,
+    },
     /// Write the Lua API's type definitions for your editor
     Types {
         /// Where to; the default is in Selkie's config folder
@@ -168,8 +175,29 @@ pub enum SessionCommand {
         #[arg(long)]
         scripted: bool,
     },
-    /// Put back the files that a session's last turn changed; the default is the latest session here
+    /// List a session's turns, with the files that each changed; the default is the latest session here
+    Turns {
+        name: Option<String>,
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print what a turn changed; the default is the last turn that changed something
+    Diff { name: Option<String>, turn: Option<usize> },
+    /// Put back the files that a session's last turn changed; each undo goes one turn further back
     Undo { name: Option<String> },
+    /// Take the files and the conversation back to just before a turn
+    Rewind {
+        name: String,
+        turn: usize,
+        /// Leave the conversation as it is
+        #[arg(long, conflicts_with = "history_only")]
+        files_only: bool,
+        /// Leave the files as they are
+        #[arg(long)]
+        history_only: bool,
+    },
+    /// Reverse the last undo or rewind
+    Redo { name: Option<String> },
 }
 
 #[derive(Subcommand)]

@@ -5,10 +5,10 @@ use std::rc::Rc;
 
 use super::arguments::Common;
 use super::{Outcome, builder, done};
-use crate::error::{Error, Result};
+use crate::error::{Context, Error, Result};
 use crate::event::{Event, EventKind, Level};
 use crate::gate::Rule;
-use crate::process::sandbox::Access;
+use crate::process::sandbox::{Access, Request};
 use crate::runtime::new_state;
 
 pub fn run(common: &Common) -> Outcome {
@@ -33,16 +33,18 @@ pub fn run(common: &Common) -> Outcome {
             model.id, model.provider.api, model.provider.reveal
         )
     });
+    let confine = |access| selkie.block_on(host.system.sandbox.confine(Request { access, ..Request::default() }, library.folders()));
     let sandbox = |access| {
-        let confined = selkie.block_on(host.system.sandbox.confine(access, library.folders(), Vec::new()));
-        verdict(confined.map(|_| "yes".into()))
+        verdict(confine(access).map(|made| made.weakness().map_or("yes".into(), |why| format!("weaker: {why}"))))
     };
+    let is_weaker = cfg!(target_os = "linux") && confine(Access::Read).is_ok_and(|made| made.weakness().is_some());
     let trusted = match library.trusted.last() {
         Some(folder) if *folder == folders.workspace => "trusted".into(),
         Some(folder) => format!("{} is trusted", folder.display()),
         None => "not trusted".into(),
     };
-    let rows = [
+    let mut rows = vec![
+        ("mode", agent.gate.mode.get().to_string()),
         ("model", model.unwrap_or_else(|error| error.to_string())),
         ("config", folders.config.display().to_string()),
         ("data", folders.data.display().to_string()),
@@ -51,6 +53,9 @@ pub fn run(common: &Common) -> Outcome {
         ("write sandbox", sandbox(Access::Write)),
         ("skills", format!("{}, and {} switched off", library.skills.len(), library.disabled.len())),
     ];
+    if is_weaker {
+        rows.push(("to fix that", namespace_fix()));
+    }
     let mut problems: Vec<_> =
         configured.err().into_iter().chain(library.problems.iter().map(|p| p.error.clone())).collect();
     problems.extend(selkie.block_on(agent.activations.stored()).err());
@@ -69,4 +74,40 @@ pub fn run(common: &Common) -> Outcome {
             .chain(problems.iter().map(|problem| format!("{:<14}{problem}\n", "problem")))
             .collect::<String>(),
     )
+}
+
+/// How to get user namespaces on this system.
+fn namespace_fix() -> String {
+    let is = |setting: &str, value: &str| {
+        std::fs::read_to_string(format!("/proc/sys/{setting}")).is_ok_and(|text| text.trim() == value)
+    };
+    if is("kernel/apparmor_restrict_unprivileged_userns", "1") {
+        "selkie doctor --apparmor | sudo tee /etc/apparmor.d/selkie && sudo apparmor_parser -r /etc/apparmor.d/selkie"
+    } else if is("kernel/unprivileged_userns_clone", "0") {
+        "sudo sysctl kernel.unprivileged_userns_clone=1"
+    } else if is("user/max_user_namespaces", "0") {
+        "sudo sysctl user.max_user_namespaces=15000"
+    } else {
+        "in Docker, run with --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt \
+         systempaths=unconfined; where the container is itself your sandbox, the weaker one may be enough"
+    }
+    .into()
+}
+
+/// The AppArmor profile that lets this program make user namespaces on Ubuntu 24.04 and later.
+pub fn apparmor_profile() -> Outcome {
+    let program = std::env::current_exe().context("cannot find the selkie program")?;
+    let mut path = String::new();
+    for c in program.to_string_lossy().chars() {
+        if "\\\"*?[]{}^@".contains(c) {
+            path.push('\\');
+        }
+        path.push(c);
+    }
+    done(format!(
+        "# Lets Selkie make the namespaces of its sandbox. It confines nothing.\n\
+         abi <abi/4.0>,\n\
+         include <tunables/global>\n\n\
+         profile selkie \"{path}\" flags=(unconfined) {{\n  userns,\n\n  include if exists <local/selkie>\n}}"
+    ))
 }

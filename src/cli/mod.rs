@@ -54,7 +54,8 @@ pub fn main() -> ExitCode {
             App::unattended(&common).and_then(|app| app.finish(&|app| acp::serve(app, &common)))
         }
         Some(Command::Daemon { webhook }) => serve(&|app| tasks::daemon(app, *webhook, &common)),
-        Some(Command::Doctor) => doctor::run(&common),
+        Some(Command::Doctor { apparmor: true }) => doctor::apparmor_profile(),
+        Some(Command::Doctor { apparmor: false }) => doctor::run(&common),
         Some(Command::Types { folder }) => project::types(folder.clone()),
         Some(Command::Completions { shell }) => generate(|out| {
             clap_complete::generate(*shell, &mut Cli::command(), "selkie", out);

@@ -1,6 +1,7 @@
 //! `selkie session`.
 
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use futures_util::future::join_all;
 use serde_json::{Value, json};
@@ -10,7 +11,9 @@ use super::{App, Outcome, done};
 use crate::error::{Result, fail};
 use crate::event::Level;
 use crate::model::Message;
-use crate::session::{Header, Listing, Record};
+use crate::session::{Header, Listing, Record, Session};
+use crate::agent::{ListedTurn, Parts};
+use crate::text::{clip, one_line};
 
 pub fn run(app: &App, command: &SessionCommand) -> Outcome {
     let (agent, events) = (&app.selkie.host.agent, &app.selkie.host.system.events);
@@ -58,14 +61,34 @@ pub fn run(app: &App, command: &SessionCommand) -> Outcome {
             app.block_on(async { deletions.await.into_iter().collect::<Result<()>>() })?;
             Ok(0)
         }
-        SessionCommand::Undo { name } => {
-            let name = if name.is_some() { name.clone() } else { app.block_on(sessions.latest())? };
-            let Some(name) = name else { fail!("there is no session in this folder") };
-            folder.existing(&name)?;
-            let (session, _) = app.block_on(folder.open(Some(name), Header::default()))?;
-            done(app.block_on(sessions.undo(&session))?.summary)
+        SessionCommand::Turns { name, json } => {
+            let turns = app.block_on(agent.rewinds.turns(&*open(app, name.as_ref())?))?;
+            if *json {
+                return done(json!(turns).to_string());
+            }
+            let line = |turn: &ListedTurn| {
+                let files = if turn.files.is_empty() { String::new() } else { format!("  [{}]", turn.files.join(", ")) };
+                format!("{:>3}  {}{}\n", turn.number, one_line(&clip(&turn.words, 80)), one_line(&clip(&files, 200)))
+            };
+            done(turns.iter().map(line).collect::<String>())
+        }
+        SessionCommand::Diff { name, turn } => done(app.block_on(agent.rewinds.diff(&*open(app, name.as_ref())?, *turn))?),
+        SessionCommand::Undo { name } => done(app.block_on(agent.rewinds.undo(&*open(app, name.as_ref())?))?.summary),
+        SessionCommand::Redo { name } => done(app.block_on(agent.rewinds.redo(&*open(app, name.as_ref())?))?.summary),
+        SessionCommand::Rewind { name, turn, files_only, history_only } => {
+            let parts = Parts { files: !history_only, history: !files_only };
+            done(app.block_on(agent.rewinds.rewind(&*open(app, Some(name))?, *turn, parts))?.summary)
         }
     }
+}
+
+/// The stored session of that name, or the latest one here.
+fn open(app: &App, name: Option<&String>) -> Result<Rc<Session>> {
+    let sessions = &app.selkie.host.agent.sessions;
+    let name = if name.is_some() { name.cloned() } else { app.block_on(sessions.latest())? };
+    let Some(name) = name else { fail!("there is no session in this folder") };
+    sessions.folder.existing(&name)?;
+    Ok(app.block_on(sessions.folder.open(Some(name), Header::default()))?.0)
 }
 
 fn show(message: &Message) -> String {

@@ -89,8 +89,9 @@ pub fn daemon(app: &App, webhook: Option<u16>, common: &Common) -> Outcome {
         fail!("a daemon is already running for {}", host.system.folders.data.display());
     }
     let program = std::env::current_exe().context("cannot find the selkie program")?.display().to_string();
-    let command: Vec<_> =
-        [&*program].into_iter().chain(common.yes.then_some("--yes")).map(String::from).collect();
+    let mut command = vec![program];
+    command.extend(common.yes.then(|| "--yes".into()));
+    command.extend(common.mode.map(|mode| format!("--mode={mode}")));
     let options =
         crate::lua::json::record(app.selkie.lua(), &json!({ "webhook": webhook, "model": common.model }))?;
     app.block_on(host.vm.call_module("selkie.daemon", "run", (Data(command), options))).map(|()| 0)

@@ -1,7 +1,7 @@
 //! What a tool does with its arguments. This is all that the gate knows about it.
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -13,6 +13,8 @@ pub struct Effects {
     pub commands: Arguments,
     /// The argument that holds the commands' access. Naming it promises that they run in `call.sandbox`.
     pub access: Option<String>,
+    /// The hidden files, or `.git`, that the commands ask for.
+    pub unlocks: Arguments,
     pub urls: Arguments,
     /// Why every call needs the user's consent.
     pub asks: Option<String>,
@@ -57,7 +59,7 @@ impl Effects {
                 Ok(Self { read_only: Some(true), ..Self::default() })
             }
             Value::Object(_) => Self::deserialize(value).map_err(|error| format!("effects: {error}")),
-            _ => Err("effects must be read_only, or a map of reads, writes, commands, access, urls and asks"
+            _ => Err("effects must be read_only, or a map of reads, writes, commands, access, unlocks, urls and asks"
                 .into()),
         }
     }
@@ -69,8 +71,29 @@ impl Effects {
         self.read_only.unwrap_or(!self.reads.0.is_empty() && !changes && self.asks.is_none())
     }
 
+    /// What one call does, as hooks see it.
+    pub fn of_call(&self, args: &Value) -> Value {
+        let values = |arguments: &Arguments| arguments.values(args).map(Value::from).collect::<Value>();
+        let has_commands = self.commands.values(args).next().is_some();
+        let access = match &self.access {
+            Some(argument) => args[argument].clone(),
+            None if has_commands => "full".into(),
+            None => Value::Null,
+        };
+        json!({
+            "read_only": self.only_reads(),
+            "reads": values(&self.reads),
+            "writes": values(&self.writes),
+            "commands": values(&self.commands),
+            "access": access,
+            "unlocks": values(&self.unlocks),
+            "urls": values(&self.urls),
+            "asks": self.asks,
+        })
+    }
+
     pub fn arguments(&self) -> impl Iterator<Item = &String> {
-        [&self.reads, &self.writes, &self.commands, &self.urls]
+        [&self.reads, &self.writes, &self.commands, &self.unlocks, &self.urls]
             .into_iter()
             .flat_map(|names| &names.0)
             .chain(&self.access)

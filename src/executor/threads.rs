@@ -65,18 +65,27 @@ impl<S: Default + 'static> Worker<S> {
         &self,
         work: impl FnOnce(&mut S) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let jobs = match self.0.get() {
-            Some(jobs) => jobs,
-            None => start_thread().map(|jobs| self.0.get_or_init(|| jobs))?,
-        };
         let (sender, outcome) = oneshot::channel();
         let job = move |state: &mut S| {
             if !sender.is_closed() {
                 let _ = sender.send(work(state));
             }
         };
-        jobs.send(Box::new(job)).context(THREAD_FAILED)?;
+        self.send(Box::new(job))?;
         outcome.await.context(THREAD_FAILED)?
+    }
+
+    /// Has a job done that nobody waits for.
+    pub fn start(&self, job: impl FnOnce(&mut S) + Send + 'static) {
+        let _ = self.send(Box::new(job));
+    }
+
+    fn send(&self, job: Job<S>) -> Result<()> {
+        let jobs = match self.0.get() {
+            Some(jobs) => jobs,
+            None => start_thread().map(|jobs| self.0.get_or_init(|| jobs))?,
+        };
+        jobs.send(job).context(THREAD_FAILED)
     }
 }
 

@@ -12,9 +12,9 @@ use super::draft::Draft;
 use super::edit::{Edit, Edited};
 use super::plain::{MAX_READ, open_private, read};
 use super::queue::ChangeQueue;
-use super::undo::Undoable;
 use crate::error::{Context, Result, fail};
 use crate::executor::unblock;
+use crate::snapshot::Undoable;
 use crate::text::digest;
 
 /// Reading this many bytes from the page cache is quicker than handing the work to another thread and back.
@@ -30,7 +30,7 @@ pub struct Files {
 
 /// What changes when a file is written or replaced.
 #[derive(PartialEq)]
-struct Stamp {
+struct Version {
     /// An inode's number is used again, so its time of birth goes with it.
     identity: (u64, Option<SystemTime>),
     length: u64,
@@ -53,11 +53,11 @@ impl Files {
         read: impl Fn(&Path) -> Result<T> + Clone + Send + 'static,
     ) -> Result<T> {
         self.changes.idle(&path).await;
-        if let Some(before) = stamp(&path).filter(|file| file.length > SMALL_FILE) {
+        if let Some(before) = version(&path).filter(|file| file.length > SMALL_FILE) {
             let (large, read_large) = (path.clone(), read.clone());
             let outcome = unblock(move || read_large(&large)).await;
             // A file that another program appends to, such as a log, is no reason to read again.
-            let was_replaced = stamp(&path).is_none_or(|after| after.identity != before.identity);
+            let was_replaced = version(&path).is_none_or(|after| after.identity != before.identity);
             if !was_replaced && !self.changes.is_busy(&path) {
                 return outcome;
             }
@@ -69,18 +69,18 @@ impl Files {
 
     pub async fn write(&self, path: PathBuf, bytes: Vec<u8>, undoable: Option<Undoable>) -> Result<()> {
         self.change(path, move |path| {
-            publish(Draft::holding(path, &bytes)?, path, &bytes, undoable, || Ok(()))
+            publish(path, &bytes, undoable, || Ok(()))
         })
         .await
     }
 
     pub async fn edit(&self, path: PathBuf, edit: Edit, undoable: Option<Undoable>) -> Result<Edited> {
         self.change(path, move |path| {
-            let before = stamp(path);
+            let before = version(path);
             let (content, edited) = edit.apply(&read(path, MAX_READ)?)?;
             // Editors and other programs know nothing of our locks.
             let is_unchanged = || {
-                if stamp(path) != before {
+                if version(path) != before {
                     fail!(
                         "another program changed {} during the edit; nothing was changed. Try again",
                         edit.name
@@ -88,19 +88,20 @@ impl Files {
                 }
                 Ok(())
             };
-            publish(Draft::holding(path, &content)?, path, &content, undoable, is_unchanged)?;
+            publish(path, &content, undoable, is_unchanged)?;
             Ok(edited)
         })
         .await
     }
 
     /// A link is removed itself, and a folder only if it is empty.
-    pub async fn remove(&self, path: PathBuf) -> Result<()> {
+    pub async fn remove(&self, path: PathBuf, undoable: Option<Undoable>) -> Result<()> {
         self.change(path, |path| {
-            if path.symlink_metadata().at(path)?.is_dir() {
-                std::fs::remove_dir(path).at(path)
-            } else {
-                std::fs::remove_file(path).at(path)
+            let is_folder = path.symlink_metadata().at(path)?.is_dir();
+            let remove = || if is_folder { std::fs::remove_dir(path) } else { std::fs::remove_file(path) }.at(path);
+            match undoable {
+                Some(undoable) => undoable.remove(path, remove),
+                None => remove(),
             }
         })
         .await
@@ -144,25 +145,18 @@ fn take_lock(path: &Path) -> Option<File> {
     }
 }
 
-/// The old content is kept for undo only now that the new one has proved that it can be written. `confirm` has the
-/// last word, as late as it can.
-fn publish(
-    draft: Draft,
-    path: &Path,
-    bytes: &[u8],
-    undoable: Option<Undoable>,
-    confirm: impl FnOnce() -> Result<()>,
-) -> Result<()> {
-    let replace = || confirm().and_then(|()| draft.publish());
+/// `confirm` has the last word, as late as it can.
+fn publish(path: &Path, bytes: &[u8], undoable: Option<Undoable>, confirm: impl FnOnce() -> Result<()>) -> Result<()> {
+    let replace = |draft: Draft| confirm().and_then(|()| draft.publish());
     match undoable {
         Some(undoable) => undoable.write(path, bytes, replace),
-        None => replace(),
+        None => replace(Draft::holding(path, bytes)?),
     }
 }
 
-fn stamp(path: &Path) -> Option<Stamp> {
+fn version(path: &Path) -> Option<Version> {
     let file = path.metadata().ok()?;
-    Some(Stamp {
+    Some(Version {
         identity: (file.ino(), file.created().ok()),
         length: file.len(),
         modified: file.modified().ok()?,

@@ -9,6 +9,9 @@ use tempfile::NamedTempFile;
 
 use crate::error::{Context, Result, fail};
 
+/// What the names of drafts begin with.
+pub const DRAFT_PREFIX: &str = ".selkie-";
+
 /// A file's next content. Dropping it leaves the file as it was.
 pub struct Draft {
     path: PathBuf,
@@ -30,7 +33,7 @@ impl Draft {
         fs::create_dir_all(folder).at(folder)?;
         let mode = Permissions::from_mode(if old.is_some() { 0o600 } else { 0o666 });
         let file =
-            tempfile::Builder::new().prefix(".selkie-").permissions(mode).tempfile_in(folder).at(path)?;
+            tempfile::Builder::new().prefix(DRAFT_PREFIX).permissions(mode).tempfile_in(folder).at(path)?;
         Ok(Self { path: path.into(), old, file, is_synced: false })
     }
 
@@ -45,6 +48,11 @@ impl Draft {
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.is_synced = false;
         self.file.write_all(bytes).at(&self.path)
+    }
+
+    /// Those that the file will have, once it is [`holding`](Self::holding) its content.
+    pub fn permissions(&self) -> Result<u32> {
+        Ok(super::Stamp::of(&self.file.as_file().metadata().at(&self.path)?).permissions())
     }
 
     /// Does all the slow part of publishing.

@@ -1,22 +1,30 @@
 //! Reading, writing and searching files.
 
 mod access;
+mod claim;
 mod draft;
 mod edit;
 pub mod git;
 mod glob;
+pub mod mask;
+mod output;
 pub mod page;
 mod plain;
 mod queue;
 pub mod search;
 pub mod secret;
-pub mod undo;
+mod stamp;
+mod watch;
 
 pub use access::Files;
-pub use draft::Draft;
+pub use draft::{DRAFT_PREFIX, Draft};
 pub use edit::Edit;
 pub use glob::Glob;
 pub use plain::{
-    MAX_READ, create_private_folder, diff, open, open_in, open_private, read, read_all, read_if_present,
+    MAX_READ, create_private_folder, diff, open, open_in, open_private, read, read_all, read_if_present, remove_tree,
     too_large, write,
 };
+pub use output::is_output;
+pub use stamp::Stamp;
+pub use watch::Watch;
+pub use claim::Claim;

@@ -70,6 +70,22 @@ pub fn create_private_folder(folder: &Path) -> Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder).at(folder)
 }
 
+/// Also removes the folders in it that are read-only, as those of Go's packages are.
+pub fn remove_tree(folder: &Path) -> Result<()> {
+    fn open_up(folder: &Path) {
+        let _ = fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let entries = folder.read_dir().into_iter().flatten().flatten();
+        entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).for_each(|entry| open_up(&entry.path()));
+    }
+    match fs::remove_dir_all(folder) {
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+            open_up(folder);
+            fs::remove_dir_all(folder).at(folder)
+        }
+        removed => removed.at(folder),
+    }
+}
+
 /// Opens or creates a file that only this user can read, for reading and appending.
 pub fn open_private(path: &Path) -> Result<File> {
     let open = || File::options().read(true).append(true).create(true).mode(0o600).open(path);

@@ -100,11 +100,14 @@ fn walk<T: Ord + Send, V: FnMut(&Path, String) -> Found<T> + Send>(
     // The gate has seen a search that names a guarded place.
     let (mut guarded, places) = (options.guarded.clone(), folders.clone());
     guarded.retain(|glob| options.path == Path::new(".") || !glob.covers(&root, folders));
+    let mut linked = folders.linked_secrets(&root);
+    linked.retain(|secret| *secret != root);
     let mut builder = WalkBuilder::new(&root);
     builder.hidden(false).require_git(false).filter_entry(move |entry| {
         let is_guarded = || guarded.iter().any(|glob| glob.covers(entry.path(), &places));
         let is_private = || has_private && places.is_private(entry.path());
-        !(entry.file_name() == ".git" || is_secret_entry(entry.path()) || is_private() || is_guarded())
+        let is_secret = || is_secret_entry(entry.path()) || linked.iter().any(|secret| secret == entry.path());
+        !(entry.file_name() == ".git" || is_secret() || is_private() || is_guarded())
     });
     builder.build_parallel().run(|| {
         let (mut visit, all, glob, root) = (visitor(), &all, &glob, &root);

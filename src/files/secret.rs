@@ -1,31 +1,39 @@
 //! Which files are secrets. The gate, the searches and the sandbox all ask here.
 
 use std::ffi::OsStr;
-use std::path::Path;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 
 use crate::folders::Folders;
 
 const MAX_EXAMINED: u64 = 1 << 20;
-pub const FOLDERS: [&str; 3] = [".ssh", ".gnupg", ".aws"];
-pub const NAMES: [&str; 14] = [
-    ".envrc",
+/// A private key shows itself within this many bytes.
+const KEY_START: u64 = 1024;
+pub const FOLDERS: [&str; 4] = [".ssh", ".gnupg", ".aws", ".azure"];
+pub const NAMES: [&str; 8] = [
     ".netrc",
     ".npmrc",
     ".pypirc",
     ".pgpass",
     ".git-credentials",
+    ".vault-token",
     "credentials.json",
     "credentials.toml",
-    "id_rsa",
-    "id_dsa",
-    "id_ecdsa",
-    "id_ecdsa_sk",
-    "id_ed25519",
-    "id_ed25519_sk",
 ];
-pub const ENDINGS: [&str; 7] = [".env", ".pem", ".key", ".p12", ".pfx", ".jks", ".ppk"];
-/// `.env.example` and its like are written to be read.
-pub const EXAMPLES: [&str; 4] = ["example", "sample", "template", "dist"];
+/// Names that are secret in the folder before them.
+pub const PLACES: [&str; 3] = [".kube/config", ".docker/config.json", "gh/hosts.yml"];
+pub const BEGINNINGS: [&str; 6] = [".env.", ".envrc", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"];
+pub const ENDINGS: [&str; 8] = [".env", ".pem", ".key", ".p12", ".pfx", ".jks", ".ppk", "kubeconfig"];
+/// `.env.example` and its like are written to be read, and so is a public key.
+pub const EXAMPLES: [&str; 5] = ["example", "sample", "template", "dist", ".pub"];
+/// The secrets that people keep elsewhere and link to.
+const OFTEN_LINKED: [&str; 5] = [".env", ".env.local", ".env.development", ".env.production", ".envrc"];
+/// The endings of code, documents and media. Such files are not opened to see whether they are keys.
+const NEVER_KEYS: &str = "c cc cpp cs css csv dart erl ex gif go h hpp hs html ico java jpeg jpg js jsx kt lock lua m map \
+    md mjs o php pl png po proto py pyc rb rs rst scala scss sh snap so sql svg swift toml ts tsx vue webp woff woff2 xml zig";
+/// What the words of a credential's name end in.
+const CREDENTIALS: [&str; 9] =
+    ["KEY", "TOKEN", "SECRET", "PASS", "PASSWD", "PASSWORD", "PASSPHRASE", "CREDENTIALS", "AUTHIDENT"];
 
 /// Whether a file of this name may be a secret.
 pub fn is_secret_name(name: &OsStr) -> bool {
@@ -33,22 +41,66 @@ pub fn is_secret_name(name: &OsStr) -> bool {
     FOLDERS.contains(&&*name)
         || NAMES.contains(&&*name)
         || ENDINGS.iter().any(|ending| name.ends_with(ending))
-        || name.starts_with(".env.") && !EXAMPLES.iter().any(|ending| name.ends_with(ending))
+        || BEGINNINGS.iter().any(|beginning| name.starts_with(beginning))
+            && !EXAMPLES.iter().any(|ending| name.ends_with(ending))
+            && (name.starts_with('.') || !is_never_key(name.as_ref()))
 }
 
-/// Whether this file or folder is itself a secret. Its name decides, unless it is plainly something else:
-/// a virtual environment called `.env`, a bundle of certificates, or npm settings without a credential.
+/// Whether this file or folder is itself a secret, by its name or because it is a private key.
 pub fn is_secret_entry(path: &Path) -> bool {
-    let Some(name) = path.file_name().filter(|name| is_secret_name(name)) else { return false };
+    if has_secret_name(path) {
+        return !is_something_else(path);
+    }
+    let mut start = Vec::new();
+    !is_never_key(path)
+        && super::open(path).and_then(|(file, _)| file.take(KEY_START).read_to_end(&mut start)).is_ok()
+        && is_private_key(&start)
+}
+
+pub fn has_secret_name(path: &Path) -> bool {
+    path.file_name().is_some_and(is_secret_name) || PLACES.iter().any(|place| path.ends_with(place))
+}
+
+/// Whether the content of a file of this name can make it a secret, or stop it being one.
+pub fn depends_on_content(path: &Path) -> bool {
+    has_secret_name(path) || !is_never_key(path)
+}
+
+/// As a key file, or the JSON file of a service account.
+pub fn is_private_key(content: &[u8]) -> bool {
+    let start = String::from_utf8_lossy(&content[..content.len().min(KEY_START as usize)]);
+    let is_header = |line: &str| {
+        let line = line.trim_start_matches(['\u{feff}', ' ', '\t']);
+        line.starts_with("-----BEGIN ") && line.contains("PRIVATE KEY")
+            || ["PuTTY-User-Key-File", "AGE-SECRET-KEY-"].iter().any(|start| line.starts_with(start))
+    };
+    start.lines().any(is_header) || start.contains("\"private_key\"") && start.contains("PRIVATE KEY-----")
+}
+
+/// Whether the name of a variable or a setting says that it holds a credential.
+pub fn names_credential(name: &str) -> bool {
+    let name = name.to_uppercase();
+    name.split(|c: char| !c.is_ascii_alphanumeric())
+        .any(|word| CREDENTIALS.iter().any(|ending| word.ends_with(ending)) || word == "PAT" || word == "AUTH")
+}
+
+fn is_never_key(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| NEVER_KEYS.split(' ').any(|listed| ending.eq_ignore_ascii_case(listed)))
+}
+
+/// A virtual environment called `.env`, a bundle of certificates, or npm settings without a credential.
+fn is_something_else(path: &Path) -> bool {
     let text = || super::read(path, MAX_EXAMINED).map(|bytes| String::from_utf8_lossy(&bytes).to_lowercase());
     if path.extension().is_some_and(|ending| ending == "pem") {
-        !text().is_ok_and(|text| text.contains("begin certificate") && !text.contains("private key"))
-    } else if name == ".npmrc" {
-        !text().is_ok_and(|text| {
-            text.contains('=') && ["auth", "token", "pass", "key", "secret"].iter().all(|w| !text.contains(w))
+        text().is_ok_and(|text| text.contains("begin certificate") && !text.contains("private key"))
+    } else if path.ends_with(".npmrc") {
+        text().is_ok_and(|text| {
+            text.contains('=')
+                && ["auth", "token", "pass", "key", "secret"].iter().all(|word| !text.contains(word))
+                && super::git::credentials_in(&text).is_empty()
         })
     } else {
-        !path.join("pyvenv.cfg").exists()
+        path.join("pyvenv.cfg").exists()
     }
 }
 
@@ -57,6 +109,18 @@ impl Folders {
     pub fn is_secret(&self, path: &Path) -> bool {
         path.ancestors().take_while(|part| *part != self.repository).any(is_secret_entry)
             || self.is_private(path)
+    }
+
+    /// The files that the usual secrets of the project, and of the folders above `near`, are links to.
+    pub fn linked_secrets(&self, near: &Path) -> Vec<PathBuf> {
+        let own = near.ancestors().filter(|folder| folder.starts_with(&self.repository) && !self.workspace.starts_with(folder));
+        let links = own.chain(self.project()).flat_map(|folder| OFTEN_LINKED.map(|name| folder.join(name)));
+        links.filter(|link| link.is_symlink() && link.is_file() && is_secret_entry(link)).map(|link| self.resolve(link)).collect()
+    }
+
+    /// `path` is a real one.
+    pub fn is_linked_secret(&self, path: &Path) -> bool {
+        self.linked_secrets(path.parent().unwrap_or(path)).iter().any(|secret| secret == path)
     }
 
     /// Whether `path` is secret by its place: Selkie's data, or a dotfile of a home folder inside the workspace.

@@ -5,18 +5,17 @@ use std::path::{Path, PathBuf};
 
 use futures_util::future::LocalBoxFuture;
 use reqwest::Url;
-use serde::Deserialize;
 use serde_json::Value;
 
+use super::command::Terms;
 use super::grant::Grant;
+use super::question::Answer;
 use super::shell::{self, Script};
 use crate::declaration::Declaration;
 use crate::error::{Context, Result, fail};
 use crate::folders::{Folders, PROJECT, SHARED_SKILLS};
-use crate::process::sandbox::{Access, Confinement, Sandbox};
+use crate::session::{Mode, Session};
 use crate::skill::{Library, Origin, trust};
-
-pub const UNCLEAR: &str = "what the command runs cannot be told from its text";
 
 /// A tool, as far as the gate knows it.
 pub trait Guarded {
@@ -29,17 +28,22 @@ pub trait Guarded {
 }
 
 /// A reason to ask.
+#[derive(Clone)]
 pub struct Concern {
     pub reason: String,
     /// The permission that would settle it, if it can be given for longer than once.
     pub needs: Option<Grant>,
+    /// What a lasting answer gives, if that is more than the usual widening of `needs`.
+    pub offers: Option<Grant>,
 }
 
 /// What the gate needs to know of its surroundings.
 pub struct Surroundings<'a> {
     pub folders: &'a Folders,
     pub library: &'a Library,
-    pub sandbox: &'a Sandbox,
+    pub mode: Mode,
+    /// The session that could take the call's changes back. For a sub-agent it is the one that started it.
+    pub owner: Option<&'a Session>,
 }
 
 pub struct Subjects<'a> {
@@ -49,7 +53,11 @@ pub struct Subjects<'a> {
     pub hosts: Vec<String>,
     pub scripts: Vec<Script>,
     pub concerns: Vec<Concern>,
-    pub confinement: Option<Confinement>,
+    pub terms: Option<Terms>,
+    /// Whether the call itself has been judged, and this is about something that it has led to.
+    pub is_follow_up: bool,
+    /// What the user has said already, to a question that covered this one.
+    pub answer: Option<Answer>,
     texts: OnceCell<[String; 2]>,
 }
 
@@ -62,9 +70,15 @@ impl<'a> Subjects<'a> {
             hosts: Vec::new(),
             scripts: Vec::new(),
             concerns: Vec::new(),
-            confinement: None,
+            terms: None,
+            is_follow_up: false,
+            answer: None,
             texts: OnceCell::new(),
         }
+    }
+
+    pub fn follow_up(&self) -> Self {
+        Self { is_follow_up: true, ..Self::new(self.tool, self.args) }
     }
 
     /// The tool's name.
@@ -77,7 +91,7 @@ impl<'a> Subjects<'a> {
     }
 
     /// Takes in all that the tool's effects name.
-    pub async fn examine(&mut self, around: &Surroundings<'_>) -> Result<()> {
+    pub fn examine(&mut self, around: &Surroundings<'_>) -> Result<()> {
         let (effects, args) = (&self.tool.declared().effects, self.args);
         if let Some(reason) = &effects.asks {
             self.raise(reason.clone(), Some(Grant::Tool { tool: self.name().into() }));
@@ -86,11 +100,11 @@ impl<'a> Subjects<'a> {
         effects.writes.values(args).for_each(|path| self.path(path, true, around));
         effects.urls.values(args).try_for_each(|url| self.url(url).map(drop))?;
         self.scripts = effects.commands.values(args).map(shell::parse).collect();
-        if self.scripts.is_empty() { Ok(()) } else { self.commands(around).await }
+        Ok(())
     }
 
     pub fn raise(&mut self, reason: String, needs: Option<Grant>) {
-        self.concerns.push(Concern { reason, needs });
+        self.concerns.push(Concern { reason, needs, offers: None });
     }
 
     /// Returns the host as grants name it.
@@ -129,7 +143,7 @@ impl<'a> Subjects<'a> {
         })
     }
 
-    fn path(&mut self, given: &str, write: bool, Surroundings { folders, library, .. }: &Surroundings) {
+    fn path(&mut self, given: &str, write: bool, Surroundings { folders, library, mode, .. }: &Surroundings) {
         let (named, path) = (folders.absolute(given), folders.resolve(given));
         let (shown, verb) = (folders.short(&path).display(), if write { "writes" } else { "reads" });
         let skill_folders = || {
@@ -140,7 +154,7 @@ impl<'a> Subjects<'a> {
             if write { Grant::Write { path: path.clone() } } else { Grant::Read { path: path.clone() } };
         if !write && path.starts_with(folders.cache()) {
             // The folders of built-in skills.
-        } else if folders.is_secret(&path) || crate::files::secret::is_secret_entry(&named) {
+        } else if folders.is_secret(&path) || crate::files::secret::is_secret_entry(&named) || folders.is_linked_secret(&path) {
             self.raise(
                 format!("it {verb} {shown}, a secret"),
                 Some(Grant::Secret { path: path.clone(), write }),
@@ -152,63 +166,16 @@ impl<'a> Subjects<'a> {
                 format!("it writes {shown}, which decides what runs or what the model is told"),
                 Some(needs),
             );
+        } else if write && *mode != Mode::Auto {
+            self.concerns.push(Concern {
+                reason: format!("it changes {shown}"),
+                needs: Some(Grant::Edit { path: path.clone() }),
+                offers: Some(Grant::Edit { path: folders.workspace.clone() }),
+            });
         }
         self.paths.extend([named, path]);
     }
 
-    async fn commands(
-        &mut self,
-        Surroundings { folders, library, sandbox }: &Surroundings<'_>,
-    ) -> Result<()> {
-        let asked = match self.tool.declared().effects.access.as_ref().map(|argument| &self.args[argument]) {
-            None => Access::Full,
-            Some(Value::Null) => Access::Read,
-            Some(access) => Access::deserialize(access).context("access")?,
-        };
-        let words = self
-            .all_commands()
-            .flat_map(|words| &words[1..])
-            .chain(self.scripts.iter().flat_map(|s| &s.files));
-        let words = words.filter(|word| !word.starts_with("--exclude") && !word.starts_with("--ignore"));
-        let names =
-            words.flat_map(|word| word.rsplit(['=', ':', '@']).next()).filter(|name| name.len() < 4096);
-        let names = names.map(|name| name.replacen("${HOME}", "~", 1).replacen("$HOME", "~", 1));
-        let mut named: Vec<_> = names.map(|name| folders.absolute(name)).collect();
-        named.sort();
-        named.dedup();
-        let secrets = named.iter().filter(|path| folders.is_secret(path) && path.exists());
-        let secrets: Vec<_> = secrets.map(|path| folders.resolve(path)).collect();
-        self.paths.extend(named);
-        for path in &secrets {
-            let reason = format!("it names {}, a secret", folders.short(path).display());
-            self.raise(reason, Some(Grant::Secret { path: path.clone(), write: asked > Access::Read }));
-        }
-
-        let shown: Vec<_> = secrets.into_iter().filter(|path| path.starts_with(&folders.workspace)).collect();
-        let (confinement, why) = match sandbox.confine(asked, library.folders(), shown).await {
-            Ok(confinement) if asked == Access::Full => (confinement, "it runs without the sandbox".into()),
-            Ok(confinement) => (confinement, "it can change the workspace".into()),
-            Err(error) => (sandbox.unconfined(), format!("it runs without the sandbox: {error}")),
-        };
-        let access = confinement.access;
-        self.confinement = Some(confinement);
-        for script in std::mem::take(&mut self.scripts) {
-            // The read sandbox holds whatever runs, so there only the user's own rules make this a question.
-            if script.unclear && access > Access::Read {
-                self.raise(UNCLEAR.into(), None);
-            }
-            if access > Access::Read {
-                for words in script.commands.iter().cloned() {
-                    self.raise(String::clone(&why), Some(Grant::Command { words, access }));
-                }
-                if script.does_more || script.commands.is_empty() {
-                    self.raise(why.clone(), None);
-                }
-            }
-            self.scripts.push(script);
-        }
-        Ok(())
-    }
 }
 
 /// Whether writing here could make something run, or change what Selkie does.

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::concern::{Subjects, unique};
+use super::concern::{Concern, Subjects, unique};
 use super::grant::Grant;
 use super::line::Line;
 use super::question::{Answer, Approval, Question};
@@ -44,6 +44,8 @@ pub struct Consent {
     pub line: Line,
     /// Answers that hold for a session, by its name.
     given: RefCell<HashMap<Option<String>, Vec<Grant>>>,
+    /// The kept answers as they were last read. Opening the store takes longer than a quick command does.
+    kept: RefCell<Option<Vec<Grant>>>,
     store: Rc<Store>,
     kept_key: String,
 }
@@ -76,6 +78,7 @@ impl Consent {
             approval: approval.into(),
             line: Line::new(system.executor.clone()),
             given: RefCell::default(),
+            kept: RefCell::default(),
             store: system.store.clone(),
             kept_key: kept_key(&system.folders),
         }
@@ -89,6 +92,10 @@ impl Consent {
         let session = asker.session.map(|session| session.name.clone());
         if self.is_settled(call, &session).await {
             return Ok(Decision::Kept);
+        }
+        let keeps = keepable(call);
+        if let Some(answer) = call.answer.take().filter(|_| !keeps.is_empty()) {
+            return self.keep(answer, keeps, session).await;
         }
         let Approval::Ask(ask) = approval else { return Ok(Decision::Unattended(unattended_reason(call))) };
         // This may start a plugin, whose `init` may have a question of its own, so it comes before the line.
@@ -113,19 +120,36 @@ impl Consent {
         self.line.in_turn(question).await
     }
 
+    /// For choosing what a command gets at its first try. It may be out of date, and the call is still judged.
+    pub(super) async fn known_grants(&self, asker: Asker<'_>) -> Vec<Grant> {
+        self.grants(&asker.session.map(|session| session.name.clone())).await
+    }
+
+    async fn grants(&self, session: &Option<String>) -> Vec<Grant> {
+        let known = self.kept.borrow().clone();
+        let mut grants = match known {
+            Some(kept) => kept,
+            // Without the store the user is only asked more often.
+            None => self.store.get(self.kept_key.clone()).await.ok().flatten().unwrap_or_default(),
+        };
+        self.kept.replace(Some(grants.clone()));
+        grants.extend(self.given.borrow().get(session).into_iter().flatten().cloned());
+        grants
+    }
+
     /// Drops the concerns that earlier answers cover, and says whether that leaves none.
     async fn is_settled(&self, call: &mut Subjects<'_>, session: &Option<String>) -> bool {
-        // Without the store the user is only asked more often.
-        let mut grants: Vec<Grant> =
-            self.store.get(self.kept_key.clone()).await.ok().flatten().unwrap_or_default();
-        grants.extend(self.given.borrow().get(session).into_iter().flatten().cloned());
+        self.kept.take();
+        let grants = self.grants(session).await;
         let is_granted = |needed: &Grant| grants.iter().any(|grant| grant.covers(needed));
         call.concerns.retain(|concern| !concern.needs.as_ref().is_some_and(is_granted));
         call.concerns.is_empty()
     }
 
     async fn keep(&self, answer: Answer, keeps: Vec<Grant>, session: Option<String>) -> Result<Decision> {
-        Ok(match answer {
+        // A project asks about the weaker sandbox only once.
+        let is_for_project = keeps == [Grant::WeakerSandbox] && !matches!(answer, Answer::No(_));
+        Ok(match if is_for_project { Answer::Always } else { answer } {
             Answer::Once => Decision::Once,
             Answer::Session => {
                 self.given.borrow_mut().entry(session).or_default().extend(keeps);
@@ -136,6 +160,7 @@ impl Consent {
                     Ok(Some(unique([kept.unwrap_or_default(), keeps.clone()].concat())))
                 };
                 self.store.update(self.kept_key.clone(), add).await?;
+                self.kept.take();
                 Decision::Always
             }
             Answer::No(reason) => Decision::No(reason),
@@ -145,8 +170,8 @@ impl Consent {
 
 /// What a lasting answer would allow: nothing, if any concern can be settled only once.
 fn keepable(call: &Subjects) -> Vec<Grant> {
-    let needs: Option<Vec<_>> =
-        call.concerns.iter().map(|concern| concern.needs.as_ref().map(Grant::widened)).collect();
+    let offer = |concern: &Concern| concern.needs.as_ref().map(|needs| concern.offers.clone().unwrap_or_else(|| needs.widened()));
+    let needs: Option<Vec<_>> = call.concerns.iter().map(offer).collect();
     unique(needs.unwrap_or_default())
 }
 

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::shell::{self, SHELLS, WRAPPERS};
+use super::git::GitCommand;
+use super::shell::{self, SHELLS, Script, WRAPPERS};
 use crate::process::sandbox::Access;
 
 /// Programs whose name alone would allow anything, or whose first argument is no subcommand.
@@ -17,6 +18,13 @@ const OPEN_ENDED: &str = "rm mv cp dd tee sed awk perl ruby node python python3 
 pub enum Grant {
     Tool { tool: String },
     Command { words: Vec<String>, access: Access },
+    /// Git's everyday commands, in the sandbox.
+    Git,
+    /// Showing a secret to the commands that begin with these words.
+    Unlock { path: PathBuf, words: Vec<String> },
+    /// Changing files in the workspace, in `ask` mode.
+    Edit { path: PathBuf },
+    WeakerSandbox,
     Read { path: PathBuf },
     Write { path: PathBuf },
     Secret { path: PathBuf, write: bool },
@@ -33,30 +41,46 @@ impl Grant {
                 let alone = words.len() == 1 && asked.len() > 1;
                 access >= wanted && asked.starts_with(words) && !alone
             }
-            (Self::Read { path }, Self::Read { path: asked }) => asked.starts_with(path),
+            (Self::Git, Self::Command { words, access }) => {
+                *access <= Access::Write && GitCommand::of(words).is_some_and(|git| git.is_everyday())
+            }
+            (Self::Read { path }, Self::Read { path: asked }) | (Self::Edit { path }, Self::Edit { path: asked }) => asked.starts_with(path),
             _ => self == needed,
         }
     }
 
     /// What is offered for keeping when this is needed: for a command, its prefix.
     pub fn widened(&self) -> Self {
-        let Self::Command { words, access } = self else { return self.clone() };
-        let open_ended = [OPEN_ENDED, WRAPPERS, SHELLS]
-            .iter()
-            .any(|list| shell::is_among(shell::program(&words[0]), list));
-        let is_subcommand = |word: &&String| {
-            word.starts_with(char::is_lowercase)
-                && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_:".contains(c))
-        };
-        let subcommands = words[1..].iter().take_while(is_subcommand).count();
-        let length = match words.get(1).map(String::as_str) {
-            _ if open_ended || subcommands == 0 => words.len(),
-            Some("run" | "exec") if subcommands == 1 => words.len(),
-            Some("run" | "exec") => 3,
-            _ => 2,
-        };
-        Self::Command { words: words[..length].to_vec(), access: *access }
+        match self {
+            Self::Command { words, access } => Self::Command { words: prefix(words), access: *access },
+            other => other.clone(),
+        }
     }
+}
+
+/// The words that say what a command is: its program and subcommand, or all if it could do anything.
+pub fn prefix(words: &[String]) -> Vec<String> {
+    let is_subcommand = |word: &&String| {
+        word.starts_with(char::is_lowercase) && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_:".contains(c))
+    };
+    let subcommands = words[1..].iter().take_while(is_subcommand).count();
+    let length = match words.get(1).map(String::as_str) {
+        _ if is_open_ended(&words[0]) || subcommands == 0 => words.len(),
+        Some("run" | "exec") if subcommands == 1 => words.len(),
+        Some("run" | "exec") => 3,
+        _ => 2,
+    };
+    words[..length].to_vec()
+}
+
+/// As `python3 -` and `xargs rm` do. Their words then say nothing of what they will do.
+pub fn takes_orders_from_input(words: &[String], script: &Script) -> bool {
+    let names_no_script = words[1..].iter().all(|word| word.starts_with('-')) || words.iter().any(|word| word == "-" || word == "/dev/stdin");
+    script.feeds_input && (shell::is_among(shell::program(&words[0]), "xargs parallel") || is_open_ended(&words[0]) && names_no_script)
+}
+
+fn is_open_ended(name: &str) -> bool {
+    [OPEN_ENDED, WRAPPERS, SHELLS].iter().any(|list| shell::is_among(shell::program(name), list))
 }
 
 impl fmt::Display for Grant {
@@ -73,6 +97,10 @@ impl fmt::Display for Grant {
             Self::Write { path } | Self::Secret { path, write: true } => {
                 write!(f, "writing {}", path.display())
             }
+            Self::Git => write!(f, "git's everyday commands, such as add, commit and checkout"),
+            Self::Unlock { path, words } => write!(f, "`{}` reading {}", words.join(" "), path.display()),
+            Self::Edit { path } => write!(f, "edits in {}", path.display()),
+            Self::WeakerSandbox => write!(f, "commands changing the workspace in the weaker sandbox"),
             Self::Host { host } => write!(f, "requests to {host}"),
             Self::PrivateAddress { host } => write!(f, "the private address of {host}"),
             Self::Pattern { capability, pattern } => write!(f, "calls of {capability} that match {pattern}"),

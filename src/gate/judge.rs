@@ -1,12 +1,14 @@
 //! Judges a call by the rules, the tool's patterns and the user's consent, and logs the decision.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::concern::{Concern, Guarded, Subjects, Surroundings, UNCLEAR, unique};
+use super::command::{Terms, UNCLEAR};
+use super::concern::{Concern, Guarded, Subjects, Surroundings, unique};
+use super::hosts::SecondHosts;
 use super::consent::{Asker, Consent, Decision};
 use super::grant::Grant;
 use super::question::Approval;
@@ -16,8 +18,9 @@ use crate::error::Result;
 use crate::event::Events;
 use crate::files::Glob;
 use crate::folders::Folders;
-use crate::process::sandbox::{Confinement, Sandbox};
-use crate::session::Record;
+use crate::process::sandbox::Sandbox;
+use crate::session::{Mode, ModeChoice, Record, Session};
+use crate::snapshot::Snapshots;
 use crate::skill::Library;
 use crate::system::System;
 
@@ -25,15 +28,22 @@ use crate::system::System;
 pub struct Cleared<T> {
     tool: Rc<T>,
     args: Value,
-    confinement: Option<Confinement>,
+    terms: Option<Terms>,
 }
 
 pub struct Gate {
     pub consent: Consent,
     pub rules: RefCell<Vec<Rule>>,
-    folders: Arc<Folders>,
-    sandbox: Rc<Sandbox>,
-    events: Rc<Events>,
+    /// The mode of calls outside a session, and of sessions that have none of their own.
+    pub mode: Rc<ModeChoice>,
+    /// What the user has said about the weaker sandbox.
+    pub(super) accepts_weaker: Cell<Option<bool>>,
+    is_prepared: Cell<bool>,
+    pub(super) second_hosts: RefCell<SecondHosts>,
+    pub(super) folders: Arc<Folders>,
+    pub(super) sandbox: Rc<Sandbox>,
+    pub(super) snapshots: Rc<Snapshots>,
+    pub(super) events: Rc<Events>,
 }
 
 /// The reasons that rules and patterns give.
@@ -53,14 +63,20 @@ impl<T> Cleared<T> {
     }
 
     /// The terms on which its commands run.
-    pub fn confinement(&self) -> Option<&Confinement> {
-        self.confinement.as_ref()
+    pub fn terms(&self) -> Option<&Terms> {
+        self.terms.as_ref()
     }
 }
 
 impl Gate {
-    pub fn new(system: &System, approval: Approval) -> Self {
+    pub fn new(system: &System, approval: Approval, named_mode: Option<Mode>) -> Self {
         Self {
+            // What init.lua sets goes into the fallback.
+            mode: ModeChoice { own: named_mode.into(), fallback: Rc::<ModeChoice>::default().into() }.into(),
+            accepts_weaker: Cell::default(),
+            is_prepared: Cell::default(),
+            second_hosts: RefCell::default(),
+            snapshots: system.snapshots.clone(),
             consent: Consent::new(system, approval),
             rules: RefCell::default(),
             folders: system.folders.clone(),
@@ -69,18 +85,42 @@ impl Gate {
         }
     }
 
+    /// Starts in the background on what makes a first command slow.
+    pub fn prepare(&self, session: &Session, library: &Library) {
+        if self.is_prepared.replace(true) {
+            return;
+        }
+        self.sandbox.prepare(library.folders());
+        if session.mode.get() == Mode::Auto {
+            self.snapshots.prepare(self.sandbox.settings().blocked.clone());
+        }
+    }
+
+    pub fn mode_of(&self, session: Option<&Session>) -> Mode {
+        session.map_or(&self.mode, |session| &session.mode).get()
+    }
+
+    /// `owner` is the session that could take the call's changes back.
     pub async fn clear<T: Guarded>(
         &self,
         tool: Rc<T>,
         args: Value,
         library: &Library,
         asker: Asker<'_>,
+        owner: Option<&Session>,
     ) -> Result<Cleared<T>> {
         let mut call = Subjects::new(&*tool, &args);
-        call.examine(&Surroundings { folders: &self.folders, library, sandbox: &self.sandbox }).await?;
+        let around = Surroundings { folders: &self.folders, library, mode: self.mode_of(asker.session), owner };
+        call.examine(&around)?;
+        if !call.scripts.is_empty() {
+            Box::pin(self.settle_terms(&mut call, &around, asker)).await?;
+        }
+        if let Some(weakness) = call.terms.as_ref().and_then(|terms| terms.confinement.weakness()) {
+            self.events.warn_once(format!("the sandbox is weaker here: {weakness}. `selkie doctor` says more"));
+        }
         self.judge(&mut call, asker).await?;
-        let confinement = call.confinement;
-        Ok(Cleared { tool, args, confinement })
+        let terms = call.terms;
+        Ok(Cleared { tool, args, terms })
     }
 
     /// The paths that ask and block rules keep from `tool`.
@@ -90,8 +130,8 @@ impl Gate {
         guards.flat_map(|rule| rule.paths_for(tool)).cloned().collect()
     }
 
-    /// Judges a call, or something that a running call has come upon.
-    pub(super) async fn judge(&self, call: &mut Subjects<'_>, asker: Asker<'_>) -> Result<()> {
+    /// Judges a call, or something that a running call has come upon. What simply runs has no decision.
+    pub(super) async fn judge(&self, call: &mut Subjects<'_>, asker: Asker<'_>) -> Result<Option<Decision>> {
         let Findings { blocks, warnings } = self.apply_rules(call);
         let reasons = if blocks.is_empty() { call.reasons() } else { blocks.clone() };
         let decision = if !blocks.is_empty() {
@@ -101,7 +141,7 @@ impl Gate {
         } else if !warnings.is_empty() {
             Decision::Warned
         } else {
-            return Ok(());
+            return Ok(None);
         };
         for warning in &warnings {
             self.events.warn(format!("{}: {warning}", call.name()));
@@ -115,7 +155,7 @@ impl Gate {
             }])?;
             session.save().await?;
         }
-        decision.refusal().map_or(Ok(()), Err)
+        decision.refusal().map_or(Ok(Some(decision)), Err)
     }
 
     /// Lets allow rules lift the default concerns, and then adds those of ask rules and patterns. Nothing lifts
@@ -130,23 +170,23 @@ impl Gate {
             let reason = rule.reason.clone().unwrap_or_else(|| "a rule says so".into());
             match rule.action {
                 Action::Block => found.blocks.push(reason),
-                _ => concerns.push(Concern { reason, needs: None }),
+                _ => concerns.push(Concern { reason, needs: None, offers: None }),
             }
         }
         if call.scripts.iter().any(|script| script.multiplies) {
             found.blocks.push("it is a fork bomb".into());
         }
         if call.scripts.iter().any(|script| script.unclear) && rules.iter().any(Rule::guards_commands) {
-            concerns.push(Concern { reason: UNCLEAR.into(), needs: None });
+            concerns.push(Concern { reason: UNCLEAR.into(), needs: None, offers: None });
         }
-        for pattern in call.tool.declared().patterns.iter() {
+        for pattern in call.tool.declared().patterns.iter().filter(|_| !call.is_follow_up) {
             if call.texts().iter().any(|text| pattern.regex.matches(text)) {
                 let (reason, capability) = (pattern.reason.clone(), call.tool.capability().into());
                 let keepable = Grant::Pattern { capability, pattern: pattern.regex.as_str().into() };
                 match pattern.severity {
                     Severity::Block => found.blocks.push(reason),
-                    Severity::Destructive => concerns.push(Concern { reason, needs: None }),
-                    Severity::Confirm => concerns.push(Concern { reason, needs: Some(keepable) }),
+                    Severity::Destructive => concerns.push(Concern { reason, needs: None, offers: None }),
+                    Severity::Confirm => concerns.push(Concern { reason, needs: Some(keepable), offers: None }),
                     Severity::Warn => found.warnings.push(reason),
                 }
             }

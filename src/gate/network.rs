@@ -1,6 +1,6 @@
 //! Has the gate follow a tool's request to each host and address that it leads to.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use reqwest::{Client, Url};
 
@@ -28,6 +28,17 @@ pub async fn approved_client(
         gate.judge(&mut subjects, asker).await.context(url)?;
     }
 
+    http.client_for(url, &approved_addresses(gate, url, name, Subjects::new(call.tool(), &args), asker).await.context(url)?)
+}
+
+/// Looks a host up, and asks the `question` if it is at a private address. `name` is the host as grants name it.
+pub(super) async fn approved_addresses(
+    gate: &Gate,
+    url: &Url,
+    name: String,
+    mut question: Subjects<'_>,
+    asker: Asker<'_>,
+) -> Result<Vec<SocketAddr>> {
     let host = url.host_str().unwrap_or_default();
     let port = url.port_or_known_default().unwrap_or_default();
     let addresses: Vec<_> = match tokio::net::lookup_host(format!("{host}:{port}")).await {
@@ -36,15 +47,14 @@ pub async fn approved_client(
         Err(_) => Vec::new(),
     };
     if let Some(private) = addresses.iter().find(|address| !is_public(address.ip())) {
-        let mut subjects = Subjects::new(call.tool(), &args);
         let reason = format!("{name} is at the private address {}", private.ip());
-        subjects.raise(reason, Some(Grant::PrivateAddress { host: name }));
-        gate.judge(&mut subjects, asker).await.context(url)?;
+        question.raise(reason, Some(Grant::PrivateAddress { host: name }));
+        gate.judge(&mut question, asker).await?;
     }
-    http.builder()?.resolve_to_addrs(host, &addresses).build().context("cannot set up HTTP")
+    Ok(addresses)
 }
 
-fn is_public(address: IpAddr) -> bool {
+pub(super) fn is_public(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(v4) => {
             let special = matches!(

@@ -35,6 +35,9 @@ pub struct Rule {
     pattern: Option<String>,
     /// The most access that an allowed command gets.
     access: Option<Access>,
+    /// Whether an ask rule is only for calls that cannot be taken back.
+    #[serde(default)]
+    unless_undoable: bool,
     #[serde(skip)]
     regex: OnceCell<Option<Regex>>,
     #[serde(skip)]
@@ -92,7 +95,10 @@ impl Rule {
 
     /// Whether an ask or block rule applies. These look everywhere: `git push` is also `sudo git -C x push`.
     pub fn catches(&self, call: &Subjects, folders: &Folders) -> bool {
+        let is_undoable = call.terms.as_ref().is_some_and(|terms| terms.is_free);
         self.has_tool(call.name())
+            && !(self.unless_undoable && is_undoable)
+            && (!call.is_follow_up || self.host.is_some())
             && match (&self.command, &self.path, &self.host) {
                 (Some(command), ..) => call.all_commands().any(|words| {
                     let mut wanted = command.split_whitespace();
@@ -113,9 +119,16 @@ impl Rule {
             }
     }
 
+    /// Whether an allow rule gives a command this access before it has asked for it. That is full access only if
+    /// the rule says so.
+    pub fn gives_at_once(&self, call: &Subjects, needed: &Grant, folders: &Folders) -> bool {
+        matches!(needed, Grant::Command { access, .. } if *access <= self.access.unwrap_or(Access::Write))
+            && self.allows(call, Some(needed), folders)
+    }
+
     /// Whether an allow rule gives what is `needed`. These match only from the start of a command.
     pub fn allows(&self, call: &Subjects, needed: Option<&Grant>, folders: &Folders) -> bool {
-        let access = call.confinement.as_ref().map(|confinement| confinement.access);
+        let access = call.terms.as_ref().map(|terms| terms.confinement.access);
         self.has_tool(call.name())
             && self.access.is_none_or(|most| access <= Some(most))
             && match (needed, &self.command, &self.path, &self.host) {
@@ -126,7 +139,7 @@ impl Rule {
                         && self.has_pattern(&words.join(" "))
                 }
                 (
-                    Some(Grant::Read { path } | Grant::Write { path } | Grant::Secret { path, .. }),
+                    Some(Grant::Read { path } | Grant::Write { path } | Grant::Edit { path } | Grant::Secret { path, .. } | Grant::Unlock { path, .. }),
                     _,
                     Some(_),
                     _,
@@ -136,9 +149,11 @@ impl Rule {
                 (Some(Grant::PrivateAddress { host }), _, _, Some(named)) => {
                     !named.contains('*') && self.has_host(host)
                 }
-                (Some(Grant::Secret { .. } | Grant::PrivateAddress { .. } | Grant::Pattern { .. }), ..) => {
+                (Some(Grant::Secret { .. } | Grant::Unlock { .. } | Grant::PrivateAddress { .. } | Grant::Pattern { .. }), ..) => {
                     false
                 }
+                // A rule that limits a tool's access does not open the network to it.
+                (Some(Grant::Host { .. }), ..) if call.is_follow_up && self.access.is_some_and(|most| most < Access::Full) => false,
                 (_, None, None, None) => self.has_text(call),
                 _ => false,
             }
@@ -161,7 +176,7 @@ impl Rule {
             (self.host.as_deref().unwrap_or_default(), origin.rsplit_once(':').map_or(origin, |o| o.0));
         [origin, name].iter().any(|given| match wanted.strip_prefix('*') {
             Some(end) => given.ends_with(&end.to_lowercase()),
-            None => given.eq_ignore_ascii_case(wanted),
+            None => given.eq_ignore_ascii_case(wanted) || loopback_port(given).is_some_and(|port| loopback_port(wanted) == Some(port)),
         })
     }
 
@@ -173,6 +188,12 @@ impl Rule {
         let regex = self.regex.get_or_init(|| Regex::new(self.pattern.as_ref()?).ok());
         regex.as_ref().is_none_or(|regex| regex.matches(text))
     }
+}
+
+/// What follows the host, if that is one of loopback's names. A command's connection does not say which it used.
+fn loopback_port(host: &str) -> Option<&str> {
+    let rest = ["localhost", "127.0.0.1", "[::1]"].iter().find_map(|name| host.strip_prefix(name))?;
+    if rest.is_empty() || rest.starts_with(':') { Some(rest) } else { None }
 }
 
 /// A rule's path, which may start in the home folder or above the workspace.

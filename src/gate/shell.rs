@@ -13,7 +13,13 @@ pub const SHELLS: &str = "sh bash dash zsh ksh fish su eval";
 /// Syntax that does no more than run the commands in it.
 const PLAIN: &str = "program list pipeline subshell negated_command redirected_statement command command_name word number \
     string string_content raw_string concatenation comment command_substitution simple_expansion variable_name \
-    file_redirect file_descriptor";
+    file_redirect file_descriptor heredoc_redirect heredoc_start heredoc_body heredoc_content heredoc_end \
+    herestring_redirect variable_assignment special_variable_name";
+/// Variables that change how a program reports or which settings it takes, but not which code runs.
+const HARMLESS_VARIABLES: &str = "CI DEBUG VERBOSE LOG_LEVEL PORT TZ LANG LC_ALL TERM COLUMNS NO_COLOR FORCE_COLOR RUST_BACKTRACE \
+    RUST_LOG RUST_TEST_THREADS CARGO_TERM_COLOR CARGO_INCREMENTAL NODE_ENV NODE_NO_WARNINGS RAILS_ENV PYTHONUNBUFFERED \
+    PYTHONDONTWRITEBYTECODE PYTHONHASHSEED CGO_ENABLED GOOS GOARCH GIT_AUTHOR_NAME GIT_AUTHOR_EMAIL GIT_AUTHOR_DATE \
+    GIT_COMMITTER_NAME GIT_COMMITTER_EMAIL GIT_COMMITTER_DATE";
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Script {
@@ -23,7 +29,12 @@ pub struct Script {
     pub wrapped: Vec<Vec<String>>,
     /// The targets of redirections.
     pub files: Vec<String>,
-    /// Whether it does more than run `commands`: it redirects to a file, sets a variable or defines something.
+    /// Those of them that are written to.
+    pub written: Vec<String>,
+    /// Whether a command gets its input from a pipe or a here-document.
+    pub feeds_input: bool,
+    /// Whether it does more than run `commands`: it redirects to a file, defines something, or sets a variable that
+    /// could matter.
     pub does_more: bool,
     /// Whether what it runs cannot be told.
     pub unclear: bool,
@@ -77,10 +88,18 @@ fn parse_nested(source: &str, depth: usize) -> Script {
 }
 
 impl Script {
+    /// Whether its commands say all that it does.
+    pub fn is_plain(&self) -> bool {
+        !self.does_more && !self.unclear && !self.commands.is_empty()
+    }
+
     fn visit(&mut self, node: Node, source: &str) {
         let text = source.get(node.byte_range()).unwrap_or_default();
         let field = |name| node.children_by_field_name(name, &mut node.walk()).collect::<Vec<_>>();
-        self.does_more |= !is_among(node.kind(), PLAIN);
+        let is_export = node.kind() == "declaration_command" && text.starts_with("export ") && !text.contains(" -");
+        let only_assigns = || node.named_children(&mut node.walk()).all(|child| child.kind() == "variable_assignment");
+        self.does_more |= !(is_among(node.kind(), PLAIN) || is_export && only_assigns());
+        self.feeds_input |= is_among(node.kind(), "pipeline heredoc_redirect herestring_redirect");
         match node.kind() {
             "command" => {
                 let words = field("name").into_iter().chain(field("argument"));
@@ -89,6 +108,9 @@ impl Script {
                 let computed = |name: &String| name != "[" && name.contains(['$', '`', '*', '?', '[', '{']);
                 self.unclear |= words.first().is_none_or(computed);
                 self.commands.extend(Some(words).filter(|words| !words.is_empty()));
+            }
+            "variable_assignment" => {
+                self.does_more |= !is_among(text.split('=').next().unwrap_or(text), HARMLESS_VARIABLES);
             }
             "function_definition" => {
                 let name =
@@ -104,6 +126,9 @@ impl Script {
                 {
                     let file = unquote(source.get(target.byte_range()).unwrap_or_default());
                     self.does_more |= file != "/dev/null";
+                    if text.contains('>') {
+                        self.written.push(file.clone());
+                    }
                     self.files.push(file);
                 }
             }
@@ -111,6 +136,8 @@ impl Script {
             "heredoc_redirect" => {
                 let quoted = text.lines().next().is_some_and(|line| line.contains(['\'', '"', '\\']));
                 self.unclear |= !quoted && text.contains('`');
+                // These are more arguments for the command, which its words leave out.
+                self.does_more |= !field("argument").is_empty();
             }
             "word" => self.unclear |= text.replace("\\`", "").contains('`') || text.contains('\r'),
             _ => {}

@@ -174,6 +174,10 @@ impl Scripting for Host {
         })
     }
 
+    fn load_plan_mode(&self) -> LocalBoxFuture<'_, Result<()>> {
+        Box::pin(async { self.vm.require("selkie.plan").await.map(|_: Value| ()) })
+    }
+
     fn compaction_prompt(
         &self,
         transcript: String,

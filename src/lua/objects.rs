@@ -68,7 +68,7 @@ impl Objects {
         object.raw_set("whole", origin.reader == Reader::Program)?;
         object
             .raw_set("session", origin.session.as_ref().map(|session| self.session(session)).transpose()?)?;
-        object.raw_set("sandbox", call.cleared.confinement().map(|confinement| Data(confinement.access)))?;
+        object.raw_set("sandbox", call.cleared.terms().map(|terms| Data(terms.confinement.access)))?;
         Ok(object)
     }
 

@@ -12,13 +12,16 @@ use rustix::io::retry_on_intr;
 use rustix::process::{Pid, WaitId, WaitIdOptions, WaitOptions, waitid, waitpid};
 use tokio::io::unix::AsyncFd;
 
-use super::sandbox::ChildSetup;
-
 /// Standard input, output and error.
 pub type Streams = [OwnedFd; 3];
 /// What the child does. It returns only if it cannot start.
 pub type Body<'a> = &'a dyn Fn() -> io::Result<Infallible>;
 
+/// Something that a child does on its way into a sandbox.
+pub type Step<'a> = &'a dyn Fn() -> io::Result<()>;
+
+/// Enough for a child that makes only system calls.
+pub const STACK: usize = 64 << 10;
 /// One more than the highest signal's number.
 const SIGNALS: i32 = 65;
 
@@ -31,28 +34,36 @@ pub enum Memory {
 
 pub struct Child {
     pub pid: Pid,
-    /// Kept until the child has ended.
-    pub _setup: Option<ChildSetup>,
+}
+
+/// What happens on the way to a running child, in this order.
+pub struct Steps<'a> {
+    /// Runs in a process in between, since a process cannot itself enter a namespace of processes.
+    pub join: Option<Step<'a>>,
+    /// Runs in the child, while what it opens is still opened for Selkie too.
+    pub enter: Option<Step<'a>>,
+    pub body: Body<'a>,
+}
+
+impl<'a> Steps<'a> {
+    pub fn only(body: Body<'a>) -> Self {
+        Self { join: None, enter: None, body }
+    }
 }
 
 impl Child {
     /// # Safety
-    /// `body` runs without the other threads. With borrowed memory it may only make system calls.
-    pub unsafe fn start(streams: &Streams, memory: Memory, body: Body) -> io::Result<Self> {
+    /// `enter` and `body` run without the other threads. With borrowed memory they may only make system calls.
+    pub unsafe fn start(streams: &Streams, memory: Memory, steps: Steps) -> io::Result<Self> {
         let (mut failures, report) = io::pipe()?;
         let life = || {
-            let Err(error) = prepare(streams).and_then(|()| body());
+            let Err(error) = prepare(streams, steps.enter).and_then(|()| (steps.body)());
             let _ = (&report).write(&error.raw_os_error().unwrap_or(libc::EINVAL).to_ne_bytes());
             // SAFETY: ends the child without running the parent's exit handlers.
             unsafe { libc::_exit(127) }
         };
-        // No handler of ours may run in the child.
-        let mask = set_mask(libc::sigfillset);
-        // SAFETY: the caller vouches for `body`, and `prepare` makes only system calls.
-        let pid = unsafe { split(memory, &life) };
-        // SAFETY: `mask` is the set that the thread had before.
-        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &mask, null_mut()) };
-        let child = Self { pid: pid?, _setup: None };
+        // SAFETY: the caller vouches for the steps, and `prepare` makes only system calls.
+        let child = Self { pid: unsafe { split(memory, &steps, &life) }? };
         drop(report);
         let mut code = [0; 4];
         if failures.read_exact(&mut code).is_ok() {
@@ -101,26 +112,63 @@ type Life<'a> = &'a dyn Fn() -> libc::c_int;
 
 /// # Safety
 /// As for [`Child::start`], and `life` must not return.
-unsafe fn split(memory: Memory, life: Life) -> io::Result<Pid> {
-    let pid = match memory {
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables, reason = "only Linux has steps that need flags"))]
+unsafe fn split(memory: Memory, steps: &Steps, life: Life) -> io::Result<Pid> {
+    match memory {
         #[cfg(target_os = "linux")]
         Memory::Borrowed(size) => {
-            extern "C" fn live(life: *mut libc::c_void) -> libc::c_int {
-                // SAFETY: it points to `life` below, whose thread is held meanwhile.
-                unsafe { (*life.cast::<Life>())() }
+            let flags = if steps.enter.is_some() { libc::CLONE_FILES } else { 0 };
+            // SAFETY: the caller vouches for `life`.
+            let start = |flags| unsafe { borrow_memory(size, flags, life) };
+            match steps.join {
+                Some(join) => in_child(|| join().and_then(|()| start(flags | libc::CLONE_PARENT))),
+                None => start(flags),
             }
-            let stack = Stack::new(size)?;
-            let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
-            // SAFETY: CLONE_VFORK holds this thread until the child has let go of the stack and of `life`.
-            unsafe { libc::clone(live, stack.top(), flags, (&raw const life).cast_mut().cast()) }
         }
         // SAFETY: the child runs only `life`.
-        _ => match unsafe { libc::fork() } {
+        _ => without_signals(|| match unsafe { libc::fork() } {
             0 => life(),
             pid => pid,
-        },
+        }),
+    }
+}
+
+/// Runs `work` in a process that shares our memory and descriptors, while this thread waits. It may do all that the
+/// thread could, and also what only a process with one thread can, such as entering a user namespace.
+#[cfg(target_os = "linux")]
+pub fn in_child<T>(work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    use std::cell::Cell;
+    use std::panic::{AssertUnwindSafe, catch_unwind};
+    let (work, outcome) = (Cell::new(Some(work)), Cell::new(None));
+    let life = || {
+        outcome.set(work.take().and_then(|work| catch_unwind(AssertUnwindSafe(work)).ok()));
+        0
     };
-    Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error)
+    // SAFETY: the child stands in for this thread, which is held meanwhile, so it may use the thread's own state.
+    Child { pid: unsafe { borrow_memory(1 << 20, libc::CLONE_FILES, &life) }? }.reap();
+    outcome.take().unwrap_or_else(|| Err(io::Error::other("a helping process failed")))
+}
+
+/// # Safety
+/// `life` runs on our memory, until it ends or starts a program.
+#[cfg(target_os = "linux")]
+unsafe fn borrow_memory(stack_size: usize, flags: libc::c_int, life: Life) -> io::Result<Pid> {
+    extern "C" fn live(life: *mut libc::c_void) -> libc::c_int {
+        // SAFETY: it points to `life` below, whose thread is held meanwhile.
+        unsafe { (*life.cast::<Life>())() }
+    }
+    let (stack, flags) = (Stack::new(stack_size)?, flags | libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD);
+    // SAFETY: CLONE_VFORK holds this thread until the child has let go of the stack and of `life`.
+    without_signals(|| unsafe { libc::clone(live, stack.top(), flags, (&raw const life).cast_mut().cast()) })
+}
+
+/// No handler of ours may run in a child. `split` returns the child's number, or less than 0.
+fn without_signals(split: impl FnOnce() -> libc::pid_t) -> io::Result<Pid> {
+    let mask = set_mask(libc::sigfillset);
+    let pid = Pid::from_raw(split().max(0)).ok_or_else(io::Error::last_os_error);
+    // SAFETY: `mask` is the set that the thread had before.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &mask, null_mut()) };
+    pid
 }
 
 /// A stack with a guard page below it, so that an overflow ends the child and does not overwrite Selkie's memory.
@@ -158,9 +206,17 @@ impl Drop for Stack {
     }
 }
 
-fn prepare(streams: &Streams) -> io::Result<()> {
+fn prepare(streams: &Streams, enter: Option<Step>) -> io::Result<()> {
     // Without a controlling terminal, an editor or a password prompt fails at once.
     rustix::process::setsid()?;
+    if let Some(enter) = enter {
+        enter()?;
+        #[cfg(target_os = "linux")]
+        // SAFETY: it takes only flags.
+        if unsafe { libc::unshare(libc::CLONE_FILES) } < 0 {
+            return Err(io::Error::last_os_error());
+        }
+    }
     // SAFETY: these are plain system calls on the child's own descriptors and signals.
     unsafe {
         if (0..).zip(streams).any(|(number, stream)| libc::dup2(stream.as_raw_fd(), number) < 0) {

@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::{FromRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
-use super::child::{Child, Memory, Streams};
+use super::child::{Child, Memory, Steps, Streams};
 use super::group::Processes;
 use super::program::Program;
 use super::run::Process;
@@ -48,7 +48,7 @@ pub async fn start(
         Start::Fresh => Program::own(ARGUMENT)?.start(streams),
         Start::Fork => {
             // SAFETY: the only lock that the child shares with other threads is the allocator's, which a fork frees.
-            let child = unsafe { Child::start(&streams, Memory::Copied, &|| run(main)) };
+            let child = unsafe { Child::start(&streams, Memory::Copied, Steps::only(&|| run(main))) };
             child.context("cannot start a child")
         }
     };

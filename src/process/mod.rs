@@ -10,5 +10,5 @@ pub mod sandbox;
 mod watchdog;
 
 pub use group::{Group, Processes};
-pub use program::{Options, Program, which};
+pub use program::{Launch, Options, Program, which};
 pub use run::{Process, incoming, outgoing, pump};

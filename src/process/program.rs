@@ -1,7 +1,7 @@
 //! A program to run: its arguments, environment and folder, and the sandbox that it enters first.
 
 use std::collections::BTreeMap;
-use std::ffi::{CString, OsStr, OsString};
+use std::ffi::{CString, OsStr};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -11,14 +11,14 @@ use libc::execve as exec;
 use libc::execvpe as exec;
 use serde::Deserialize;
 
-use super::child::{Child, Memory, Streams};
-use super::sandbox::{ChildSetup, Confinement};
+use super::child::{Child, Memory, STACK, Step, Steps, Streams};
+use super::sandbox::Variables;
 use crate::error::{Context, Result, fail};
+use crate::files::mask::Mask;
 use crate::folders::Folders;
 
 /// Where programs are looked for when there is no PATH.
 const USUAL_PATH: &str = "/bin:/usr/bin";
-const STACK: usize = 64 << 10;
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -39,34 +39,62 @@ impl Default for Options {
     }
 }
 
+/// How a child enters its sandbox. The steps in the child may make only system calls.
+pub trait ChildSetup: Send {
+    /// Runs first, on the thread that starts the child.
+    fn restrict_thread(&self) -> Result<()>;
+
+    fn has_namespaces(&self) -> bool;
+
+    /// See [`Steps::join`].
+    fn join(&self) -> io::Result<()>;
+
+    /// See [`Steps::enter`].
+    fn enter(&self) -> io::Result<()>;
+
+    /// Runs last, on the same thread, whether or not the child could start.
+    fn started(&self);
+}
+
+/// The surroundings that a program starts in.
+#[derive(Default)]
+pub struct Launch {
+    pub env: Variables,
+    /// The words that go before the program's own.
+    pub launcher: Vec<String>,
+    pub setup: Option<Box<dyn ChildSetup>>,
+    /// What is taken out of its output.
+    pub mask: Mask,
+}
+
 pub struct Program {
     /// Never empty.
     argv: Vec<String>,
-    env: BTreeMap<OsString, OsString>,
+    env: Variables,
     cwd: PathBuf,
-    setup: Option<ChildSetup>,
+    setup: Option<Box<dyn ChildSetup>>,
+    pub(super) mask: Mask,
+}
+
+impl Launch {
+    /// Selkie's own.
+    pub fn inherited() -> Self {
+        Self { env: std::env::vars_os().collect(), ..Self::default() }
+    }
 }
 
 impl Program {
-    pub fn new(
-        argv: Vec<String>,
-        options: &Options,
-        folders: &Folders,
-        confinement: Option<&Confinement>,
-    ) -> Result<Self> {
+    pub fn new(argv: Vec<String>, options: &Options, folders: &Folders, launch: Launch) -> Result<Self> {
         let cwd = folders.resolve(&options.cwd);
         if argv.is_empty() {
             fail!("the argument list is empty");
         } else if !cwd.is_dir() {
             fail!("cwd: {} is not a folder", cwd.display());
         }
-        let (argv, mut env, setup) = match confinement {
-            Some(terms) => ([terms.launcher(), argv].concat(), terms.env.clone(), terms.setup()),
-            None => (argv, std::env::vars_os().collect(), None),
-        };
+        let Launch { mut env, launcher, setup, mask } = launch;
         env.insert("PWD".into(), cwd.clone().into());
         env.extend(options.env.iter().map(|(name, value)| (name.into(), value.into())));
-        Ok(Self { argv, env, cwd, setup })
+        Ok(Self { argv: [launcher, argv].concat(), env, cwd, setup, mask })
     }
 
     /// This executable again, with nothing of the environment but what loading it may need.
@@ -78,7 +106,7 @@ impl Program {
             std::env::current_exe().context("cannot find the selkie program")?.display().to_string()
         };
         let env = std::env::vars_os().filter(|(name, _)| name == "LD_LIBRARY_PATH").collect();
-        Ok(Self { argv: vec![path, argument.into()], env, cwd: "/".into(), setup: None })
+        Ok(Self { argv: vec![path, argument.into()], env, cwd: "/".into(), setup: None, mask: Mask::default() })
     }
 
     pub fn is_sandboxed(&self) -> bool {
@@ -87,12 +115,10 @@ impl Program {
 
     /// A sandboxed program leaves the calling thread restricted, and so fit to start only others of its kind.
     pub fn start(self, streams: Streams) -> Result<Child> {
-        #[cfg(target_os = "linux")]
-        if self.is_sandboxed() {
-            super::sandbox::restrict_thread()?;
-        }
-        let child = self.exec(&streams).context(format_args!("cannot run {}", self.argv[0]))?;
-        Ok(Child { _setup: self.setup, ..child })
+        self.setup.iter().try_for_each(|setup| setup.restrict_thread())?;
+        let child = self.exec(&streams);
+        self.setup.iter().for_each(|setup| setup.started());
+        child.context(format_args!("cannot run {}", self.argv[0]))
     }
 
     /// Everything is worked out beforehand, because the child may not allocate.
@@ -111,15 +137,18 @@ impl Program {
             .map(|list| list.iter().map(|text| text.as_ptr()).chain([std::ptr::null()]).collect());
         let body = || {
             rustix::process::chdir(&cwd)?;
-            self.setup.as_ref().map_or(Ok(()), |enter| enter())?;
             // SAFETY: these are a C string and two lists of them that end in null.
             unsafe { exec(file.as_ptr(), argv.as_ptr(), env.as_ptr()) };
             Err(io::Error::last_os_error())
         };
         // To give a script without `#!` to the shell, the C library copies the arguments onto the stack.
         let memory = Memory::Borrowed(STACK + size_of_val(&argv[..]));
+        let setup = self.setup.as_deref();
+        let join = setup.filter(|setup| setup.has_namespaces()).map(|setup| || setup.join());
+        let enter = setup.map(|setup| || setup.enter());
+        let steps = Steps { join: join.as_ref().map(|join| join as Step), enter: enter.as_ref().map(|enter| enter as Step), body: &body };
         // SAFETY: `body` makes only system calls, and the sandbox's setup is written to do no more.
-        unsafe { Child::start(streams, memory, &body) }
+        unsafe { Child::start(streams, memory, steps) }
     }
 }
 

@@ -12,6 +12,7 @@ use super::group::{Group, Processes, Supervisor};
 use super::output::Output;
 use super::program::{Options, Program};
 use crate::error::{Context, Result};
+use crate::files::mask::Mask;
 
 /// What is still read after a process has ended. A pipe holds no more, unless someone goes on writing.
 const MAX_LEFT_IN_PIPE: usize = 1 << 20;
@@ -38,8 +39,9 @@ impl Process {
             } else {
                 incoming().map(|(reader, writer)| (Some(reader), writer))?
             };
+            let mask = program.mask.clone();
             let child = program.start([input(options.stdin)?, writer, error_writer])?;
-            Ok(Self::collect(supervisor.adopt(child), stdout, stderr, options.limit))
+            Ok(Self::collect(supervisor.adopt(child), stdout, stderr, options.limit, mask))
         };
         processes.spawn(is_sandboxed, start).await
     }
@@ -55,19 +57,19 @@ impl Process {
             let (stdout, writer) = incoming()?;
             let error_writer = writer.try_clone().context("cannot make a pipe")?;
             let child = start([stdin, writer, error_writer])?;
-            Ok(Self::collect(supervisor.adopt(child), stdout, None, limit))
+            Ok(Self::collect(supervisor.adopt(child), stdout, None, limit, Mask::default()))
         };
         processes.spawn(false, start).await
     }
 
-    fn collect(group: Group, stdout: pipe::Receiver, stderr: Option<pipe::Receiver>, limit: usize) -> Self {
+    fn collect(group: Group, stdout: pipe::Receiver, stderr: Option<pipe::Receiver>, limit: usize, mask: Mask) -> Self {
         let (report, progress) =
             watch::channel(Progress { stdout: Output::new(limit), stderr: Output::new(limit), status: None });
         let (first, second) = (group.ended(), group.ended());
         tokio::spawn(async move {
             let (status, _) = tokio::join!(
-                pump(Some(stdout), first, |bytes| report.send_modify(|progress| progress.stdout.push(bytes))),
-                pump(stderr, second, |bytes| report.send_modify(|progress| progress.stderr.push(bytes))),
+                pump_masked(Some(stdout), first, &mask, |bytes| report.send_modify(|progress| progress.stdout.push(bytes))),
+                pump_masked(stderr, second, &mask, |bytes| report.send_modify(|progress| progress.stderr.push(bytes))),
             );
             report.send_modify(|progress| progress.status = Some(status));
         });
@@ -103,6 +105,20 @@ pub fn incoming() -> Result<(pipe::Receiver, OwnedFd)> {
 pub fn outgoing() -> Result<(OwnedFd, pipe::Sender)> {
     let (reader, writer) = std::io::pipe().context("cannot make a pipe")?;
     Ok((reader.into(), pipe::Sender::from_owned_fd(writer.into()).context("cannot make a pipe")?))
+}
+
+async fn pump_masked(pipe: Option<pipe::Receiver>, ended: impl Future<Output = i32>, mask: &Mask, take: impl Fn(&[u8])) -> i32 {
+    if mask.is_empty() {
+        return pump(pipe, ended, take).await;
+    }
+    let mut pending = Vec::new();
+    let status = pump(pipe, ended, |bytes| {
+        pending.extend(bytes);
+        take(&mask.drain(&mut pending, false));
+    })
+    .await;
+    take(&mask.drain(&mut pending, true));
+    status
 }
 
 /// Reads until the process has ended, and does not wait for a child of it that keeps the pipe open.

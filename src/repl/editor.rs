@@ -14,6 +14,7 @@ use rustyline::{
 };
 
 use crate::error::{Context, Result};
+use crate::executor::locked;
 use crate::lua::Keys;
 
 /// After this long, Escape is a key of its own and not the start of Alt-Enter.
@@ -24,6 +25,8 @@ pub enum Input {
     Line(String),
     /// The user wants to go on with this text in their editor.
     Edit(String),
+    /// The user wants the next mode, and then to go on with this text.
+    NextMode(String),
     Abandoned,
     End,
 }
@@ -34,7 +37,7 @@ pub type Completion = (String, std::sync::mpsc::Sender<Vec<String>>);
 pub struct Editor {
     inner: rustyline::Editor<Helper, FileHistory>,
     history: PathBuf,
-    to_edit: ToEdit,
+    left_with: LeftWith,
 }
 
 impl Editor {
@@ -54,17 +57,19 @@ impl Editor {
             .build();
         let mut inner = rustyline::Editor::with_config(config).context("cannot use the terminal")?;
         inner.set_helper(Some(Helper { completions, files: FilenameCompleter::new() }));
-        let to_edit = ToEdit::default();
+        let left_with = LeftWith::default();
+        let leave = |input| EventHandler::Conditional(Box::new(Leave { input, slot: left_with.clone() }));
         inner.bind_sequence(KeyEvent(KeyCode::Enter, Modifiers::ALT), Cmd::Newline);
         for keys in [vec![KeyEvent::ctrl('G')], vec![KeyEvent::ctrl('X'), KeyEvent::ctrl('E')]] {
-            inner.bind_sequence(Event::KeySeq(keys), EventHandler::Conditional(Box::new(to_edit.clone())));
+            inner.bind_sequence(Event::KeySeq(keys), leave(Input::Edit));
         }
+        inner.bind_sequence(KeyEvent(KeyCode::BackTab, Modifiers::NONE), leave(Input::NextMode));
         let _ = inner.load_history(&history);
-        Ok(Self { inner, history, to_edit })
+        Ok(Self { inner, history, left_with })
     }
 
-    pub fn read(&mut self, initial: &str) -> Result<Input> {
-        match self.inner.readline_with_initial("› ", (initial, "")) {
+    pub fn read(&mut self, prompt: &str, initial: &str) -> Result<Input> {
+        match self.inner.readline_with_initial(prompt, (initial, "")) {
             Ok(line) => {
                 // History is a convenience: a folder that cannot hold it must not stop the conversation.
                 if self.inner.add_history_entry(&line).unwrap_or(false) {
@@ -73,25 +78,25 @@ impl Editor {
                 }
                 Ok(Input::Line(line.replace("\\\n", "\n")))
             }
-            Err(ReadlineError::Interrupted) => Ok(self.to_edit.take().map_or(Input::Abandoned, Input::Edit)),
+            Err(ReadlineError::Interrupted) => Ok(locked(&self.left_with).take().unwrap_or(Input::Abandoned)),
             Err(ReadlineError::Eof) => Ok(Input::End),
             Err(error) => Err(error).context("cannot read the input"),
         }
     }
 }
 
-#[derive(Clone, Default)]
-struct ToEdit(Arc<Mutex<Option<String>>>);
+/// What a key that has ended the editing asks for.
+type LeftWith = Arc<Mutex<Option<Input>>>;
 
-impl ToEdit {
-    fn take(&self) -> Option<String> {
-        self.0.lock().ok()?.take()
-    }
+/// A key that ends the editing, and hands the line on.
+struct Leave {
+    input: fn(String) -> Input,
+    slot: LeftWith,
 }
 
-impl ConditionalEventHandler for ToEdit {
+impl ConditionalEventHandler for Leave {
     fn handle(&self, _: &Event, _: RepeatCount, _: bool, context: &EventContext) -> Option<Cmd> {
-        *self.0.lock().ok()? = Some(context.line().into());
+        *locked(&self.slot) = Some((self.input)(context.line().into()));
         Some(Cmd::Interrupt)
     }
 }

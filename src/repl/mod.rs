@@ -15,7 +15,7 @@ use crate::agent::Reply;
 use crate::error::{Context, Error, Result};
 use crate::executor::{OnDrop, unblock};
 use crate::lua::{self, Host};
-use crate::session::Session;
+use crate::session::{Mode, Session};
 use crate::terminal::{self, Screen, Signals};
 use editor::{Completion, Editor, Input};
 
@@ -63,6 +63,11 @@ impl Repl<'_> {
                 Input::Edit(text) => {
                     system.executor.block_on(self.edit(&text)).map(|text| draft = text).map(|()| Next::Read)
                 }
+                Input::NextMode(text) => {
+                    self.next_mode(&text);
+                    draft = text;
+                    Ok(Next::Read)
+                }
                 Input::Abandoned => Ok(Next::Read),
                 Input::End => Ok(Next::Leave),
             };
@@ -97,6 +102,25 @@ impl Repl<'_> {
         terminal::say(terminal::style(crate::text::printable(&line)).dim());
     }
 
+    fn prompt(&self) -> String {
+        match self.session.mode.get() {
+            Mode::Auto => "› ".into(),
+            other => format!("{other} › "),
+        }
+    }
+
+    /// Also clears the line that the editor has left, so that the new prompt takes its place.
+    fn next_mode(&self, draft: &str) {
+        let screen = console::Term::stdout();
+        let rows = |line: &str| console::measure_text_width(line) / usize::from(screen.size().1).max(1) + 1;
+        let _ = screen.clear_last_lines((self.prompt() + draft).split('\n').map(rows).sum());
+        self.session.mode.own.set(Some(match self.session.mode.get() {
+            Mode::Auto => Mode::Ask,
+            Mode::Ask => Mode::Plan,
+            Mode::Plan => Mode::Auto,
+        }));
+    }
+
     /// The editor has a thread of its own, so that sub-agents and jobs go on meanwhile.
     async fn read(
         &self,
@@ -105,7 +129,8 @@ impl Repl<'_> {
         completions: &mut UnboundedReceiver<Completion>,
     ) -> Result<(Editor, Input)> {
         self.host.agent.gate.consent.line.in_turn(async {}).await;
-        let reading = unblock(move || editor.read(&draft).map(|input| (editor, input)));
+        let prompt = self.prompt();
+        let reading = unblock(move || editor.read(&prompt, &draft).map(|input| (editor, input)));
         let completing = async {
             while let Some((before, answer)) = completions.recv().await {
                 let _ = answer.send(self.lua("complete", &before).await.unwrap_or_default());
@@ -136,6 +161,9 @@ impl Repl<'_> {
                 .get::<Option<mlua::LuaString>>("text")?
                 .map(|text| terminal::print_line(&text.to_string_lossy()))
                 .transpose()?;
+            if let Some(diff) = outcome.get::<Option<mlua::LuaString>>("diff")? {
+                terminal::say(terminal::coloured_diff(&diff.to_string_lossy(), usize::MAX));
+            }
             if let Some(next) = lua::handle::<Rc<Session>>(&outcome.get::<Value>("session")?)
                 .filter(|next| !Rc::ptr_eq(next, &self.session))
             {

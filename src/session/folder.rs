@@ -20,7 +20,7 @@ use super::state::State;
 use super::writer::Writer;
 use crate::error::{Context, Result, fail};
 use crate::executor::{DiskPool, unblock};
-use crate::files::undo::Journal;
+use crate::snapshot::{self, Journal};
 
 /// How many sessions keep their logs open and locked between turns. Any more lock theirs only to write.
 const MAX_HELD: usize = 64;
@@ -175,7 +175,7 @@ impl SessionFolder {
     }
 
     fn journal(&self, name: &str) -> Result<Journal> {
-        Ok(Journal::new(self.data.join("undo").join(file_name(name, "d")?)))
+        Ok(snapshot::journal(&self.data, &file_name(name, "jsonl")?))
     }
 }
 

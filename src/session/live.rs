@@ -8,19 +8,21 @@ use bytes::Bytes;
 use tokio_util::sync::CancellationToken;
 
 use super::limits::Limits;
+use super::mode::ModeChoice;
 use super::record::Record;
 use super::state::State;
 use super::untold::Untold;
 use super::writer::{Then, Writer};
 use crate::error::{Result, fail};
 use crate::executor::OnDrop;
-use crate::files::undo::{Journal, Undoable};
 use crate::model::{Message, Model, Request};
+use crate::snapshot::Journal;
 
 pub struct Session {
     pub name: String,
     pub journal: Arc<Journal>,
     pub limits: Cell<Limits>,
+    pub mode: Rc<ModeChoice>,
     pub model: RefCell<ModelChoice>,
     pub untold: RefCell<Untold>,
     /// The active skills as this process last wrote them to the store.
@@ -30,6 +32,7 @@ pub struct Session {
     /// If not, the log is closed between turns, so that a batch of sessions does not use up file handles.
     keeps_log_open: bool,
     turn: RefCell<Option<Turn>>,
+    is_rewinding: Cell<bool>,
     writer: Writer,
     state: RefCell<State>,
     request: RefCell<Request>,
@@ -64,6 +67,8 @@ impl Session {
             name,
             journal: journal.into(),
             limits: Cell::default(),
+            mode: Rc::default(),
+            is_rewinding: Cell::default(),
             model: RefCell::default(),
             untold: RefCell::default(),
             saved_skills: RefCell::default(),
@@ -153,18 +158,24 @@ impl Session {
         self.turn()?.request.get().cloned()
     }
 
-    /// A write outside a turn counts as a turn of its own.
-    pub fn undoable(&self) -> Undoable {
-        let turn = self.turn().map_or_else(|| fastrand::u64(..), |turn| turn.id);
-        Undoable::new(self.journal.clone(), turn)
+    /// Keeps a turn from starting until the guard is dropped.
+    pub fn claim(&self) -> Result<impl Drop> {
+        self.check_idle()?;
+        self.is_rewinding.set(true);
+        Ok(OnDrop(|| self.is_rewinding.set(false)))
+    }
+
+    /// For a rewind, after which the log is replayed.
+    pub fn replace_state(&self, state: State) {
+        self.state.replace(state);
+        self.request.take();
+        self.untold.take();
     }
 
     /// Claims the session until the guard is dropped. However the turn ends, every call gets a result.
     pub fn begin_turn(&self) -> Result<(Turn, impl Drop)> {
-        if self.turn().is_some() {
-            fail!("session {:?} is in the middle of a turn; ask a fork of it, or another session", self.name);
-        }
-        let turn = Turn { id: fastrand::u64(..), cancel: CancellationToken::new(), request: Rc::default() };
+        self.check_idle()?;
+        let turn = Turn { id: self.journal.begin_turn(), cancel: CancellationToken::new(), request: Rc::default() };
         self.turn.replace(Some(turn.clone()));
         let end = move || {
             // If these cannot be written, replaying the log supplies the same results.
@@ -185,6 +196,15 @@ impl Session {
         if let Some(turn) = self.turn() {
             turn.cancel.cancel();
         }
+    }
+
+    fn check_idle(&self) -> Result<()> {
+        if self.turn().is_some() {
+            fail!("session {:?} is in the middle of a turn; ask a fork of it, or another session", self.name);
+        } else if self.is_rewinding.get() {
+            fail!("session {:?} is being rewound", self.name);
+        }
+        Ok(())
     }
 
     fn closes_log(&self) -> bool {

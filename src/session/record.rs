@@ -77,6 +77,12 @@ pub enum Record {
     Shortening {
         bytes: usize,
     },
+    /// The history goes back to just before this turn.
+    Rewind {
+        turn: u64,
+    },
+    /// The last rewind is reversed.
+    Redo {},
     /// The lines above were copied from another session.
     Fork {
         from: String,

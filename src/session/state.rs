@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use serde::Serialize;
 
 use super::record::{Activation, Header, Record, Scope};
+use super::rewinds::Standing;
 use crate::model::{Content, Message, Prefix, ToolSpec, Usage};
 use crate::text::clip;
 
@@ -34,11 +34,14 @@ pub struct State {
     pub prefix_tokens: u64,
     /// All turns, compacted ones too, less those that a version 1 log holds: it has no record of them.
     pub turns: Vec<PastTurn>,
+    /// The rewinds that a redo can still reverse, the latest last.
+    pub rewound: Vec<u64>,
     unanswered: Vec<String>,
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Clone)]
 pub struct PastTurn {
+    pub id: u64,
     /// The user's own words.
     pub words: String,
     /// Seconds since 1970.
@@ -47,15 +50,19 @@ pub struct PastTurn {
 
 impl State {
     pub fn replay(header: Header, records: Vec<Record>) -> Self {
+        let Standing { records, rewound, usage } = Standing::of(records);
         let mut state = Self { header, ..Self::default() };
         records.into_iter().for_each(|record| state.apply(record));
         state.close_calls();
-        state
+        Self { rewound, usage, ..state }
     }
 
     pub fn apply(&mut self, record: Record) {
         match record {
-            Record::Turn { time, .. } => self.turns.push(PastTurn { words: String::new(), time }),
+            Record::Turn { id, time } => {
+                self.rewound.clear();
+                self.turns.push(PastTurn { id, words: String::new(), time });
+            }
             Record::Message { message, activates } => {
                 if let Message::User(content) = &*message
                     && let Some(turn) = self.turns.last_mut().filter(|turn| turn.words.is_empty())
@@ -90,7 +97,8 @@ impl State {
                 self.close_calls();
                 self.usage = Usage::default();
             }
-            Record::Decision { .. } => {}
+            // A rewind or a redo takes effect when the log is replayed.
+            Record::Decision { .. } | Record::Rewind { .. } | Record::Redo {} => {}
         }
     }
 

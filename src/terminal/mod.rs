@@ -12,3 +12,4 @@ use output::width;
 pub use output::{print, print_line, report, say, style};
 pub use screen::{Screen, View};
 pub use signals::Signals;
+pub use lines::coloured_diff;

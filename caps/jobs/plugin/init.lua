@@ -1,6 +1,7 @@
 local line = require("selkie.jobs").line
 local running = require("selkie.running")
 local selkie = require("selkie")
+local stops = require("selkie.stops")
 
 ---Bytes kept of each job's output.
 local KEPT = 1024 * 1024
@@ -33,12 +34,15 @@ function tools.job_list()
 end
 
 ---@param args { job: string, cursor: integer?, wait: number? }
-function tools.job_tail(args)
+---@param call selkie.Call
+function tools.job_tail(args, call)
   local deadline = selkie.time.now() + (args.wait or 0)
   while true do
     local output, cursor, job = selkie.jobs.tail(args.job, args.cursor)
     if output ~= "" or not job.running or selkie.time.now() >= deadline then
-      return ("%s\n[cursor %d; %s]"):format(output, cursor, line(job))
+      local remarks = stops.sentences(job.stopped, job.running and call.session or nil)
+      table.insert(remarks, 1, line(job))
+      return ("%s\n[cursor %d; %s]"):format(output, cursor, table.concat(remarks, "\n"))
     end
     selkie.sleep(0.02)
   end

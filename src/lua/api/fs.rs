@@ -11,7 +11,7 @@ use serde::Serialize;
 use crate::capability::Call;
 use crate::error::{Context, Result};
 use crate::executor::unblock;
-use crate::files::undo::Undoable;
+use crate::snapshot::Undoable;
 use crate::files::{self, Edit, MAX_READ, page, search};
 use crate::lua::args::Args;
 use crate::lua::bind::Module;
@@ -96,13 +96,17 @@ fn begin_change(host: &Host) -> Option<Undoable> {
     let call = Call::current(&host.system.executor)
         .filter(|call| !call.tool().declared.effects.writes.0.is_empty())?;
     // A sub-agent's changes are undone with the turn that started it.
-    Some(call.outermost_session()?.undoable())
+    Some(host.system.snapshots.undoable(call.outermost_session()?.journal.clone()))
 }
 
 async fn remove(host: Rc<Host>, mut args: Args) -> Result<()> {
     let path = host.system.folders.absolute(args.take::<PathBuf>("path")?);
-    Call::note_change(&host.system.executor);
-    host.system.files.remove(path).await
+    // The journal knows files by their real folders.
+    let path = match (path.parent(), path.file_name()) {
+        (Some(folder), Some(name)) => host.system.folders.resolve(folder).join(name),
+        _ => path,
+    };
+    host.system.files.remove(path, begin_change(&host)).await
 }
 
 #[derive(Serialize)]

@@ -128,7 +128,7 @@ async fn connect(host: Rc<Host>, mut args: Args) -> Result<Table> {
         // A server is someone else's program, so it gets only the keys that it is given.
         let keyless = system.sandbox.unconfined().without_credentials();
         let options = process::Options { env, cwd: cwd.unwrap_or_default(), ..Default::default() };
-        let program = process::Program::new(argv, &options, &system.folders, Some(&keyless))?;
+        let program = process::Program::new(argv, &options, &system.folders, keyless.plain_launch())?;
         let (input, output, errors) = (process::outgoing()?, process::incoming()?, process::incoming()?);
         let streams = [input.0, output.1, errors.1];
         let group =

@@ -7,6 +7,7 @@ mod http;
 mod map;
 mod mcp;
 mod process;
+mod rewinds;
 mod server;
 mod session;
 mod setup;

@@ -10,10 +10,12 @@ use crate::capability::Call;
 use crate::error::{Context, Result};
 use crate::lua::args::{Args, Fields};
 use crate::lua::bind::Module;
-use crate::lua::confined::{self, Started};
+use crate::lua::confined;
+use crate::lua::json::Data;
+use crate::command::{Command, Started, Under};
 use crate::lua::host::Host;
-use crate::process::sandbox::Access;
-use crate::process::{Options, Process, Program, which};
+use crate::process::sandbox::{Access, GitUse, Request};
+use crate::process::{Options, which};
 
 /// How often a waiting call reports output and looks at the clock.
 const TICK: Duration = Duration::from_millis(50);
@@ -23,10 +25,11 @@ pub fn define(selkie: &Module) -> Result<()> {
     module.waiting("run", async |host, mut args| {
         let (argv, fields) = (args.take("argv")?, args.options("options")?);
         let watch = Watch::take(&fields)?;
-        watch.finish(&host, &start(&host, argv, fields).await?).await
+        watch.finish(&host, &command(&host, argv, fields).await?.start(&host.system).await?).await
     })?;
     module.offloading("start", async |host, mut args| {
-        keep(&host, start(&host, args.take("argv")?, args.options("options")?).await?)
+        let command = command(&host, args.take("argv")?, args.options("options")?).await?;
+        keep(&host, Command { is_job: true, ..command }.start(&host.system).await?)
     })?;
     module.offloading("lua", async |host, mut args| {
         let (code, fields): (BString, _) = (args.take("code")?, args.options("options")?);
@@ -59,6 +62,7 @@ pub fn define(selkie: &Module) -> Result<()> {
         Ok((BString::from(bytes), cursor))
     })?;
     class.function("status", |_, mut args| Ok(this(&mut args)?.process.progress.borrow().status))?;
+    class.function("stopped", |_, mut args| Ok(Data(this(&mut args)?.stops())))?;
     class.function("stop", |_, mut args| this(&mut args).map(|started| started.process.group.stop()))?;
     class.closes_with("stop")
 }
@@ -67,29 +71,24 @@ fn this(args: &mut Args) -> Result<Rc<Started>> {
     args.this()
 }
 
-async fn start(host: &Host, argv: Vec<String>, fields: Fields<'_>) -> Result<Started> {
+async fn command(host: &Host, argv: Vec<String>, fields: Fields<'_>) -> Result<Command> {
     let (system, stdin) = (&host.system, fields.take::<Option<BString>>("stdin")?);
     let access =
         fields.take::<Option<String>>("sandbox")?.map(|word| Access::deserialize(serde_json::json!(word)));
     let options = Options { stdin: stdin.map(Into::into), ..fields.rest()? };
-    let call = Call::current(&system.executor);
-    let from_gate = call.as_ref().and_then(|call| call.cleared.confinement());
-    let own;
-    let confinement = match access.transpose().context("sandbox")? {
-        None => None,
-        Some(access) if from_gate.is_some_and(|terms| terms.access == access) => from_gate,
-        Some(access) => {
-            let skills = host.agent.registry.library().folders();
-            own = system.sandbox.confine(access, skills, Vec::new()).await.context("sandbox")?;
-            Some(&own)
+    let from_gate = |access| {
+        Call::current(&system.executor).filter(|call| call.cleared.terms().is_some_and(|terms| terms.confinement.access == access))
+    };
+    let under = match access.transpose().context("sandbox")?.map(|access| (access, from_gate(access))) {
+        None => Under::Nothing,
+        Some((_, Some(call))) => Under::Gate(call, host.agent.gate.clone()),
+        Some((access, None)) => {
+            let request = Request { access, git: GitUse::Changes, ..Request::default() };
+            Under::Sandbox(system.sandbox.confine(request, host.agent.registry.library().folders()).await.context("sandbox")?)
         }
     };
-    let program = Program::new(argv, &options, &system.folders, confinement)?;
     Call::note_change(&system.executor);
-    Ok(Started {
-        process: Process::start(&system.processes, program, options).await?,
-        questions: Rc::default(),
-    })
+    Ok(Command { argv, options, under, is_job: false })
 }
 
 /// The process runs on even if Lua drops its object.
@@ -113,11 +112,12 @@ impl Watch {
         Ok(Self { timeout: fields.seconds("timeout")?, on_output: fields.take("on_output")? })
     }
 
-    async fn finish(self, host: &Host, Started { process, questions }: &Started) -> Result<Table> {
+    async fn finish(self, host: &Host, command: &Started) -> Result<Table> {
+        let Started { process, questions, .. } = command;
         let (mut spent, mut cursor, mut timed_out) = (Duration::ZERO, 0, false);
         let status = loop {
             let started = Instant::now();
-            let status = tokio::time::timeout(TICK, process.wait()).await.ok();
+            let status = tokio::time::timeout(TICK, command.wait()).await.ok();
             if let Some(on_output) = &self.on_output {
                 let (bytes, next) = process.progress.borrow().stdout.since(cursor, status.is_some());
                 if std::mem::replace(&mut cursor, next) != next {
@@ -131,7 +131,7 @@ impl Watch {
             if !questions.any() {
                 spent += started.elapsed();
             }
-            if self.timeout.is_some_and(|timeout| spent >= timeout) {
+            if self.timeout.is_some_and(|timeout| spent >= timeout) && process.progress.borrow().status.is_none() {
                 timed_out = true;
                 process.group.stop();
             }
@@ -140,6 +140,7 @@ impl Watch {
         result.raw_set("status", status)?;
         result.raw_set("success", status == 0 && !timed_out)?;
         result.raw_set("timed_out", timed_out)?;
+        result.raw_set("stopped", Data(command.stops()))?;
         result.raw_set("cut", progress.stdout.is_cut() || progress.stderr.is_cut())?;
         result.raw_set("stdout", BString::from(progress.stdout.since(0, true).0))?;
         result.raw_set("stderr", BString::from(progress.stderr.since(0, true).0))?;

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use mlua::{Function, Table};
+use serde::Deserialize;
 use serde_json::json;
 
 use super::tools;
@@ -18,7 +19,7 @@ use crate::lua::host::Host;
 use crate::lua::json::Data;
 use crate::lua::vm::Callback;
 use crate::model::{Image, Message};
-use crate::session::{Limits, Record, Session};
+use crate::session::{Limits, Mode, Record, Session};
 
 type Json = Data<serde_json::Value>;
 
@@ -57,10 +58,8 @@ pub fn define(selkie: &Module) -> Result<()> {
         ))
     })?;
     class.function("history", |_, mut args| Ok(history(this(&mut args)?.state().messages.iter())))?;
-    class.function("turns", |_, mut args| Ok(Data(this(&mut args)?.state().turns.clone())))?;
-    class.offloading("undo", async |host, mut args| {
-        host.agent.sessions.undo(&*this(&mut args)?).await.map(Data)
-    })?;
+    class.function("mode", mode)?;
+    super::rewinds::define(&class)?;
     class.function("cancel", |_, mut args| this(&mut args).map(|session| session.cancel()))?;
 
     class.closes_with("close")?;
@@ -97,6 +96,7 @@ async fn open(host: Rc<Host>, mut args: Args) -> Result<Table> {
         skills: fields.list("skills")?,
         tools: fields.take("tools")?,
         limits: limits(&fields)?,
+        mode: fields.take::<Option<String>>("mode")?.map(|name| mode_named(&name)).transpose()?,
     };
     fields.done()?;
     let scripted = options.name.is_none() && !host.checkpoints.script.borrow().is_empty();
@@ -168,6 +168,19 @@ async fn model(host: Rc<Host>, mut args: Args) -> Result<Option<String>> {
         session.set_model(host.providers.resolve(Some(name)).await?.id.clone());
     }
     Ok(host.agent.models.name_for(&session).or(host.providers.default_model()))
+}
+
+/// Gives the mode's name, after changing the mode if one is named.
+fn mode(_: &Rc<Host>, mut args: Args) -> Result<String> {
+    let session = this(&mut args)?;
+    if let Some(name) = args.take::<Option<String>>("name")? {
+        session.mode.own.set(Some(mode_named(&name)?));
+    }
+    Ok(session.mode.get().to_string())
+}
+
+fn mode_named(name: &str) -> Result<Mode> {
+    Mode::deserialize(json!(name)).map_err(|_| Error::new(format!("there is no mode {name:?}; use auto, ask or plan")))
 }
 
 fn usage(_: &Rc<Host>, mut args: Args) -> Result<Table> {

@@ -1,6 +1,9 @@
 //! Settings, providers, rules, commands, and the way to the user.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use futures_util::future::LocalBoxFuture;
 use mlua::{Function, Table, Value};
@@ -16,17 +19,60 @@ use crate::lua::providers::FUNCTIONS;
 use crate::lua::user::{Keys, Prompt};
 use crate::lua::vm::Callback;
 use crate::model::Provider;
+use crate::process::sandbox;
+use crate::session::Mode;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Settings {
     model: Option<String>,
     keys: Option<Keys>,
+    mode: Option<Mode>,
+    sandbox: Option<Additions>,
+}
+
+/// What the user adds to the sandbox.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Additions {
+    read: ListOrTable<PathBuf>,
+    write: ListOrTable<PathBuf>,
+    env: ListOrTable<String>,
+}
+
+/// Lua's `{}` is both.
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a list of strings")]
+enum ListOrTable<T> {
+    List(Vec<T>),
+    Table(BTreeMap<String, T>),
+}
+
+impl<T> Default for ListOrTable<T> {
+    fn default() -> Self {
+        Self::List(Vec::new())
+    }
+}
+
+impl Additions {
+    fn add_to(self, settings: &mut sandbox::Settings) {
+        for (added, folders) in [(self.read, &mut settings.read), (self.write, &mut settings.write)] {
+            match added {
+                ListOrTable::List(paths) => folders.extend(paths),
+                ListOrTable::Table(paths) => folders.extend(paths.into_values()),
+            }
+        }
+        match self.env {
+            ListOrTable::List(names) => settings.env.extend(names.into_iter().map(|name| (name, None))),
+            ListOrTable::Table(values) => settings.env.extend(values.into_iter().map(|(name, value)| (name, Some(value)))),
+        }
+    }
 }
 
 pub fn define(selkie: &Module) -> Result<()> {
     selkie.function("setup", setup)?.function("provider", provider)?.function("rule", rule)?;
     selkie.function("command", command)?.function("commands", commands)?.waiting("prompt", prompt)?;
+    selkie.function("mode", |host, _| Ok(host.agent.gate.mode.get().to_string()))?;
     selkie.waiting("reload", async |host, _| host.reload().await)?;
     let log = selkie.module("log")?;
     for (name, level) in
@@ -62,7 +108,14 @@ pub fn define(selkie: &Module) -> Result<()> {
 fn setup(host: &Rc<Host>, mut args: Args) -> Result<()> {
     let fields = args.options("settings")?;
     let approve: Option<Function> = fields.take("approve")?;
-    let Settings { model, keys } = fields.rest()?;
+    let Settings { model, keys, mode, sandbox } = fields.rest()?;
+    // A mode on the command line goes before this one.
+    if let Some(configured) = host.agent.gate.mode.fallback.get() {
+        configured.own.update(|old| mode.or(old));
+    }
+    if let Some(additions) = sandbox {
+        host.system.sandbox.change_settings(|settings| additions.add_to(settings));
+    }
     if model.is_some() {
         host.providers.configured_model.replace(model);
     }
@@ -120,7 +173,7 @@ fn rule(host: &Rc<Host>, mut args: Args) -> Result<()> {
     rule.reason.get_or_insert_with(|| format!("the rule at {place} says so"));
     if rule.action == Action::Block {
         // No tool has an empty name, so these are the paths that it keeps from all.
-        host.system.sandbox.hide(rule.paths_for(""));
+        host.system.sandbox.change_settings(|settings| Arc::make_mut(&mut settings.blocked).extend_from_slice(rule.paths_for("")));
     }
     host.agent.gate.rules.borrow_mut().push(rule);
     Ok(())

@@ -10,4 +10,4 @@ mod parent;
 
 pub use child::main as child_main;
 pub use job::Script;
-pub use parent::{Started, markdown, start_script};
+pub use parent::{markdown, start_script};

@@ -13,6 +13,7 @@ use super::child;
 use super::job::{Job, MAX_CONCURRENT_CALLS, Script};
 use crate::agent::Dispatch;
 use crate::capability::{Call, Caller, ToolResult};
+use crate::command::Started;
 use crate::error::{Context, Result, fail};
 use crate::gate::OpenQuestions;
 use crate::lua::host::Host;
@@ -21,12 +22,6 @@ use crate::session::Session;
 
 const MAX_MARKDOWN: usize = 64 << 20;
 const MARKDOWN_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// A process, and the questions that its calls have led to. Only the model's Lua makes calls.
-pub struct Started {
-    pub process: Process,
-    pub questions: Rc<OpenQuestions>,
-}
 
 #[derive(Deserialize)]
 struct Request {
@@ -68,9 +63,9 @@ pub async fn start_script(host: &Rc<Host>, script: Script, limit: usize, may_cal
             () = serve(socket, answer) => {}
         }
     };
-    let questions = Rc::<OpenQuestions>::default();
-    executor.spawn(executor.in_scope(executor.scope().with::<OpenQuestions>(questions.clone()), serving));
-    Ok(Started { process, questions })
+    let started = Started::plain(process);
+    executor.spawn(executor.in_scope(executor.scope().with::<OpenQuestions>(started.questions.clone()), serving));
+    Ok(started)
 }
 
 async fn start(host: &Host, job: Job, input: &[u8], limit: usize) -> Result<(Process, UnixStream)> {

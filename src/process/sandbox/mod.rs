@@ -1,84 +1,114 @@
-//! The sandbox for commands: what they may read, write and see of the environment.
+//! The sandbox for commands: what they may read, write, reach and see of the environment.
+//!
+//! The `policy` and a `scan` of the repository give a command's `layout`. The platform builds walls from that, inside
+//! an enclosure that the commands of one session share.
 
+mod builder;
+mod confinement;
+mod environment;
+mod git;
+mod layout;
 #[cfg(target_os = "linux")]
-mod landlock;
-#[cfg(target_os = "linux")]
-mod mounts;
+mod linux;
+mod observer;
+mod plan;
 mod policy;
-#[cfg(target_os = "linux")]
+mod redact;
 mod scan;
 #[cfg(any(not(target_os = "linux"), test))]
 mod seatbelt;
-#[cfg(target_os = "linux")]
-pub mod seccomp;
-#[cfg(target_os = "linux")]
-mod watch;
+mod temp;
+mod toolchains;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Instant;
 
-use tempfile::TempDir;
+use serde::{Deserialize, Serialize};
 
 #[cfg(target_os = "linux")]
-use self::landlock as platform;
+use self::linux as platform;
 #[cfg(not(target_os = "linux"))]
 use self::seatbelt as platform;
-use crate::error::{Context, Result, fail};
+use crate::error::{Result, fail};
 use crate::executor::Worker;
 use crate::files::Glob;
 use crate::folders::Folders;
 use crate::skill::SkillFolders;
+use builder::Builder;
+pub use confinement::{Confinement, Purpose, Running};
+pub use environment::Variables;
+pub use git::GitUse;
 #[cfg(target_os = "linux")]
-pub(super) use platform::restrict_thread;
-pub use policy::{Access, ChildSetup};
-use policy::{Policy, Request};
+pub use linux::seccomp;
+pub use observer::{SocketEvent, Stop, StopKind};
+pub use platform::Enclosure;
 
-/// Variables that a sandboxed command sees, by name or by a start that ends in `_`.
-const PASSED: &str = "PATH HOME USER LOGNAME SHELL LANG LANGUAGE LC_ TZ TERM COLORTERM NO_COLOR CI XDG_CONFIG_HOME \
-    CC CXX CFLAGS CXXFLAGS LDFLAGS LD_LIBRARY_PATH PKG_CONFIG_PATH CARGO_HOME CARGO_TARGET_DIR RUSTUP_HOME \
-    RUSTUP_TOOLCHAIN RUSTFLAGS RUST_BACKTRACE GOPATH GOROOT GOFLAGS JAVA_HOME PYTHONPATH PYENV_ROOT PYENV_VERSION \
-    VIRTUAL_ENV CONDA_PREFIX NODE_PATH NODE_ENV NVM_DIR GEM_HOME LUA_PATH LUA_CPATH SDKROOT GIT_AUTHOR_ GIT_COMMITTER_";
+/// What a command may do, from least to most.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Access {
+    #[default]
+    Read,
+    Write,
+    Full,
+}
 
-/// What the words of a credential's name end in.
-const CREDENTIALS: [&str; 7] = ["KEY", "TOKEN", "SECRET", "PASS", "PASSWD", "PASSWORD", "CREDENTIALS"];
+/// What the user has added to the sandbox, and hidden from it.
+#[derive(Clone, Default)]
+pub struct Settings {
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+    /// Each with its value, or with `None` to pass on Selkie's own.
+    pub env: BTreeMap<String, Option<String>>,
+    /// What block rules hide. It only grows.
+    pub blocked: Arc<Vec<Glob>>,
+}
+
+/// What one command is to get.
+#[derive(Clone, Default)]
+pub struct Request {
+    pub access: Access,
+    /// The session whose private folders and loopback it shares.
+    pub session: Option<String>,
+    pub git: GitUse,
+    pub unlocked: Vec<Unlocked>,
+    /// Files that no snapshot holds, and so stay read-only.
+    pub too_large: Vec<PathBuf>,
+}
+
+/// A secret that the user lets a command see.
+#[derive(Clone)]
+pub struct Unlocked {
+    pub path: PathBuf,
+    pub may_write: bool,
+}
 
 pub struct Sandbox {
     folders: Arc<Folders>,
     /// The variables that providers read their keys from.
     pub key_variables: RefCell<Vec<String>>,
-    /// What the user's rules hide. It only grows.
-    blocked: RefCell<Arc<Vec<Glob>>>,
+    settings: RefCell<Arc<Settings>>,
     /// Finding the secrets in a large workspace takes long.
     builder: Worker<Builder>,
-}
-
-/// What one command's walls leave for the next.
-#[derive(Default)]
-struct Builder {
-    temp: Option<TempDir>,
-    policy: Option<(Arc<SkillFolders>, Arc<Policy>)>,
-    cache: platform::Cache,
-}
-
-/// The terms for one command.
-pub struct Confinement {
-    pub access: Access,
-    pub(super) env: BTreeMap<OsString, OsString>,
-    walls: Option<platform::Walls>,
+    /// Until it has, there is nothing to clear away, and so no reason to wait for the builder.
+    has_confined: Cell<bool>,
 }
 
 impl Sandbox {
     pub fn new(folders: Arc<Folders>) -> Self {
-        Self {
-            folders,
-            key_variables: RefCell::default(),
-            blocked: RefCell::default(),
-            builder: Worker::default(),
-        }
+        Self { folders, key_variables: RefCell::default(), settings: RefCell::default(), builder: Worker::default(), has_confined: false.into() }
+    }
+
+    pub fn settings(&self) -> Arc<Settings> {
+        self.settings.borrow().clone()
+    }
+
+    pub fn change_settings(&self, change: impl FnOnce(&mut Settings)) {
+        let mut settings = Settings::clone(&self.settings());
+        change(&mut settings);
+        self.settings.replace(settings.into());
     }
 
     /// Full access, which only keeps API keys out of the environment.
@@ -87,101 +117,48 @@ impl Sandbox {
         let is_key = |name: &str| {
             name.ends_with("_API_KEY") || name == "SELKIE_WEBHOOK_TOKEN" || keys.iter().any(|key| key == name)
         };
-        let env = std::env::vars_os().filter(|(name, _)| !is_key(&name.to_string_lossy())).collect();
-        Confinement { access: Access::Full, env, walls: None }
+        Confinement::full(std::env::vars_os().filter(|(name, _)| !is_key(&name.to_string_lossy())).collect())
     }
 
-    /// Fails where the system cannot give the guarantees. `shown` are secrets that the user has let it read.
-    pub async fn confine(
-        &self,
-        access: Access,
-        skills: Arc<SkillFolders>,
-        shown: Vec<PathBuf>,
-    ) -> Result<Confinement> {
-        if access == Access::Full {
+    /// Starts on the search for secrets in the background.
+    pub fn prepare(&self, skills: Arc<SkillFolders>) {
+        let (folders, settings) = (self.folders.clone(), self.settings());
+        // A command meets the same failure, and reports it.
+        self.builder.start(move |builder| _ = builder.catch_up(&folders, skills, settings));
+    }
+
+    /// Fails where the system has no sandbox for it.
+    pub async fn confine(&self, request: Request, skills: Arc<SkillFolders>) -> Result<Confinement> {
+        if request.access == Access::Full {
             return Ok(self.unconfined());
-        } else if access == Access::Write && self.folders.home.starts_with(&self.folders.workspace) {
+        } else if request.access == Access::Write && self.folders.home.starts_with(&self.folders.workspace) {
             fail!("in the home folder, a new dotfile could run anything");
         }
-        let (folders, blocked) = (self.folders.clone(), self.blocked.borrow().clone());
-        let request = Request { access, shown, blocked, made: Instant::now() };
-        let build = move |builder: &mut Builder| {
-            let policy = builder.policy(&folders, skills)?;
-            Ok((builder.cache.walls(&policy, &folders, &request)?, policy.temp.clone()))
-        };
-        let (walls, temp) = self.builder.run(build).await?;
-
-        let mut env = self.unconfined().env;
-        env.retain(|name, _| is_passed(&name.to_string_lossy()));
-        // Git's housekeeping would try to leave the session, and report that as fatal.
-        let quiet = [
-            ("COUNT", "2"),
-            ("KEY_0", "maintenance.auto"),
-            ("VALUE_0", "false"),
-            ("KEY_1", "gc.auto"),
-            ("VALUE_1", "0"),
-        ];
-        env.extend(quiet.map(|(name, value)| (format!("GIT_CONFIG_{name}").into(), value.into())));
-        env.insert("XDG_CACHE_HOME".into(), temp.join("cache").into());
-        env.insert("TMPDIR".into(), temp.into());
-        Ok(Confinement { access, env, walls: Some(walls) })
+        self.has_confined.set(true);
+        let (folders, settings, env) = (self.folders.clone(), self.settings(), self.unconfined().env);
+        self.builder
+            .run(move |builder| {
+                builder.catch_up(&folders, skills, settings.clone())?;
+                builder.confine(&folders, &request, &settings, env)
+            })
+            .await
     }
 
-    /// From now on, what these match is as hidden as a secret.
-    pub fn hide(&self, paths: &[Glob]) {
-        Arc::make_mut(&mut self.blocked.borrow_mut()).extend_from_slice(paths);
+    /// Lets go of a session's private folders. Its jobs keep them until they end.
+    pub fn end_session(&self, name: String) {
+        if self.has_confined.get() {
+            self.builder.start(move |builder| builder.end_session(Some(name)));
+        }
     }
 
-    /// Removes the private temporary folder.
+    /// Removes all private folders.
     pub async fn close(&self) {
-        if self.builder.has_started() {
-            let forget = |builder: &mut Builder| {
-                (builder.temp, builder.policy) = (None, None);
+        if self.has_confined.get() {
+            let end = |builder: &mut Builder| {
+                builder.end_sessions();
                 Ok(())
             };
-            let _ = self.builder.run(forget).await;
+            let _ = self.builder.run(end).await;
         }
-    }
-}
-
-impl Builder {
-    fn policy(&mut self, folders: &Folders, skills: Arc<SkillFolders>) -> Result<Arc<Policy>> {
-        if let Some((_, policy)) = self.policy.as_ref().filter(|(known, _)| Arc::ptr_eq(known, &skills)) {
-            return Ok(policy.clone());
-        }
-        let temp = match &self.temp {
-            Some(temp) => temp,
-            None => {
-                let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-                let temp = tempfile::Builder::new().prefix("selkie-").permissions(private).tempdir();
-                self.temp.insert(temp.context("cannot make a temporary folder")?)
-            }
-        };
-        let policy = Arc::new(Policy::new(folders, &skills, folders.resolve(temp.path())));
-        self.policy = Some((skills, policy.clone()));
-        Ok(policy)
-    }
-}
-
-fn is_passed(variable: &str) -> bool {
-    PASSED.split(' ').any(|name| name == variable || name.ends_with('_') && variable.starts_with(name))
-}
-
-impl Confinement {
-    /// Takes out the variables whose names say that they hold a credential.
-    pub fn without_credentials(mut self) -> Self {
-        let is_credential =
-            |word: &str| CREDENTIALS.iter().any(|ending| word.ends_with(ending)) || word == "PAT";
-        self.env.retain(|name, _| !name.to_string_lossy().to_uppercase().split('_').any(is_credential));
-        self
-    }
-
-    /// The words that go before a program's own.
-    pub(super) fn launcher(&self) -> Vec<String> {
-        self.walls.as_ref().map(platform::Walls::launcher).unwrap_or_default()
-    }
-
-    pub(super) fn setup(&self) -> Option<ChildSetup> {
-        self.walls.as_ref()?.setup()
     }
 }

@@ -1,132 +1,139 @@
-//! Which paths a sandboxed command may use, on any platform.
+//! What every command sees outside the repository: the system, toolchains, skills, and what the user has added.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Instant;
 
-use serde::{Deserialize, Serialize};
-
-use crate::files::{Glob, git};
+use super::layout::{Layout, Use};
+use super::scan::Scan;
+use super::toolchains::{self, Cache, Programs};
+use super::{Settings, redact};
+use crate::error::Result;
+use crate::files::Stamp;
 use crate::folders::{Folders, PROJECT, SHARED_SKILLS};
 use crate::skill::{SkillFolders, trust};
 
-const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /etc /opt /proc /sys /nix /snap /gnu /run/current-system \
-    /home/linuxbrew /var/lib/dpkg /System /Library /Applications /private/var/db /private/var/select";
-const DEVICES: &str = "/dev/null /dev/zero /dev/full /dev/random /dev/urandom";
-/// In the home folder.
-const TOOLCHAINS: &str = ".cargo .rustup .nvm .volta .bun .deno .pyenv .rbenv .asdf .sdkman .ghcup .opam .luarocks \
-    .nix-profile .m2/repository go/bin go/pkg .local/bin .local/lib .local/share/mise .local/share/uv/python \
-    .local/share/uv/tools .local/share/pnpm .local/share/fnm miniconda3 miniforge3 .gitconfig .gitignore \
-    .gitignore_global .config/git";
-/// In the home folder, or absolute.
-const CREDENTIALS: &str = ".cargo/credentials .cargo/credentials.toml .config/git/credentials .luarocks/upload_config.lua \
-    /etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssl/private /etc/ssh /etc/environment";
+const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /etc /sys /nix /snap /gnu /run/current-system /home/linuxbrew \
+    /var/lib/dpkg /var/cache/fontconfig /System /Library /Applications /private/var/db /private/var/select";
+/// The system's credentials, and where other projects are kept.
+const HIDDEN: &str = "/etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssl/private /etc/ssh /etc/environment \
+    /usr/src /usr/local/src";
+const DEVICES: &str = "/dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/tty";
 
-/// What in a `.git` folder decides which programs git runs.
-pub const GIT_SETTINGS: [&str; 6] =
-    ["hooks", "config", "config.worktree", "commondir", "modules", "worktrees"];
-
-/// What a command may do, from least to most.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Access {
-    #[default]
-    Read,
-    Write,
-    Full,
-}
-
-/// Runs in the child before its program does, and makes only system calls. It is kept until the child has ended.
-pub type ChildSetup = Arc<dyn Fn() -> std::io::Result<()> + Send + Sync>;
-
-/// What one command's walls are to allow, beyond the policy.
-pub struct Request {
-    pub access: Access,
-    /// Secrets that the user has let it read.
-    pub shown: Vec<PathBuf>,
-    /// What the user's rules hide.
-    pub blocked: Arc<Vec<Glob>>,
-    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Landlock needs a scan"))]
-    pub made: Instant,
-}
-
-#[derive(PartialEq)]
 pub struct Policy {
-    /// Readable as they are.
-    pub system: Vec<PathBuf>,
-    /// Readable but for their secrets: the repository first, then skills and the user's own programs.
-    pub trees: Vec<PathBuf>,
-    /// Not readable, even inside one of the above.
-    pub hidden: Vec<PathBuf>,
-    /// Not writable, even with write access.
+    pub layout: Layout,
+    pub caches: Vec<Cache>,
+    /// The folders that the user has opened for writing.
+    pub writable: Vec<PathBuf>,
+    /// What decides which code Selkie runs and what the model is told. It is never writable.
     pub protected: Vec<PathBuf>,
-    pub devices: Vec<PathBuf>,
-    pub temp: PathBuf,
+    made_for: (Arc<SkillFolders>, Arc<Settings>),
+    /// Where a new credential would appear, as it was.
+    sources: Vec<(PathBuf, Option<Stamp>)>,
 }
 
 impl Policy {
-    pub fn new(folders: &Folders, skills: &SkillFolders, temp: PathBuf) -> Self {
-        let listed = |list: &'static str| list.split(' ').map(|path| folders.home.join(path));
-        let from_env = |name| std::env::var_os(name).map(PathBuf::from);
-        let on_path: Vec<_> = std::env::split_paths(&from_env("PATH").unwrap_or_default()).collect();
-        let homes =
-            ["CARGO_HOME", "RUSTUP_HOME", "PYENV_ROOT", "GOROOT", "JAVA_HOME", "VIRTUAL_ENV", "CONDA_PREFIX"];
-        // People keep a .env beside their own scripts.
-        let is_users = |path: &PathBuf| {
-            path.starts_with(&folders.home) && *path != folders.home && !path.starts_with(&folders.repository)
-        };
-        let scripts = outermost(real(on_path.iter().cloned().chain(listed(".local/bin"))).filter(is_users));
-        let tools = listed(TOOLCHAINS).chain(on_path).chain(homes.into_iter().filter_map(from_env));
-        let tools = tools.filter(|path| path.is_absolute()).chain(git::linked_folders(&folders.repository));
-        let system = outermost(real(listed(SYSTEM).chain(tools)).filter(|path| {
-            !path.starts_with(&folders.repository) && !folders.home.starts_with(path)
-                || SYSTEM.split(' ').any(|system| path == Path::new(system))
-        }));
-
-        let roots = real(skills.roots.iter().cloned().chain([folders.cache()]));
-        let skills = outermost(roots.chain(skills.trusted.iter().cloned()));
-
-        // Hiding one file costs a rule for each of its neighbours, so what cannot be read anyway is left out.
-        let readable = |path: &PathBuf| rustix::fs::access(path, rustix::fs::Access::READ_OK).is_ok();
-        let mut hidden: Vec<_> =
-            real(listed(CREDENTIALS).chain([folders.data.clone()])).filter(readable).collect();
-        hidden.extend(
-            from_env("CARGO_HOME")
-                .iter()
-                .flat_map(|home| real(["credentials", "credentials.toml"].map(|f| home.join(f)))),
-        );
-        if !folders.home.starts_with(&folders.repository) {
-            hidden.push(folders.home.clone());
+    pub fn new(folders: &Folders, skills: Arc<SkillFolders>, settings: Arc<Settings>) -> Result<Self> {
+        let mut layout = Layout::default();
+        SYSTEM.split_whitespace().for_each(|path| _ = layout.show(path.as_ref()));
+        for device in DEVICES.split(' ').map(Path::new).filter(|device| device.exists()) {
+            layout.set(device, Use::Device);
+        }
+        // Hiding costs something, so what cannot be read anyway is left out.
+        for path in HIDDEN.split_whitespace().filter_map(|path| Path::new(path).canonicalize().ok()) {
+            if rustix::fs::access(&path, rustix::fs::Access::READ_OK).is_ok() {
+                layout.set(&path, if path.is_dir() { Use::Empty } else { Use::Closed });
+            }
+        }
+        if !folders.home.starts_with(&folders.repository) && folders.home.parent().is_some() {
+            layout.set(&folders.home, Use::Empty);
+            layout.follow(&std::env::home_dir().unwrap_or_default());
         }
 
-        let git = GIT_SETTINGS.map(|name| folders.workspace.join(".git").join(name));
-        let own = [PROJECT, trust::MCP_FILE]
-            .into_iter()
-            .chain(SHARED_SKILLS)
-            .map(|name| folders.workspace.join(name))
-            .chain(git);
-        let protected =
-            own.chain([folders.config.clone(), folders.data.clone()]).chain(skills.iter().cloned());
-        let inside = |path: &PathBuf| path.starts_with(&folders.workspace) && *path != folders.workspace;
-        Self {
-            system,
-            protected: protected.filter(inside).collect(),
-            trees: [folders.repository.clone()].into_iter().chain(skills).chain(scripts).collect(),
-            hidden,
-            devices: listed(DEVICES).collect(),
-            temp,
+        let own = [PROJECT, trust::MCP_FILE].into_iter().chain(SHARED_SKILLS);
+        let in_project = own.flat_map(|name| folders.project().into_iter().map(move |folder| folder.join(name)));
+        let mut protected: Vec<_> = in_project.chain([folders.config.clone(), folders.data.clone()]).collect();
+        protected.extend(skills.roots.iter().chain(&skills.trusted).map(|path| folders.resolve(path)));
+        protected.retain(|path| *path != folders.workspace);
+
+        let mut policy = Self {
+            layout,
+            caches: toolchains::caches(folders),
+            writable: settings.write.iter().map(|path| folders.resolve(path)).collect(),
+            protected,
+            made_for: (skills.clone(), settings.clone()),
+            sources: Vec::new(),
+        };
+        let scripts = policy.add_toolchains(folders);
+        let added = settings.read.iter().chain(&settings.write).map(|path| folders.absolute(path));
+        let skills = skills.roots.iter().chain(&skills.trusted).cloned().chain([folders.cache()]);
+        for tree in scripts.into_iter().chain(added).chain(skills) {
+            policy.add_tree(&tree, folders, &settings)?;
+        }
+        if policy.layout.shows(&folders.data) && !folders.workspace.starts_with(&folders.data) {
+            policy.layout.set(&folders.data, Use::Empty);
+        }
+        Ok(policy)
+    }
+
+    pub fn is_current(&self, skills: &Arc<SkillFolders>, settings: &Arc<Settings>) -> bool {
+        Arc::ptr_eq(&self.made_for.0, skills)
+            && Arc::ptr_eq(&self.made_for.1, settings)
+            && self.sources.iter().all(|(path, stamp)| Stamp::at(path) == *stamp)
+    }
+
+    /// Returns the user's own scripts.
+    fn add_toolchains(&mut self, folders: &Folders) -> Vec<PathBuf> {
+        let Programs { toolchains, scripts, ways } = Programs::find(folders, |path| self.layout.shows(path));
+        for toolchain in toolchains {
+            self.layout.show(&toolchain);
+            self.watch(&toolchain);
+            for entry in toolchain.read_dir().into_iter().flatten().flatten() {
+                match entry.file_type() {
+                    Ok(kind) if kind.is_file() => self.add_settings(entry.path()),
+                    Ok(kind) if kind.is_dir() && crate::files::secret::is_secret_entry(&entry.path()) => {
+                        self.layout.set(entry.path(), Use::Empty);
+                    }
+                    _ => {}
+                }
+            }
+        }
+        for Cache { path, .. } in self.caches.iter().filter(|cache| cache.reads_users) {
+            self.layout.show(path);
+        }
+        for path in toolchains::settings(folders) {
+            let real = self.layout.follow(&path);
+            if let Some(real) = real.filter(|real| !real.starts_with(&folders.repository)) {
+                self.layout.show(&real);
+                self.add_settings(real);
+            }
+        }
+        ways.iter().for_each(|way| _ = self.layout.follow(way));
+        scripts.into_iter().collect()
+    }
+
+    fn add_settings(&mut self, file: PathBuf) {
+        self.watch(&file);
+        if let Some(stand_in) = redact::stand_in(&file) {
+            self.layout.set(file, stand_in);
         }
     }
-}
 
-/// Those of `paths` that exist, with links followed.
-fn real(paths: impl IntoIterator<Item = PathBuf>) -> impl Iterator<Item = PathBuf> {
-    paths.into_iter().filter_map(|path| path.canonicalize().ok())
-}
+    /// Makes it readable but for its secrets.
+    fn add_tree(&mut self, tree: &Path, folders: &Folders, settings: &Settings) -> Result<()> {
+        // The repository is searched before each command.
+        let real = self.layout.follow(tree).filter(|real| !real.starts_with(&folders.repository));
+        let Some(real) = real.filter(|real| !self.layout.shows(real)) else { return Ok(()) };
+        self.layout.set(&real, Use::Read);
+        self.watch(&real);
+        for (path, how) in Scan::once(real, folders, settings)?.hidden(folders) {
+            if self.layout.shows(&path) {
+                self.layout.set(path, how);
+            }
+        }
+        Ok(())
+    }
 
-fn outermost(paths: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
-    let mut paths: Vec<_> = paths.collect();
-    paths.sort();
-    paths.dedup_by(|inner, outer| inner.starts_with(outer));
-    paths
+    fn watch(&mut self, path: &Path) {
+        self.sources.push((path.into(), Stamp::at(path)));
+    }
 }

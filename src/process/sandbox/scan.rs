@@ -1,146 +1,204 @@
-//! Finds the secrets in a tree. Landlock knows inodes and not names, so they must be listed.
-//!
-//! Only a folder whose change time has moved is read again, and none is checked while the kernel reports no change.
+//! Finds the secrets and the git work trees in a tree. A sandbox knows files and not names, so they must be listed.
 
 use std::collections::{BTreeMap, HashMap};
-use std::ffi::OsString;
-use std::os::unix::fs::MetadataExt;
+use std::fs::FileType;
 use std::path::{Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
 
-use super::watch::Watch;
+use super::Settings;
+use super::layout::Use;
 use crate::error::{Result, fail};
-use crate::files::Glob;
-use crate::files::secret::is_secret_entry;
+use crate::files::{Stamp, Watch, is_output, secret};
 use crate::folders::Folders;
 
 const MAX_FOLDERS: usize = 300_000;
-/// A folder that changed this recently could change again within one tick of the file system's clock.
-const TICK_NANOS: i128 = 20_000_000;
-/// What marks a folder of dependencies or build products, by its name or by a file in it.
-const BULK_NAMES: [&str; 2] = [".git", "node_modules"];
-const BULK_MARKS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
 
-/// Watching costs about as much as checking this many folders, so it begins once that has been spent.
-const CHECKS_BEFORE_WATCHING: usize = 10_000;
-
-/// All the trees that commands may read.
-#[derive(Default)]
-pub struct Trees {
-    pub roots: HashMap<PathBuf, Folder>,
-    /// What the user's rules hide.
-    pub blocked: Vec<Glob>,
-    watch: Option<Watch>,
-    /// A watch that could not begin, or was given up, is not tried again.
-    tried_watching: bool,
-    checks: usize,
+#[derive(Clone, Copy, PartialEq)]
+enum Found {
+    SecretFile,
+    SecretFolder,
+    /// A link with a secret's name.
+    SecretLink,
+    /// A socket or a pipe, behind which one of the user's programs may listen.
+    Special,
+    /// An entry named `.git`.
+    Git,
 }
 
 #[derive(Default)]
-pub struct Folder {
-    stamp: Option<(u64, i128)>,
-    secrets: Vec<OsString>,
-    folders: BTreeMap<OsString, Folder>,
-    /// Whether it is large and not written by hand. It is then searched again only when its top changes.
-    bulk: bool,
+pub struct Scan {
+    root: PathBuf,
+    found: BTreeMap<PathBuf, Found>,
+    watch: Watch,
+    /// How many rules there were when the whole tree was last read. It is `None` if that failed.
+    rules_seen: Option<usize>,
+    /// Whether a file that had to be opened is a secret, for as long as it has this stamp.
+    verdicts: HashMap<PathBuf, (Stamp, bool)>,
+    /// The secrets in each folder of a build's output. Those are large, and are searched again when their top changes.
+    outputs: HashMap<PathBuf, (Option<Stamp>, Vec<PathBuf>)>,
 }
 
-/// One pass over a tree.
-struct Scan<'a> {
+/// One pass over a part of the tree.
+struct Walk<'a> {
+    scan: &'a mut Scan,
     folders: &'a Folders,
-    blocked: &'a [Glob],
-    watch: &'a mut Option<Watch>,
-    quiet: bool,
-    visited: usize,
+    settings: &'a Settings,
+    entries: usize,
+    visited_folders: usize,
+    must_restart: bool,
 }
 
-impl Trees {
-    /// Catches up with the disk, and says whether anything changed. The first root is the repository, which may
-    /// change at any time. The others are taken for bulk, unless skills have been `reloaded`.
-    pub fn refresh(&mut self, roots: &[PathBuf], reloaded: bool, folders: &Folders) -> Result<bool> {
-        if self.checks >= CHECKS_BEFORE_WATCHING && !self.tried_watching {
-            // A folder gets its watch when it is read, so all are read again.
-            self.roots.clear();
-            (self.watch, self.tried_watching) = (Watch::new(), true);
+impl Scan {
+    pub fn new(root: PathBuf) -> Self {
+        Self { root, ..Self::default() }
+    }
+
+    /// For a tree that is not followed afterwards.
+    pub fn once(root: PathBuf, folders: &Folders, settings: &Settings) -> Result<Self> {
+        let mut scan = Self { watch: Watch::GivenUp, ..Self::new(root) };
+        scan.refresh(folders, settings).map(|()| scan)
+    }
+
+    /// Catches up with the disk.
+    pub fn refresh(&mut self, folders: &Folders, settings: &Settings) -> Result<()> {
+        let is_current = self.rules_seen.take() == Some(settings.blocked.len());
+        let changed = self.watch.changed().filter(|_| is_current).unwrap_or_else(|| [self.root.clone()].into());
+        let mut walk = Walk { scan: self, folders, settings, entries: 0, visited_folders: 0, must_restart: false };
+        let mut last: Option<PathBuf> = None;
+        for path in changed {
+            let path = walk.scan.to_search(path);
+            if !last.as_ref().is_some_and(|last| path.starts_with(last)) {
+                walk.search(&path)?;
+                last = Some(path);
+            }
         }
-        let (quiet, mut changed) = (self.watch.as_ref().is_some_and(Watch::is_quiet) && !reloaded, false);
-        for (index, root) in roots.iter().enumerate() {
-            let is_known = self.roots.contains_key(root);
-            let mut tree = self.roots.remove(root).unwrap_or_default();
-            let mut scan =
-                Scan { folders, blocked: &self.blocked, watch: &mut self.watch, quiet, visited: 0 };
-            tree.bulk = index > 0 && !reloaded;
-            changed |= tree.refresh(&mut root.clone(), &mut scan, false)?;
-            self.checks = self.checks.saturating_add(if is_known { scan.visited } else { 0 });
-            self.roots.insert(root.clone(), tree);
-        }
-        Ok(changed)
+        self.rules_seen = Some(settings.blocked.len());
+        Ok(())
+    }
+
+    /// What commands get in place of each secret.
+    pub fn hidden(&self, folders: &Folders) -> Vec<(PathBuf, Use)> {
+        let hide = |(path, found): (&PathBuf, &Found)| match found {
+            Found::SecretFile => Some((path.clone(), Use::Secret)),
+            Found::SecretFolder => Some((path.clone(), Use::Empty)),
+            // A folder that it leads to may be one that others need.
+            Found::SecretLink if path.is_file() => Some((folders.resolve(path), Use::Secret)),
+            Found::Special => Some((path.clone(), Use::Closed)),
+            Found::SecretLink | Found::Git => None,
+        };
+        self.found.iter().filter_map(hide).collect()
+    }
+
+    pub fn work_trees(&self) -> impl Iterator<Item = &Path> {
+        self.found.iter().filter(|(_, found)| **found == Found::Git).filter_map(|(git, _)| git.parent())
+    }
+
+    /// What has to be searched again when `path` has changed.
+    fn to_search(&self, path: PathBuf) -> PathBuf {
+        let is_whole = |folder: &&Path| self.outputs.contains_key(*folder) || self.found.contains_key(*folder);
+        path.ancestors().filter(is_whole).last().map_or_else(|| path.clone(), Path::to_owned)
     }
 }
 
-impl Folder {
-    fn refresh(&mut self, path: &mut PathBuf, scan: &mut Scan, in_bulk: bool) -> Result<bool> {
-        scan.visited += 1;
-        if scan.visited > MAX_FOLDERS {
+impl Walk<'_> {
+    fn search(&mut self, path: &Path) -> Result<()> {
+        loop {
+            let below = self.scan.found.range(path.to_owned()..).map(|(known, _)| known);
+            for known in below.take_while(|known| known.starts_with(path)).cloned().collect::<Vec<_>>() {
+                self.scan.found.remove(&known);
+            }
+            if let Ok(metadata) = path.symlink_metadata() {
+                self.visit(path.into(), metadata.file_type())?;
+            }
+            if !std::mem::take(&mut self.must_restart) {
+                return Ok(());
+            }
+        }
+    }
+
+    fn visit(&mut self, path: PathBuf, kind: FileType) -> Result<()> {
+        self.entries += 1;
+        self.must_restart |= path != self.scan.root && self.scan.watch.begins_at(self.entries);
+        if self.must_restart {
+            return Ok(());
+        }
+        let found = if path.ends_with(".git") {
+            Found::Git
+        } else if path != self.scan.root && self.is_secret(&path, kind) {
+            match kind {
+                kind if kind.is_dir() => Found::SecretFolder,
+                kind if kind.is_symlink() => Found::SecretLink,
+                _ => Found::SecretFile,
+            }
+        } else if kind.is_dir() {
+            return self.visit_folder(path);
+        } else if kind.is_file() || kind.is_symlink() {
+            return Ok(());
+        } else {
+            Found::Special
+        };
+        self.scan.found.insert(path, found);
+        Ok(())
+    }
+
+    fn visit_folder(&mut self, path: PathBuf) -> Result<()> {
+        self.visited_folders += 1;
+        if self.visited_folders > MAX_FOLDERS {
             fail!("the workspace has more than {MAX_FOLDERS} folders to search for secrets");
+        } else if ["/proc", "/sys", "/dev"].iter().any(|kernels| path == Path::new(kernels)) {
+            return Ok(());
         }
-        let stamp = path
-            .symlink_metadata()
-            .ok()
-            .map(|m| (m.ino(), m.ctime() as i128 * 1_000_000_000 + m.ctime_nsec() as i128));
-        let mut changed = stamp.is_none() || stamp != self.stamp;
-        if changed {
-            let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as i128;
-            self.stamp = stamp.filter(|(_, time)| (now - time).abs() > TICK_NANOS);
-            if !in_bulk && stamp.is_some() {
-                *scan.watch = scan.watch.take().and_then(|watch| watch.with(path));
+        self.scan.watch.add(&path);
+        let stamp = || Stamp::at(&path).and_then(Stamp::if_settled);
+        let mut secrets = self.scan.outputs.remove(&path).filter(|(then, _)| then.is_some() && *then == stamp());
+        if secrets.is_none() {
+            let entries = path.read_dir().into_iter().flatten().flatten();
+            let entries: Vec<_> = entries.filter_map(|entry| Some((entry.file_name(), entry.file_type().ok()?))).collect();
+            let is_top = self.folders.workspace.starts_with(&path) || path == self.scan.root;
+            if is_top || !is_output(&path, entries.iter().map(|(name, _)| name.as_os_str())) {
+                return entries.into_iter().try_for_each(|(name, kind)| self.visit(path.join(name), kind));
             }
-            self.read(path, scan);
-        } else if self.bulk || scan.quiet {
-            return Ok(false);
+            secrets = Some((stamp(), self.secrets_in_output(&path)));
         }
-        for (name, folder) in &mut self.folders {
-            path.push(name);
-            changed |= folder.refresh(path, scan, in_bulk || self.bulk)?;
-            path.pop();
+        if let Some(secrets) = secrets {
+            self.scan.found.extend(secrets.1.iter().map(|secret| (secret.clone(), Found::SecretFile)));
+            self.scan.outputs.insert(path, secrets);
         }
-        Ok(changed)
+        Ok(())
     }
 
-    pub fn secrets(&self, path: &Path, found: &mut Vec<PathBuf>) {
-        found.extend(self.secrets.iter().map(|name| path.join(name)));
-        self.folders.iter().for_each(|(name, folder)| folder.secrets(&path.join(name), found));
+    /// A build may copy a `.env`. The keys in packages are public test data, and hiding them would stop an install.
+    fn secrets_in_output(&self, folder: &Path) -> Vec<PathBuf> {
+        let files = walkdir::WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.file_type().is_file());
+        let is_secret = |file: &walkdir::DirEntry| {
+            file.file_name().as_encoded_bytes().starts_with(b".env") && secret::is_secret_name(file.file_name())
+                || self.is_blocked(file.path())
+        };
+        files.filter(is_secret).map(walkdir::DirEntry::into_path).collect()
     }
 
-    /// The folders named `.git` in it.
-    pub fn repositories(&self, path: &Path, found: &mut Vec<PathBuf>) {
-        for (name, folder) in &self.folders {
-            if name == ".git" {
-                found.push(path.join(name))
-            } else {
-                folder.repositories(&path.join(name), found)
-            }
+    fn is_blocked(&self, path: &Path) -> bool {
+        self.settings.blocked.iter().any(|glob| glob.covers(path, self.folders))
+    }
+
+    fn is_secret(&mut self, path: &Path, kind: FileType) -> bool {
+        let may_be_private = path == self.folders.data || path.parent() == Some(&self.folders.home);
+        if may_be_private && self.folders.is_private(path) || self.is_blocked(path) {
+            return true;
+        } else if !kind.is_file() {
+            return secret::has_secret_name(path) && secret::is_secret_entry(path);
+        } else if !secret::depends_on_content(path) {
+            return false;
         }
-    }
-
-    fn read(&mut self, path: &Path, Scan { folders: places, blocked, .. }: &Scan) {
-        let mut known = std::mem::take(&mut self.folders);
-        self.secrets.clear();
-        let has_private = path == places.home || places.data.parent() == Some(path);
-        for entry in path.read_dir().into_iter().flatten().flatten() {
-            let (name, child) = (entry.file_name(), entry.path());
-            self.bulk |= BULK_MARKS.iter().any(|mark| name == *mark) && path != places.repository;
-            let is_kernels = path.parent().is_none() && ["proc", "sys", "dev"].iter().any(|top| name == *top);
-            if is_secret_entry(&child)
-                || has_private && places.is_private(&child)
-                || blocked.iter().any(|glob| glob.covers(&child, places))
-                || is_kernels
-            {
-                self.secrets.push(name);
-            } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                let bulk = BULK_NAMES.iter().any(|bulk| name == *bulk);
-                let folder = known.remove(&name).unwrap_or(Folder { bulk, ..Folder::default() });
-                self.folders.insert(name, folder);
+        // A watch says which files to open again.
+        let is_watched = matches!(self.scan.watch, Watch::Active(_));
+        let stamp = if is_watched { None } else { Stamp::at(path).and_then(Stamp::if_settled) };
+        let Some(stamp) = stamp else { return secret::is_secret_entry(path) };
+        match self.scan.verdicts.get(path) {
+            Some((then, verdict)) if *then == stamp => *verdict,
+            _ => {
+                let verdict = secret::is_secret_entry(path);
+                self.scan.verdicts.insert(path.into(), (stamp, verdict));
+                verdict
             }
         }
     }

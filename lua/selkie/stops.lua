@@ -1,0 +1,82 @@
+-- Tells the model what the sandbox has kept a command from, and what to do about it.
+
+local M = {}
+
+local FULL = 'call again with access "full", which asks the user'
+
+---By kind, in the order in which they are told.
+local SENTENCES = {
+  { "read_only", 'It could not change %s: it ran in a read-only sandbox. To change files, call again with access "write".' },
+  { "git", 'It could not change %s: git\'s folder is read-only. To let it, call again with unlock [".git"]. '
+    .. "For git's settings and hooks, " .. FULL .. "." },
+  { "protected", "It could not change %s, which the sandbox protects. If it must, " .. FULL .. "." },
+  { "outside", "It could not write %s, outside the workspace. Use /tmp or $TMPDIR, or " .. FULL .. "." },
+  { "secret", "The sandbox hides %s, a secret, which reads as empty and cannot be changed. "
+    .. "If the command needs it, call again with it in unlock, which asks the user." },
+  { "hidden", "The sandbox does not show %s. To read it, call again with it in unlock, which asks the user." },
+  { "direct", "It tried to reach %s without the proxy in $HTTPS_PROXY, which is the sandbox's only way out. "
+    .. "Have it use the proxy, or " .. FULL .. "." },
+  { "offline", 'It could not reach %s: with read access there is no network. To connect, call again with access "write".' },
+  { "refused", "A connection was refused: %s." },
+  { "unreachable", "The sandbox allowed a connection, but it failed: %s." },
+}
+
+---What a command prints when it has hit a wall that the sandbox did not report.
+local SIGNS = { "permission denied", "not permitted", "read%-only file", "not resolve", "name resolution" }
+
+local GUESSES = {
+  read = 'It ran in a read-only sandbox without network. If that stopped it, call again with access "write" '
+    .. '(changes the workspace) or "full" (no sandbox).',
+  write = "It ran in a sandbox that can change only the workspace. If that stopped it, " .. FULL .. ".",
+}
+
+---By session, the secrets that it has been told of.
+---@type table<selkie.Session, table<string, boolean>>
+local told = setmetatable({}, { __mode = "k" })
+
+---Every search and many test runs open `.env`. Unless the command failed, once is enough to say so.
+---@param stop selkie.Stop
+---@param session selkie.Session?
+---@return boolean
+local function is_old_news(stop, session)
+  if stop.kind ~= "secret" or not session then
+    return false
+  end
+  told[session] = told[session] or {}
+  local was_told = told[session][stop.what] == true
+  told[session][stop.what] = true
+  return was_told
+end
+
+---@param stops selkie.Stop[]
+---@param session selkie.Session? Leaves out the secrets that this session knows of.
+---@return string[]
+function M.sentences(stops, session)
+  local by_kind, sentences = {}, {}
+  for _, stop in ipairs(stops) do
+    if not is_old_news(stop, session) then
+      by_kind[stop.kind] = by_kind[stop.kind] or {}
+      table.insert(by_kind[stop.kind], stop.what)
+    end
+  end
+  for _, entry in ipairs(SENTENCES) do
+    local things = by_kind[entry[1]]
+    sentences[#sentences + 1] = things and entry[2]:format(table.concat(things, ", "))
+  end
+  return sentences
+end
+
+---@param ended selkie.Ended
+---@param call selkie.Call
+---@return string text It is empty if nothing was stopped.
+function M.explain(ended, call)
+  local output = ended.stdout:sub(-4000):lower()
+  local shows_wall = false
+  for _, sign in ipairs(GUESSES[call.sandbox] and SIGNS or {}) do
+    shows_wall = shows_wall or output:find(sign) ~= nil
+  end
+  local sentences = M.sentences(ended.stopped, ended.success and not shows_wall and call.session or nil)
+  return #sentences == 0 and shows_wall and GUESSES[call.sandbox] or table.concat(sentences, " ")
+end
+
+return M

@@ -1,0 +1,72 @@
+//! Git's index and objects, which are only read.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use gix_hash::{Kind, ObjectId};
+use gix_index::entry::{Stage, stat};
+use gix_object::{FindExt, FindHeader};
+
+use super::{GitFolders, setting};
+use crate::error::{Context, Result};
+use crate::files::Stamp;
+
+/// The files that git tracks. Paths are relative to the work tree.
+pub struct Index(gix_index::File);
+
+pub struct Objects(gix_odb::Handle);
+
+impl Index {
+    pub fn read(git: &GitFolders) -> Result<Self> {
+        let (path, skips_checksum) = (git.own.join("index"), true);
+        gix_index::File::at_or_default(&path, hash_kind(git), skips_checksum, Default::default())
+            .map(Self)
+            .at(&path)
+    }
+
+    /// The version of a file that is staged or committed.
+    pub fn version(&self, path: &Path) -> Option<ObjectId> {
+        self.0.entry_by_path(path.as_os_str().as_bytes().into()).map(|entry| entry.id)
+    }
+
+    /// The same, if the file has not been touched since git last read it.
+    pub fn unchanged(&self, path: &Path, now: &Stamp) -> Option<ObjectId> {
+        let entry = self.0.entry_by_path_and_stage(path.as_os_str().as_bytes().into(), Stage::Unconflicted)?;
+        let nanos = |time: stat::Time| i64::from(time.secs) * 1_000_000_000 + i64::from(time.nsecs);
+        let (then, written) = (entry.stat, self.0.timestamp());
+        let is_same = (nanos(then.mtime), nanos(then.ctime)) == (now.modified, now.changed)
+            && (then.ino, u64::from(then.size)) == (now.inode as u32, now.size);
+        // A file from the clock tick in which the index was written could have changed again unseen.
+        let is_older = now.changed < written.unix_seconds() * 1_000_000_000 + i64::from(written.nanoseconds());
+        if is_same && is_older { Some(entry.id) } else { None }
+    }
+
+    /// The tracked files below a folder.
+    pub fn below(&self, folder: &Path) -> impl Iterator<Item = &Path> {
+        let prefix = [folder.as_os_str().as_bytes(), b"/"].concat();
+        let entries = self.0.prefixed_entries(prefix.as_slice().into()).unwrap_or_default();
+        entries.iter().map(|entry| Path::new(std::ffi::OsStr::from_bytes(entry.path(&self.0))))
+    }
+}
+
+impl Objects {
+    pub fn open(git: &GitFolders) -> Result<Self> {
+        let folder = git.common.join("objects");
+        gix_odb::at(&folder, hash_kind(git)).map(Self).at(&folder)
+    }
+
+    pub fn size(&self, id: ObjectId) -> Option<u64> {
+        Some(self.0.try_header(&id).ok()??.size)
+    }
+
+    pub fn read(&self, id: ObjectId) -> Result<Vec<u8>> {
+        Ok(self.0.find_blob(&id, &mut Vec::new()).context("git's objects")?.data.to_vec())
+    }
+}
+
+fn hash_kind(git: &GitFolders) -> Kind {
+    match setting(&git.common, "objectformat").as_deref() {
+        Some("sha256") => Kind::Sha256,
+        _ => Kind::Sha1,
+    }
+}

@@ -1,0 +1,51 @@
+//! What Selkie reads of a git repository. It never runs git for that, since a repository's settings can name programs.
+
+mod credentials;
+mod index;
+
+use std::path::{Path, PathBuf};
+
+pub use credentials::{credentials, credentials_in};
+pub use index::{Index, Objects};
+
+/// The folders in which git keeps a work tree's repository.
+#[derive(Debug, Clone, PartialEq)]
+pub struct GitFolders {
+    /// Holds the index and HEAD.
+    pub own: PathBuf,
+    /// Holds objects, branches and settings. It differs from `own` only in a linked work tree.
+    pub common: PathBuf,
+}
+
+impl GitFolders {
+    /// A `.git` file, as in a submodule, counts only if the repository that it leads to names this work tree.
+    pub fn of(work_tree: &Path) -> Option<Self> {
+        let entry = work_tree.join(".git");
+        // A command could make a link to any folder.
+        if entry.symlink_metadata().ok()?.is_dir() {
+            return Some(Self { common: entry.clone(), own: entry });
+        }
+        let own = work_tree.join(text(&entry)?.trim_start_matches("gitdir:").trim()).canonicalize().ok()?;
+        let way_back = text(&own.join("gitdir")).or_else(|| setting(&own, "worktree"))?;
+        let way_back = own.join(way_back.trim()).canonicalize().ok()?;
+        if way_back != work_tree && way_back != entry {
+            return None;
+        }
+        let above = own.parent()?.parent()?;
+        let is_linked = own.parent()?.ends_with("worktrees") && above.join("HEAD").exists();
+        Some(Self { common: if is_linked { above.into() } else { own.clone() }, own })
+    }
+}
+
+const MAX_SETTINGS: u64 = 1 << 20;
+
+fn text(path: &Path) -> Option<String> {
+    super::read(path, MAX_SETTINGS).ok().map(|bytes| crate::text::lossy(&bytes))
+}
+
+/// The value of a setting that only git itself writes.
+fn setting(folder: &Path, name: &str) -> Option<String> {
+    let config = text(&folder.join("config"))?;
+    let mut pairs = config.lines().filter_map(|line| line.split_once('='));
+    pairs.find(|(key, _)| key.trim().eq_ignore_ascii_case(name)).map(|(_, value)| value.trim().into())
+}

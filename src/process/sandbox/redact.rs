@@ -1,0 +1,57 @@
+//! A toolchain's settings without the credentials in them.
+
+use std::path::Path;
+
+use super::layout::Use;
+use crate::files::git::credentials_in;
+use crate::files::mask::MASK;
+use crate::files::{self, secret};
+
+const MAX_SETTINGS: u64 = 256 << 10;
+/// The endings of files whose lines each stand alone.
+const LINE_FORMATS: [&str; 7] = ["toml", "conf", "cfg", "ini", "properties", "yml", "yaml"];
+/// The endings of settings from which no line can be left out.
+const NESTED_FORMATS: [&str; 2] = ["json", "xml"];
+
+/// What commands get in place of a file, unless it can be read as it is.
+pub fn stand_in(path: &Path) -> Option<Use> {
+    let name = path.file_name()?.to_str()?;
+    let ending = path.extension().and_then(|ending| ending.to_str());
+    let is_nested = ending.is_some_and(|ending| NESTED_FORMATS.contains(&ending));
+    let has_lines = ending.map_or_else(
+        || name.ends_with("rc") || name.ends_with("config") || name == "env",
+        |ending| LINE_FORMATS.contains(&ending),
+    );
+    if name.contains("credentials") || name == "upload_config.lua" {
+        return Some(Use::Secret);
+    } else if name == ".netrc" || !has_lines && !is_nested {
+        return if secret::is_secret_entry(path) { Some(Use::Secret) } else { None };
+    }
+    let text = crate::text::decode(&files::read(path, MAX_SETTINGS).ok()?);
+    if is_nested {
+        return if text.lines().any(has_credential_field) { Some(Use::Secret) } else { None };
+    }
+    let mut kept: String = text.split_inclusive('\n').filter(|line| !is_left_out(line)).collect();
+    for (written, masked) in credentials_in(&kept) {
+        kept = kept.replace(&written, &masked);
+    }
+    // An address that git is to replace has to stay unlike its replacement.
+    if !name.ends_with("config") {
+        kept = kept.replace(&format!("{MASK}@"), "");
+    }
+    if kept == text { None } else { Some(Use::Copy(kept.into_bytes().into())) }
+}
+
+/// A line that sets a credential, or a proxy: commands reach that through Selkie's own.
+fn is_left_out(line: &str) -> bool {
+    let Some((name, value)) = line.split_once('=').or_else(|| line.split_once([':', ' '])) else { return false };
+    let name = name.trim().rsplit(':').next().unwrap_or_default().to_lowercase();
+    let is_proxy = name.ends_with("proxy") && name != "goproxy" && !name.contains("no");
+    let has_inline_credential = value.contains('{') && has_credential_field(value);
+    secret::names_credential(&name) || name == "extraheader" || is_proxy || has_inline_credential
+}
+
+fn has_credential_field(line: &str) -> bool {
+    let mut names = line.split([':', '=', '>']).rev().skip(1);
+    names.any(|before| secret::names_credential(before.trim_end().rsplit([' ', ',', '{', '<']).next().unwrap_or(before)))
+}

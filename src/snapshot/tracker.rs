@@ -1,0 +1,258 @@
+//! Keeps a repository's snapshot up to date, and gives each change to the session whose command made it.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use super::content::Content;
+use super::journal::{Author, Journal};
+use super::keep::{self, Lender, MAX_LEFT_OUT};
+use super::listing::{self, Listing};
+use super::state::{Change, State};
+use super::tree::{Entry, Key, Tree, add_sorted};
+use super::writer::Writer;
+use crate::error::{Result, fail};
+use crate::files::{Claim, DRAFT_PREFIX, Glob};
+use crate::folders::Folders;
+
+/// New stamps alone are stored only in numbers that make the next start quicker.
+const MIN_RESTAMPED: usize = 200;
+
+/// All of its methods block.
+pub struct Tracker {
+    tree: Tree,
+    pub content: Content,
+    folders: Arc<Folders>,
+    listing: Option<Listing>,
+    running: Vec<Arc<Writer>>,
+    /// Those that have ended, and whose last changes are not in their journals yet.
+    ended: Vec<Arc<Writer>>,
+    /// What Selkie itself has put at a path while commands ran. That is in a journal already.
+    accounted: HashMap<PathBuf, State>,
+    /// The files that are too large or cannot be read.
+    left_out: BTreeSet<Key>,
+    /// Which `.git` the snapshot borrows from.
+    lender: Option<(u64, Option<SystemTime>)>,
+}
+
+impl Tracker {
+    pub fn new(root: PathBuf, folders: Arc<Folders>) -> Self {
+        Self {
+            lender: identity(&root.join(".git")),
+            tree: Tree::new(root, folders.clone()),
+            content: Content::at(&folders.data),
+            folders,
+            listing: None,
+            running: Vec::new(),
+            ended: Vec::new(),
+            accounted: HashMap::new(),
+            left_out: BTreeSet::new(),
+        }
+    }
+
+    /// Finds the changes of the commands that were running when a process was killed, in any repository.
+    pub fn recover_all(folders: &Arc<Folders>) -> Result<()> {
+        for entry in listing::all_in(&folders.data).read_dir().into_iter().flatten().flatten() {
+            if let Some(writer) = Writer::left_in(&entry.path()).first()
+                && let Some(claim) = Claim::if_free(entry.path())?
+            {
+                let mut tracker = Self::new(writer.root().into(), folders.clone());
+                tracker.take_over(claim)?;
+                tracker.settle()?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn has_writers(&self) -> bool {
+        !self.running.is_empty() || !self.ended.is_empty()
+    }
+
+    pub fn leave_out(&mut self, blocked: Arc<Vec<Glob>>) {
+        self.tree.leave_out(blocked);
+    }
+
+    /// Does the part of a snapshot that stores nothing.
+    pub fn look(&mut self) -> Result<()> {
+        self.claim(false)?;
+        if self.has_writers() { self.catch_up() } else { self.survey() }
+    }
+
+    /// Takes a snapshot, and returns the files that it cannot hold. It fails unless all else can be taken back.
+    pub fn snapshot(&mut self) -> Result<Vec<PathBuf>> {
+        self.claim(true)?;
+        self.catch_up()?;
+        let is_unreadable = |key: &&Key| self.tree.known[*key].state == State::Unreadable;
+        if let Some(key) = self.left_out.iter().find(is_unreadable) {
+            let path = self.tree.root.join(key);
+            fail!("{} cannot be read; a block rule for its path leaves it out", self.folders.short(&path).display());
+        } else if self.left_out.len() > MAX_LEFT_OUT {
+            fail!("{}", keep::too_large());
+        }
+        Ok(self.left_out.iter().map(|key| self.tree.root.join(key)).collect())
+    }
+
+    /// Takes a snapshot for a command that is about to start.
+    pub fn begin(&mut self, journal: Arc<Journal>) -> Result<Arc<Writer>> {
+        self.snapshot()?;
+        let folder = self.listing.as_ref().expect("a snapshot has claimed one").folder();
+        let writer = Arc::new(Writer::begin(folder, &self.tree.root, journal)?);
+        self.running.push(writer.clone());
+        Ok(writer)
+    }
+
+    pub fn end(&mut self, writer: &Arc<Writer>) -> Result<()> {
+        self.ended.extend(self.running.extract_if(.., |other| Arc::ptr_eq(other, writer)));
+        self.settle()
+    }
+
+    pub fn end_all(&mut self) -> Result<()> {
+        self.ended.append(&mut self.running);
+        self.settle()
+    }
+
+    /// Puts in the journals all that commands have changed so far.
+    pub fn settle(&mut self) -> Result<()> {
+        if self.has_writers() { self.catch_up() } else { Ok(()) }
+    }
+
+    /// Says that Selkie itself makes a change, which is then no command's.
+    pub fn account_for(&mut self, change: &Change) {
+        if self.has_writers() {
+            self.accounted.insert(change.path.clone(), change.after);
+        }
+    }
+
+    fn claim(&mut self, may_create: bool) -> Result<()> {
+        if self.folders.home.starts_with(&self.tree.root) {
+            fail!("the workspace holds the home folder");
+        }
+        if self.listing.is_none()
+            && let Some(claim) = Claim::first_free(&listing::all_in(&self.folders.data), &self.tree.root, may_create)?
+        {
+            self.take_over(claim)?;
+        }
+        Ok(())
+    }
+
+    fn take_over(&mut self, claim: Claim) -> Result<()> {
+        let (listing, known) = Listing::load(claim)?;
+        if !known.is_empty() {
+            self.left_out = known.iter().filter(|(_, entry)| is_left_out(entry)).map(|(key, _)| key.clone()).collect();
+            self.tree.known = known;
+            self.tree.distrust_borrowed();
+        }
+        self.ended.extend(Writer::left_in(listing.folder()).into_iter().map(Arc::new));
+        self.listing = Some(listing);
+        Ok(())
+    }
+
+    fn survey(&mut self) -> Result<()> {
+        if self.tree.is_too_large && !self.has_writers() {
+            fail!("the workspace has too many files");
+        }
+        let lender = identity(&self.tree.root.join(".git"));
+        if std::mem::replace(&mut self.lender, lender) != lender {
+            self.tree.distrust_borrowed();
+        }
+        self.tree.survey()
+    }
+
+    /// If it fails, the snapshot stays as it was, and the next try finds the same changes.
+    fn catch_up(&mut self) -> Result<()> {
+        // Nothing refers to the writer of a command that was cancelled before it started.
+        self.ended.extend(self.running.extract_if(.., |writer| Arc::strong_count(writer) == 1));
+        self.survey()?;
+        if !self.tree.pending.is_empty() {
+            let (lender, may_refuse) = (Lender::of(&self.tree.root), !self.has_writers());
+            let mut entries = keep::read_pending(&self.tree, &lender, &mut self.content, may_refuse)?;
+            entries.retain(|(key, entry)| self.tree.known.get(key) != Some(entry));
+            let changes = if self.has_writers() { self.changes(&entries, &lender)? } else { Vec::new() };
+            self.content.sync()?;
+            self.give_out(changes)?;
+            self.commit(entries)?;
+        }
+        self.tree.doubts_borrowed = false;
+        self.accounted.clear();
+        self.ended.drain(..).for_each(|writer| writer.forget());
+        Ok(())
+    }
+
+    fn changes(&mut self, entries: &[(Key, Entry)], lender: &Lender) -> Result<Vec<Change>> {
+        let mut changes = Vec::new();
+        for (key, entry) in entries {
+            let (path, known) = (self.tree.root.join(key), self.tree.known.get(key));
+            if known.map_or(State::Absent, |known| known.state) == entry.state || self.tree.is_blocked(&path) {
+                continue;
+            }
+            let before = known.map_or(Ok(State::Absent), |known| lender.own(known, &mut self.content))?;
+            let after = lender.own(entry, &mut self.content)?;
+            if before != after && self.accounted.get(&path) != Some(&after) {
+                changes.push(Change { path, before, after });
+            }
+        }
+        Ok(changes)
+    }
+
+    /// A change belongs to the commands that were seen to make it, or else to those whose writes cannot be seen.
+    /// If there are none it is someone else's, and each session keeps it in case a write was missed.
+    fn give_out(&self, changes: Vec<Change>) -> Result<()> {
+        let writers: Vec<_> = self.running.iter().chain(&self.ended).collect();
+        let mut shares: HashMap<&Path, (&Journal, Vec<_>)> = HashMap::new();
+        for change in changes {
+            let mut authors: Vec<_> = writers.iter().filter(|writer| writer.has_named(&change.path)).collect();
+            if authors.is_empty() {
+                authors.extend(writers.iter().filter(|writer| writer.is_unobserved()));
+            }
+            let author = if authors.is_empty() { Author::Other } else { Author::Session };
+            if author == Author::Other && !is_draft(&change.path) {
+                authors.extend(&writers);
+            }
+            authors.sort_by_key(|writer| &writer.journal.path);
+            authors.dedup_by_key(|writer| &writer.journal.path);
+            for Writer { journal, .. } in authors.into_iter().map(|writer| &***writer) {
+                shares.entry(&journal.path).or_insert((journal, Vec::new())).1.push((author, change.clone()));
+            }
+        }
+        shares.into_values().try_for_each(|(journal, changes)| journal.add(changes))
+    }
+
+    fn commit(&mut self, mut entries: Vec<(Key, Entry)>) -> Result<()> {
+        let (known, listing) = (&mut self.tree.known, self.listing.as_mut().expect("writers have claimed one"));
+        let is_new = |(key, entry): &(Key, Entry)| {
+            known.get(key).is_none_or(|old| (old.state, old.is_borrowed) != (entry.state, entry.is_borrowed))
+        };
+        if entries.len() >= MIN_RESTAMPED || entries.iter().any(is_new) {
+            listing.append(entries.iter().map(|(key, entry)| (key, entry)))?;
+        }
+        for (key, entry) in &entries {
+            if is_left_out(entry) {
+                self.left_out.insert(key.clone());
+            } else {
+                self.left_out.remove(key);
+            }
+        }
+        for (key, _) in entries.extract_if(.., |(_, entry)| entry.state == State::Absent) {
+            known.remove(&key);
+        }
+        add_sorted(known, entries);
+        self.tree.pending.clear();
+        // A listing that stays long is only slower to read.
+        let _ = listing.compact(known);
+        Ok(())
+    }
+}
+
+fn is_left_out(entry: &Entry) -> bool {
+    matches!(entry.state, State::Large(..) | State::Unreadable)
+}
+
+fn is_draft(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(DRAFT_PREFIX.as_bytes()))
+}
+
+/// An inode's number is used again, so its time of birth goes with it.
+fn identity(path: &Path) -> Option<(u64, Option<SystemTime>)> {
+    path.metadata().ok().map(|file| (std::os::unix::fs::MetadataExt::ino(&file), file.created().ok()))
+}
