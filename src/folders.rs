@@ -82,7 +82,12 @@ fn follow(base: &Path, path: &Path) -> PathBuf {
 
 /// `read_link` gives the target of each path on the way that is a link.
 pub fn follow_with(base: &Path, path: &Path, mut read_link: impl FnMut(&Path) -> Option<PathBuf>) -> PathBuf {
-    fn walk(at: &mut PathBuf, path: &Path, links: &mut u32, read_link: &mut impl FnMut(&Path) -> Option<PathBuf>) {
+    fn walk(
+        at: &mut PathBuf,
+        path: &Path,
+        links: &mut u32,
+        read_link: &mut impl FnMut(&Path) -> Option<PathBuf>,
+    ) {
         for part in path.components() {
             match part {
                 Component::CurDir => {}

@@ -36,7 +36,10 @@ impl Http {
 
     /// A client that connects to the URL's host only at these addresses, or through the environment's proxy.
     pub fn client_for(&self, url: &Url, addresses: &[SocketAddr]) -> Result<Client> {
-        self.builder()?.resolve_to_addrs(url.host_str().unwrap_or_default(), addresses).build().context("cannot set up HTTP")
+        self.builder()?
+            .resolve_to_addrs(url.host_str().unwrap_or_default(), addresses)
+            .build()
+            .context("cannot set up HTTP")
     }
 
     #[allow(

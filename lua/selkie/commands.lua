@@ -209,7 +209,8 @@ command("redo", "reverse the last undo or rewind", function(_, session)
 end)
 
 command("diff", "show what a turn changed: /diff [TURN]", function(turn, session)
-  local diff = session:diff(turn ~= "" and assert(math.tointeger(turn), "use /diff [TURN]; /rewind lists the turns") or nil)
+  local diff =
+    session:diff(turn ~= "" and assert(math.tointeger(turn), "use /diff [TURN]; /rewind lists the turns") or nil)
   return diff == "" and "There are no changes." or { diff = diff }
 end)
 

@@ -16,7 +16,14 @@ local M = {}
 ---@return selkie.Job
 local function describe(job)
   local status = job.process:status()
-  return { id = job.id, name = job.name, what = job.what, running = status == nil, status = status, stopped = job.process:stopped() }
+  return {
+    id = job.id,
+    name = job.name,
+    what = job.what,
+    running = status == nil,
+    status = status,
+    stopped = job.process:stopped(),
+  }
 end
 
 ---The job of that id, or the latest of that name.

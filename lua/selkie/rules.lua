@@ -45,12 +45,20 @@ local DISCARDS = "it throws away work that is not committed"
 ask_unless_undoable("it deletes folders with all that is in them", { "rm" }, RECURSIVE)
 ask_unless_undoable("it destroys files", { "shred", "find -delete" })
 ask_unless_undoable(DISCARDS, { "git checkout --", "git checkout ." })
-ask_unless_undoable(DISCARDS, { "git checkout", "git switch", "git rm" }, [[\s(-[a-z]*f[a-z]*|--force|--discard-changes)(\s|$)]])
+ask_unless_undoable(
+  DISCARDS,
+  { "git checkout", "git switch", "git rm" },
+  [[\s(-[a-z]*f[a-z]*|--force|--discard-changes)(\s|$)]]
+)
 ask_unless_undoable(DISCARDS, { "git restore" }, [[^(?!.*\s--staged\b)|\s--worktree\b]])
 ask_unless_undoable("it deletes files that git does not track", { "git clean" }, [[\s(-[a-z]*f|--force)]])
 
 add("ask", DISCARDS, { "git reset --hard", "git stash drop", "git stash clear" })
-add("ask", "it throws away git's way back", { "git reflog expire", "git reflog delete", "git prune", "git filter-branch" })
+add(
+  "ask",
+  "it throws away git's way back",
+  { "git reflog expire", "git reflog delete", "git prune", "git filter-branch" }
+)
 add("ask", "it throws away git's way back", { "git gc" }, [[\s--prune]])
 add(
   "ask",

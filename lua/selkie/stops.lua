@@ -6,17 +6,36 @@ local FULL = 'call again with access "full", which asks the user'
 
 ---By kind, in the order in which they are told.
 local SENTENCES = {
-  { "read_only", 'It could not change %s: it ran in a read-only sandbox. To change files, call again with access "write".' },
-  { "git", 'It could not change %s: git\'s folder is read-only. To let it, call again with unlock [".git"]. '
-    .. "For git's settings and hooks, " .. FULL .. "." },
+  {
+    "read_only",
+    'It could not change %s: it ran in a read-only sandbox. To change files, call again with access "write".',
+  },
+  {
+    "git",
+    'It could not change %s: git\'s folder is read-only. To let it, call again with unlock [".git"]. '
+      .. "For git's settings and hooks, "
+      .. FULL
+      .. ".",
+  },
   { "protected", "It could not change %s, which the sandbox protects. If it must, " .. FULL .. "." },
   { "outside", "It could not write %s, outside the workspace. Use /tmp or $TMPDIR, or " .. FULL .. "." },
-  { "secret", "The sandbox hides %s, a secret, which reads as empty and cannot be changed. "
-    .. "If the command needs it, call again with it in unlock, which asks the user." },
+  {
+    "secret",
+    "In the sandbox, secrets read as empty and cannot be changed: %s. "
+      .. "If the command needs one, call again with it in unlock, which asks the user.",
+  },
   { "hidden", "The sandbox does not show %s. To read it, call again with it in unlock, which asks the user." },
-  { "direct", "It tried to reach %s without the proxy in $HTTPS_PROXY, which is the sandbox's only way out. "
-    .. "Have it use the proxy, or " .. FULL .. "." },
-  { "offline", 'It could not reach %s: with read access there is no network. To connect, call again with access "write".' },
+  {
+    "direct",
+    "It tried to reach %s without the proxy in $HTTPS_PROXY, which is the sandbox's only way out. "
+      .. "Have it use the proxy, or "
+      .. FULL
+      .. ".",
+  },
+  {
+    "offline",
+    'It could not reach %s: with read access there is no network. To connect, call again with access "write".',
+  },
   { "refused", "A connection was refused: %s." },
   { "unreachable", "The sandbox allowed a connection, but it failed: %s." },
 }

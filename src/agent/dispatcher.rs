@@ -177,37 +177,38 @@ impl Dispatcher {
         tool.check(&mut args)?;
         self.load_mode(origin.session.as_deref()).await?;
         let effects = &tool.declared.effects;
-        let event = || {
-            json!({ "id": origin.id, "name": name, "args": args, "caller": origin.caller, "effects": effects.of_call(&args) })
-        };
+        let event = || json!({ "id": origin.id, "name": name, "args": args, "caller": origin.caller, "effects": effects.of_call(&args) });
         if let Some(mut event) = self.hooks.consult(Moment::ToolCall, origin.session.as_ref(), event).await? {
             args = event["args"].take();
             tool.check(&mut args).context("a tool_call hook")?;
         }
-        if !effects.writes.0.is_empty()
-            && !self.credentials().is_empty()
-            && args.to_string().contains(MASK)
-        {
-            fail!(
-                "{} stands for a credential and would overwrite it; edit only the text around it",
-                MASK
-            );
+        if !effects.writes.0.is_empty() && !self.credentials().is_empty() && args.to_string().contains(MASK) {
+            fail!("{} stands for a credential and would overwrite it; edit only the text around it", MASK);
         }
         if !effects.commands.0.is_empty() {
             self.command_rules.get_or_try_init(|| self.load_command_rules()).await?;
         }
         let parent = Call::current(&self.executor);
         // A call from outside any turn is undone as a turn of its own.
-        if let Some(session) = origin.session.as_ref().filter(|session| parent.is_none() && session.turn().is_none()) {
+        if let Some(session) =
+            origin.session.as_ref().filter(|session| parent.is_none() && session.turn().is_none())
+        {
             session.journal.begin_turn();
         }
         let owner = parent.as_ref().and_then(|parent| parent.outermost_session()).or(origin.session.as_ref());
-        let cleared = self.gate.clear(tool, args, &self.registry.library(), origin.asker(), owner.map(|owner| &**owner)).await?;
+        let cleared = self
+            .gate
+            .clear(tool, args, &self.registry.library(), origin.asker(), owner.map(|owner| &**owner))
+            .await?;
         Ok(Call::new(cleared, origin, parent))
     }
 
     async fn load_mode(&self, session: Option<&Session>) -> Result<()> {
-        if self.gate.mode_of(session) == Mode::Plan { self.scripting.get()?.load_plan_mode().await } else { Ok(()) }
+        if self.gate.mode_of(session) == Mode::Plan {
+            self.scripting.get()?.load_plan_mode().await
+        } else {
+            Ok(())
+        }
     }
 
     /// A hook that fails may have been there to redact, so the result is then withheld.
@@ -244,10 +245,7 @@ impl Dispatcher {
     }
 
     fn credentials(&self) -> Rc<Mask> {
-        self.credentials
-            .borrow_mut()
-            .get_or_insert_with(|| git::credentials(&self.folders).into())
-            .clone()
+        self.credentials.borrow_mut().get_or_insert_with(|| git::credentials(&self.folders).into()).clone()
     }
 
     async fn load_command_rules(&self) -> Result<()> {

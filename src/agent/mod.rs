@@ -37,8 +37,8 @@ use hooks::Hooks;
 pub use hooks::{Hook, Moment};
 use models::Models;
 pub use registry::Registry;
-pub use rewinds::{ListedTurn, Parts};
 use rewinds::Rewinds;
+pub use rewinds::{ListedTurn, Parts};
 pub use scripting::Scripting;
 use scripting::ScriptingLink;
 pub use sessions::SessionOptions;
@@ -63,7 +63,12 @@ pub struct Agent {
 }
 
 impl Agent {
-    pub fn new(system: &System, named_model: Option<String>, named_mode: Option<Mode>, approval: Approval) -> Self {
+    pub fn new(
+        system: &System,
+        named_model: Option<String>,
+        named_mode: Option<Mode>,
+        approval: Approval,
+    ) -> Self {
         let scripting = ScriptingLink::default();
         let hooks = Rc::new(Hooks::new(system));
         let gate = Rc::new(Gate::new(system, approval, named_mode));
@@ -94,7 +99,11 @@ impl Agent {
             activations: activations.clone(),
             executor: system.executor.clone(),
         };
-        let rewinds = Rewinds { snapshots: system.snapshots.clone(), sessions: sessions.clone(), activations: activations.clone() };
+        let rewinds = Rewinds {
+            snapshots: system.snapshots.clone(),
+            sessions: sessions.clone(),
+            activations: activations.clone(),
+        };
         let turns = Turns {
             snapshots: system.snapshots.clone(),
             steps,

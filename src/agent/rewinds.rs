@@ -62,14 +62,20 @@ impl Rewinds {
     }
 
     /// Goes back to just before the turn of this number.
-    pub async fn rewind(&self, session: &Session, number: usize, Parts { files, history }: Parts) -> Result<Restored> {
+    pub async fn rewind(
+        &self,
+        session: &Session,
+        number: usize,
+        Parts { files, history }: Parts,
+    ) -> Result<Restored> {
         let turn = turn_id(session, number)?;
         if !files && !history {
             fail!("a rewind has to take back the files, the history, or both");
         }
         let _claim = session.claim()?;
         let journal = session.journal.clone();
-        let mut restored = self.snapshots.with_past(journal, move |past| past.rewind(turn, files, history)).await?;
+        let mut restored =
+            self.snapshots.with_past(journal, move |past| past.rewind(turn, files, history)).await?;
         if !history {
             self.tell(session, "The user took back your changes to these files.", &restored).await?;
         } else {
@@ -90,13 +96,16 @@ impl Rewinds {
     pub async fn redo(&self, session: &Session) -> Result<Restored> {
         let _claim = session.claim()?;
         let redone = self.snapshots.with_past(session.journal.clone(), |past| past.redo()).await?;
-        let Some(Redone { mut files, history }) = redone else { return Ok(Restored::saying("There is nothing to redo.")) };
+        let Some(Redone { mut files, history }) = redone else {
+            return Ok(Restored::saying("There is nothing to redo."));
+        };
         if history.is_some() && history.as_ref() == session.state().rewound.last() {
             self.change_history(session, Record::Redo {}).await?;
             files.add_line("The conversation is as it was before the rewind.");
             return Ok(files);
         }
-        self.tell(session, "The user brought back changes to files that had been taken back.", &files).await?;
+        self.tell(session, "The user brought back changes to files that had been taken back.", &files)
+            .await?;
         if history.is_some() {
             files.add_line("The conversation has gone on since the rewind, so it stays as it is.");
         } else if files.summary.is_empty() {
@@ -117,7 +126,9 @@ impl Rewinds {
         session.record([record])?;
         session.sync().await?;
         let log = self.sessions.folder.read(&session.name).await?;
-        session.replace_state(unblock(move || Ok(State::replay(log.header.unwrap_or_default(), log.records))).await?);
+        session.replace_state(
+            unblock(move || Ok(State::replay(log.header.unwrap_or_default(), log.records))).await?,
+        );
         self.activations.mirror(session).await;
         Ok(())
     }

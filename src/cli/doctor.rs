@@ -33,11 +33,18 @@ pub fn run(common: &Common) -> Outcome {
             model.id, model.provider.api, model.provider.reveal
         )
     });
-    let confine = |access| selkie.block_on(host.system.sandbox.confine(Request { access, ..Request::default() }, library.folders()));
-    let sandbox = |access| {
-        verdict(confine(access).map(|made| made.weakness().map_or("yes".into(), |why| format!("weaker: {why}"))))
+    let confine = |access| {
+        selkie.block_on(
+            host.system.sandbox.confine(Request { access, ..Request::default() }, library.folders()),
+        )
     };
-    let is_weaker = cfg!(target_os = "linux") && confine(Access::Read).is_ok_and(|made| made.weakness().is_some());
+    let sandbox = |access| {
+        verdict(
+            confine(access).map(|made| made.weakness().map_or("yes".into(), |why| format!("weaker: {why}"))),
+        )
+    };
+    let is_weaker =
+        cfg!(target_os = "linux") && confine(Access::Read).is_ok_and(|made| made.weakness().is_some());
     let trusted = match library.trusted.last() {
         Some(folder) if *folder == folders.workspace => "trusted".into(),
         Some(folder) => format!("{} is trusted", folder.display()),

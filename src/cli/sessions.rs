@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 
 use super::arguments::SessionCommand;
 use super::{App, Outcome, done};
+use crate::agent::{ListedTurn, Parts};
 use crate::error::{Result, fail};
 use crate::event::Level;
 use crate::model::Message;
 use crate::session::{Header, Listing, Record, Session};
-use crate::agent::{ListedTurn, Parts};
 use crate::text::{clip, one_line};
 
 pub fn run(app: &App, command: &SessionCommand) -> Outcome {
@@ -67,14 +67,25 @@ pub fn run(app: &App, command: &SessionCommand) -> Outcome {
                 return done(json!(turns).to_string());
             }
             let line = |turn: &ListedTurn| {
-                let files = if turn.files.is_empty() { String::new() } else { format!("  [{}]", turn.files.join(", ")) };
-                format!("{:>3}  {}{}\n", turn.number, one_line(&clip(&turn.words, 80)), one_line(&clip(&files, 200)))
+                let files = if turn.files.is_empty() {
+                    String::new()
+                } else {
+                    format!("[{}]", turn.files.join(", "))
+                };
+                let [words, files] = [clip(&turn.words, 80), clip(&files, 200)].map(|text| one_line(&text));
+                format!("{:>3}  {words}  {files}", turn.number).trim_end().to_owned() + "\n"
             };
             done(turns.iter().map(line).collect::<String>())
         }
-        SessionCommand::Diff { name, turn } => done(app.block_on(agent.rewinds.diff(&*open(app, name.as_ref())?, *turn))?),
-        SessionCommand::Undo { name } => done(app.block_on(agent.rewinds.undo(&*open(app, name.as_ref())?))?.summary),
-        SessionCommand::Redo { name } => done(app.block_on(agent.rewinds.redo(&*open(app, name.as_ref())?))?.summary),
+        SessionCommand::Diff { name, turn } => {
+            done(app.block_on(agent.rewinds.diff(&*open(app, name.as_ref())?, *turn))?)
+        }
+        SessionCommand::Undo { name } => {
+            done(app.block_on(agent.rewinds.undo(&*open(app, name.as_ref())?))?.summary)
+        }
+        SessionCommand::Redo { name } => {
+            done(app.block_on(agent.rewinds.redo(&*open(app, name.as_ref())?))?.summary)
+        }
         SessionCommand::Rewind { name, turn, files_only, history_only } => {
             let parts = Parts { files: !history_only, history: !files_only };
             done(app.block_on(agent.rewinds.rewind(&*open(app, Some(name))?, *turn, parts))?.summary)

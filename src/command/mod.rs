@@ -77,11 +77,19 @@ impl Command {
         let program = Program::new(argv, &options, &system.folders, launch)?;
         let process = Process::start(&system.processes, program, options).await?;
 
-        let started = Started { running: running.clone(), settled: CancellationToken::new(), ..Started::plain(process) };
-        let network = gated.zip(running.clone()).map(|((call, gate), running)| {
+        let started = Started {
+            running: running.clone(),
+            settled: CancellationToken::new(),
+            ..Started::plain(process)
+        };
+        let mut network = None;
+        if let Some(((call, gate), running)) = gated.zip(running.clone()) {
             terms(&call).concealed.iter().for_each(|path| running.observer.note_path(StopKind::Hidden, path));
-            Network { call, gate, hosts: Hosts::default(), http: system.http.clone(), running }
-        });
+            if has_network {
+                network =
+                    Some(Network { call, gate, hosts: Hosts::default(), http: system.http.clone(), running });
+            }
+        }
         let (ended, settled) = (started.process.group.ended(), started.settled.clone().drop_guard());
         let (snapshots, log) = (system.snapshots.clone(), system.events.clone());
         let supervise = async move {
@@ -104,7 +112,9 @@ impl Command {
             drop(settled);
         };
         let executor = &system.executor;
-        executor.spawn(executor.in_scope(executor.scope().with::<OpenQuestions>(started.questions.clone()), supervise));
+        executor.spawn(
+            executor.in_scope(executor.scope().with::<OpenQuestions>(started.questions.clone()), supervise),
+        );
         Ok(started)
     }
 }
@@ -133,7 +143,10 @@ impl Network {
     /// The addresses that the command may use for the URL's host. A refusal is noted for the model.
     async fn approve(&self, url: &reqwest::Url) -> Result<Vec<std::net::SocketAddr>> {
         let (call, observer) = (&self.call, &self.running.observer);
-        let verdict = self.hosts.approve(&self.gate, url, &call.cleared, call.origin.asker(), observer.has_one_client()).await;
+        let verdict = self
+            .hosts
+            .approve(&self.gate, url, &call.cleared, call.origin.asker(), observer.has_one_client())
+            .await;
         verdict.inspect_err(|error| observer.note(StopKind::Refused, format!("{}: {error}", url.authority())))
     }
 }
@@ -148,6 +161,11 @@ async fn begin_snapshot(call: &Call, system: &System) -> Result<Option<Arc<Write
     let Some(session) = call.outermost_session().filter(|_| terms.confinement.access > Access::Read) else {
         return Ok(None);
     };
-    let begun = system.snapshots.begin(session.journal.clone(), system.sandbox.settings().blocked.clone()).await;
-    if terms.is_free { begun.map(Some).context("it did not run, because its changes could not be taken back") } else { Ok(begun.ok()) }
+    let begun =
+        system.snapshots.begin(session.journal.clone(), system.sandbox.settings().blocked.clone()).await;
+    if terms.is_free {
+        begun.map(Some).context("it did not run, because its changes could not be taken back")
+    } else {
+        Ok(begun.ok())
+    }
 }

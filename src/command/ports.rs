@@ -25,7 +25,12 @@ const CHECK: Duration = Duration::from_secs(1);
 const FIRST_CHECKS: [u64; 4] = [1, 10, 100, 500];
 
 /// Dropping the future closes all that it has opened.
-pub async fn serve(running: &Running, network: Option<&Network>, mut events: UnboundedReceiver<SocketEvent>, log: &Events) {
+pub async fn serve(
+    running: &Running,
+    network: Option<&Network>,
+    mut events: UnboundedReceiver<SocketEvent>,
+    log: &Events,
+) {
     let opens_ports = running.observer.is_job && network.is_some() && running.enclosure().has_own_network();
     let opened = &RefCell::default();
     let mut tasks = FuturesUnordered::new();
@@ -38,7 +43,9 @@ pub async fn serve(running: &Running, network: Option<&Network>, mut events: Unb
         tasks.push(async move {
             match event {
                 SocketEvent::Connects(address, answer) => connect(running, network, address, answer).await,
-                SocketEvent::Listens(inode) if opens_ports => open_to_user(running.enclosure(), inode, opened, log).await,
+                SocketEvent::Listens(inode) if opens_ports => {
+                    open_to_user(running.enclosure(), inode, opened, log).await
+                }
                 SocketEvent::Listens(_) => {}
             }
         });
@@ -46,7 +53,12 @@ pub async fn serve(running: &Running, network: Option<&Network>, mut events: Unb
 }
 
 /// Lets a command connect to a port that is in use on the user's machine.
-async fn connect(running: &Running, network: Option<&Network>, address: SocketAddr, answer: Box<dyn FnOnce(bool) + Send>) {
+async fn connect(
+    running: &Running,
+    network: Option<&Network>,
+    address: SocketAddr,
+    answer: Box<dyn FnOnce(bool) + Send>,
+) {
     let (enclosure, name) = (running.enclosure().clone(), format!("localhost:{}", address.port()));
     if listening(&enclosure).await.iter().any(|(own, _)| own.port() == address.port()) {
         return answer(true);
@@ -65,14 +77,18 @@ async fn connect(running: &Running, network: Option<&Network>, address: SocketAd
     answer(true);
     if let Some(listener) = listener.ok().and_then(|listener| TcpListener::from_std(listener).ok()) {
         let mut relaying = JoinSet::new();
-        relaying.spawn(relay(listener, move || async move { TcpStream::connect(address).await.context("cannot connect") }));
+        relaying.spawn(relay(listener, move || async move {
+            TcpStream::connect(address).await.context("cannot connect")
+        }));
         relaying.join_next().await;
     }
 }
 
 /// Opens the port of a job's socket on the user's loopback, for as long as the job listens.
 async fn open_to_user(enclosure: &Arc<Enclosure>, inode: u64, opened: &RefCell<HashSet<u16>>, log: &Events) {
-    let find = async || listening(enclosure).await.into_iter().find(|(_, own)| *own == inode).map(|(address, _)| address);
+    let find = async || {
+        listening(enclosure).await.into_iter().find(|(_, own)| *own == inode).map(|(address, _)| address)
+    };
     let mut found = None;
     for delay in FIRST_CHECKS {
         tokio::time::sleep(Duration::from_millis(delay)).await;
@@ -94,7 +110,9 @@ async fn open_to_user(enclosure: &Arc<Enclosure>, inode: u64, opened: &RefCell<H
         Err(_) => TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await,
         same_port => same_port,
     };
-    let Ok((outside, listener)) = listener.and_then(|listener| Ok((listener.local_addr()?, listener))) else { return };
+    let Ok((outside, listener)) = listener.and_then(|listener| Ok((listener.local_addr()?, listener))) else {
+        return;
+    };
     log.log(Level::Info, format!("a job's port {} is open at http://{outside}", inside.port()));
 
     let (enclosure, mut relaying) = (enclosure.clone(), JoinSet::new());
@@ -116,7 +134,10 @@ async fn listening(enclosure: &Arc<Enclosure>) -> Vec<(SocketAddr, u64)> {
 }
 
 /// Joins each connection to a new one from `connect`.
-async fn relay<F: Future<Output = Result<TcpStream>> + Send + 'static>(listener: TcpListener, connect: impl Fn() -> F) {
+async fn relay<F: Future<Output = Result<TcpStream>> + Send + 'static>(
+    listener: TcpListener,
+    connect: impl Fn() -> F,
+) {
     let mut connections = JoinSet::new();
     loop {
         let Ok((mut near, _)) = listener.accept().await else {

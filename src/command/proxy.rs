@@ -45,10 +45,19 @@ async fn connection(network: &Network, stream: TcpStream, over: &CancellationTok
     });
     // A vectored write to a client that has gone would raise SIGPIPE on the host's thread.
     let mut server = hyper::server::conn::http1::Builder::new();
-    let _ = server.writev(false).half_close(true).serve_connection(TokioIo::new(stream), service).with_upgrades().await;
+    let _ = server
+        .writev(false)
+        .half_close(true)
+        .serve_connection(TokioIo::new(stream), service)
+        .with_upgrades()
+        .await;
 }
 
-async fn respond(network: &Network, request: Request<Incoming>, over: &CancellationToken) -> Result<Response<Body>> {
+async fn respond(
+    network: &Network,
+    request: Request<Incoming>,
+    over: &CancellationToken,
+) -> Result<Response<Body>> {
     let is_tunnel = request.method() == Method::CONNECT;
     let target = if is_tunnel { format!("https://{}", request.uri()) } else { request.uri().to_string() };
     let url = Url::parse(&target).context("this is a proxy, and needs a whole URL")?;
@@ -65,7 +74,9 @@ async fn respond(network: &Network, request: Request<Incoming>, over: &Cancellat
         }));
         Ok(Response::default())
     };
-    let note = |error: &Error| network.running.observer.note(StopKind::Unreachable, format!("{}: {error}", url.authority()));
+    let note = |error: &Error| {
+        network.running.observer.note(StopKind::Unreachable, format!("{}: {error}", url.authority()))
+    };
     answer.await.inspect_err(note)
 }
 
@@ -74,7 +85,8 @@ async fn forward(client: reqwest::Client, url: &Url, request: Request<Incoming>)
     remove_own_headers(&mut head.headers);
     // The host that was judged is the URL's.
     head.headers.remove(HOST);
-    let sent = client.request(head.method, url.clone()).headers(head.headers).body(Body::wrap(body)).send().await;
+    let sent =
+        client.request(head.method, url.clone()).headers(head.headers).body(Body::wrap(body)).send().await;
     let mut response = Response::from(sent.map_err(|error| Error::new(Error::root_cause(&error)))?);
     remove_own_headers(response.headers_mut());
     Ok(response)
@@ -82,13 +94,20 @@ async fn forward(client: reqwest::Client, url: &Url, request: Request<Incoming>)
 
 /// Those that are about one connection, and so are not passed on.
 fn remove_own_headers(headers: &mut HeaderMap) {
-    for name in [CONNECTION.as_str(), PROXY_AUTHORIZATION.as_str(), TRANSFER_ENCODING.as_str(), "proxy-connection", "keep-alive"] {
+    for name in [
+        CONNECTION.as_str(),
+        PROXY_AUTHORIZATION.as_str(),
+        TRANSFER_ENCODING.as_str(),
+        "proxy-connection",
+        "keep-alive",
+    ] {
         headers.remove(name);
     }
 }
 
 fn failure(error: Error) -> Response<Body> {
     let mut response = Response::new(Body::from(format!("Selkie's proxy: {error}\n")));
-    *response.status_mut() = if let Error::Refused(..) = error { StatusCode::FORBIDDEN } else { StatusCode::BAD_GATEWAY };
+    *response.status_mut() =
+        if let Error::Refused(..) = error { StatusCode::FORBIDDEN } else { StatusCode::BAD_GATEWAY };
     response
 }

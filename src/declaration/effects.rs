@@ -80,7 +80,7 @@ impl Effects {
             None if has_commands => "full".into(),
             None => Value::Null,
         };
-        json!({
+        let mut effects = json!({
             "read_only": self.only_reads(),
             "reads": values(&self.reads),
             "writes": values(&self.writes),
@@ -89,7 +89,9 @@ impl Effects {
             "unlocks": values(&self.unlocks),
             "urls": values(&self.urls),
             "asks": self.asks,
-        })
+        });
+        effects.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        effects
     }
 
     pub fn arguments(&self) -> impl Iterator<Item = &String> {

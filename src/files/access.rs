@@ -68,10 +68,7 @@ impl Files {
     }
 
     pub async fn write(&self, path: PathBuf, bytes: Vec<u8>, undoable: Option<Undoable>) -> Result<()> {
-        self.change(path, move |path| {
-            publish(path, &bytes, undoable, || Ok(()))
-        })
-        .await
+        self.change(path, move |path| publish(path, &bytes, undoable, || Ok(()))).await
     }
 
     pub async fn edit(&self, path: PathBuf, edit: Edit, undoable: Option<Undoable>) -> Result<Edited> {
@@ -98,7 +95,8 @@ impl Files {
     pub async fn remove(&self, path: PathBuf, undoable: Option<Undoable>) -> Result<()> {
         self.change(path, |path| {
             let is_folder = path.symlink_metadata().at(path)?.is_dir();
-            let remove = || if is_folder { std::fs::remove_dir(path) } else { std::fs::remove_file(path) }.at(path);
+            let remove =
+                || if is_folder { std::fs::remove_dir(path) } else { std::fs::remove_file(path) }.at(path);
             match undoable {
                 Some(undoable) => undoable.remove(path, remove),
                 None => remove(),
@@ -146,7 +144,12 @@ fn take_lock(path: &Path) -> Option<File> {
 }
 
 /// `confirm` has the last word, as late as it can.
-fn publish(path: &Path, bytes: &[u8], undoable: Option<Undoable>, confirm: impl FnOnce() -> Result<()>) -> Result<()> {
+fn publish(
+    path: &Path,
+    bytes: &[u8],
+    undoable: Option<Undoable>,
+    confirm: impl FnOnce() -> Result<()>,
+) -> Result<()> {
     let replace = |draft: Draft| confirm().and_then(|()| draft.publish());
     match undoable {
         Some(undoable) => undoable.write(path, bytes, replace),

@@ -10,7 +10,9 @@ use tempfile::NamedTempFile;
 use crate::error::{Context, Result, fail};
 
 /// What the names of drafts begin with.
-pub const DRAFT_PREFIX: &str = ".selkie-";
+pub const DRAFT_PREFIX: &str = ".selkie-draft-";
+/// As many as the tempfile crate puts after that.
+const RANDOM_LETTERS: usize = 6;
 
 /// A file's next content. Dropping it leaves the file as it was.
 pub struct Draft {
@@ -34,6 +36,8 @@ impl Draft {
         let mode = Permissions::from_mode(if old.is_some() { 0o600 } else { 0o666 });
         let file =
             tempfile::Builder::new().prefix(DRAFT_PREFIX).permissions(mode).tempfile_in(folder).at(path)?;
+        // A draft that is not locked is taken for one that a kill has left.
+        let _ = file.as_file().try_lock();
         Ok(Self { path: path.into(), old, file, is_synced: false })
     }
 
@@ -72,6 +76,21 @@ impl Draft {
         if !self.is_synced {
             self.sync()?;
         }
+        let _ = self.file.as_file().unlock();
         self.file.persist(&self.path).map(drop).at(&self.path)
+    }
+}
+
+/// Removes the drafts that killed processes have left in a folder.
+pub fn remove_stale_drafts(folder: &Path) {
+    for entry in folder.read_dir().into_iter().flatten().flatten() {
+        let name = entry.file_name();
+        let random = name.as_encoded_bytes().strip_prefix(DRAFT_PREFIX.as_bytes()).unwrap_or_default();
+        if random.len() == RANDOM_LETTERS
+            && random.iter().all(u8::is_ascii_alphanumeric)
+            && super::open(&entry.path()).is_ok_and(|(file, _)| file.try_lock().is_ok())
+        {
+            let _ = fs::remove_file(entry.path());
+        }
     }
 }

@@ -17,14 +17,14 @@ mod stamp;
 mod watch;
 
 pub use access::Files;
-pub use draft::{DRAFT_PREFIX, Draft};
+pub use claim::Claim;
+pub use draft::{DRAFT_PREFIX, Draft, remove_stale_drafts};
 pub use edit::Edit;
 pub use glob::Glob;
-pub use plain::{
-    MAX_READ, create_private_folder, diff, open, open_in, open_private, read, read_all, read_if_present, remove_tree,
-    too_large, write,
-};
 pub use output::is_output;
+pub use plain::{
+    MAX_READ, create_private_folder, diff, open, open_in, open_private, read, read_all, read_if_present,
+    remove_tree, too_large, write,
+};
 pub use stamp::Stamp;
 pub use watch::Watch;
-pub use claim::Claim;

@@ -10,5 +10,6 @@ const MARKS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
 
 /// `names` are those of the folder's entries.
 pub fn is_output<'a>(folder: &Path, mut names: impl Iterator<Item = &'a OsStr>) -> bool {
-    NAMES.iter().any(|name| folder.ends_with(name)) || names.any(|name| MARKS.iter().any(|mark| name == *mark))
+    NAMES.iter().any(|name| folder.ends_with(name))
+        || names.any(|name| MARKS.iter().any(|mark| name == *mark))
 }

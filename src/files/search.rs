@@ -106,7 +106,8 @@ fn walk<T: Ord + Send, V: FnMut(&Path, String) -> Found<T> + Send>(
     builder.hidden(false).require_git(false).filter_entry(move |entry| {
         let is_guarded = || guarded.iter().any(|glob| glob.covers(entry.path(), &places));
         let is_private = || has_private && places.is_private(entry.path());
-        let is_secret = || is_secret_entry(entry.path()) || linked.iter().any(|secret| secret == entry.path());
+        let is_secret =
+            || is_secret_entry(entry.path()) || linked.iter().any(|secret| secret == entry.path());
         !(entry.file_name() == ".git" || is_secret() || is_private() || is_guarded())
     });
     builder.build_parallel().run(|| {

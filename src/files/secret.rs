@@ -80,12 +80,14 @@ pub fn is_private_key(content: &[u8]) -> bool {
 /// Whether the name of a variable or a setting says that it holds a credential.
 pub fn names_credential(name: &str) -> bool {
     let name = name.to_uppercase();
-    name.split(|c: char| !c.is_ascii_alphanumeric())
-        .any(|word| CREDENTIALS.iter().any(|ending| word.ends_with(ending)) || word == "PAT" || word == "AUTH")
+    name.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| {
+        CREDENTIALS.iter().any(|ending| word.ends_with(ending)) || word == "PAT" || word == "AUTH"
+    })
 }
 
 fn is_never_key(path: &Path) -> bool {
-    path.extension().is_some_and(|ending| NEVER_KEYS.split(' ').any(|listed| ending.eq_ignore_ascii_case(listed)))
+    path.extension()
+        .is_some_and(|ending| NEVER_KEYS.split(' ').any(|listed| ending.eq_ignore_ascii_case(listed)))
 }
 
 /// A virtual environment called `.env`, a bundle of certificates, or npm settings without a credential.
@@ -113,9 +115,14 @@ impl Folders {
 
     /// The files that the usual secrets of the project, and of the folders above `near`, are links to.
     pub fn linked_secrets(&self, near: &Path) -> Vec<PathBuf> {
-        let own = near.ancestors().filter(|folder| folder.starts_with(&self.repository) && !self.workspace.starts_with(folder));
+        let own = near
+            .ancestors()
+            .filter(|folder| folder.starts_with(&self.repository) && !self.workspace.starts_with(folder));
         let links = own.chain(self.project()).flat_map(|folder| OFTEN_LINKED.map(|name| folder.join(name)));
-        links.filter(|link| link.is_symlink() && link.is_file() && is_secret_entry(link)).map(|link| self.resolve(link)).collect()
+        links
+            .filter(|link| link.is_symlink() && link.is_file() && is_secret_entry(link))
+            .map(|link| self.resolve(link))
+            .collect()
     }
 
     /// `path` is a real one.

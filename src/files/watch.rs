@@ -87,7 +87,8 @@ mod kernel {
                 number => number.ok()?,
             };
             let is_known = self.folders.insert(number, folder.into()).is_some();
-            let is_remote = || rustix::fs::statfs(folder).is_ok_and(|fs| !LOCAL.contains(&(fs.f_type as u32)));
+            let is_remote =
+                || rustix::fs::statfs(folder).is_ok_and(|fs| !LOCAL.contains(&(fs.f_type as u32)));
             if self.folders.len() > self.most || !is_known && is_remote() { None } else { Some(()) }
         }
 
@@ -101,7 +102,8 @@ mod kernel {
                     is_complete = false;
                 } else if event.events().contains(ReadFlags::IGNORED) {
                     self.folders.remove(&event.wd());
-                } else if let (Some(folder), Some(name)) = (self.folders.get(&event.wd()), event.file_name()) {
+                } else if let (Some(folder), Some(name)) = (self.folders.get(&event.wd()), event.file_name())
+                {
                     changed.insert(folder.join(OsStr::from_bytes(name.to_bytes())));
                 }
             }

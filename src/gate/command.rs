@@ -6,13 +6,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::concern::{Concern, Subjects, Surroundings};
-use super::consent::Asker;
+use super::consent::{Asker, Decision};
 use super::git::GitCommand;
 use super::grant::{Grant, takes_orders_from_input};
 use super::harmless::significant;
 use super::judge::Gate;
 use super::rule::Action;
-use crate::error::{Context, Error, Result, fail};
+use crate::error::{Context, Error, Refusal, Result, fail};
 use crate::process::sandbox::{Access, Confinement, GitUse, Request};
 use crate::session::Mode;
 
@@ -75,7 +75,8 @@ impl Gate {
             Access::Write if is_free && request.git < GitUse::Changes => {}
             access => call.raise_for_commands(access, if is_free { None } else { Some(&why) }, around),
         }
-        let is_concealed = |path: &&PathBuf| path.exists() && confinement.conceals(&around.folders.resolve(path));
+        let is_concealed =
+            |path: &&PathBuf| path.exists() && confinement.conceals(&around.folders.resolve(path));
         let concealed = named.iter().filter(is_concealed).cloned().collect();
         call.paths.extend(named);
         call.terms = Some(Terms { confinement, is_free, concealed });
@@ -88,12 +89,16 @@ impl Gate {
         let is_allowed = |words: &Vec<String>, access| {
             let needed = Grant::Command { words: words.clone(), access };
             let mut allowing = rules.iter().filter(|rule| rule.action == Action::Allow);
-            grants.iter().any(|grant| grant.covers(&needed)) || allowing.any(|rule| rule.gives_at_once(call, &needed, &self.folders))
+            grants.iter().any(|grant| grant.covers(&needed))
+                || allowing.any(|rule| rule.gives_at_once(call, &needed, &self.folders))
         };
         let gets = |access: &Access| {
             call.scripts.iter().all(|script| {
                 let commands = significant(script, *access, &self.folders);
-                script.is_plain() && commands.iter().all(|words| is_allowed(words, *access) && !takes_orders_from_input(words, script))
+                script.is_plain()
+                    && commands
+                        .iter()
+                        .all(|words| is_allowed(words, *access) && !takes_orders_from_input(words, script))
             })
         };
         [Access::Full, Access::Write].into_iter().find(gets).unwrap_or(Access::Read)
@@ -118,23 +123,40 @@ impl Gate {
         let confinement = match confine.await {
             Ok(confinement) => confinement,
             Err(error) => {
-                self.events.warn_once(format!("commands ask before they change files, because no change could be taken back: {error}"));
+                self.events.warn_once(format!(
+                    "commands ask before they change files, because no change could be taken back: {error}"
+                ));
                 return Ok(None);
             }
         };
-        if let (Some(weakness), None) = (confinement.weakness(), self.accepts_weaker.get()) {
-            let mut question = call.follow_up();
-            question.raise(format!("the sandbox is weaker here: {weakness}"), Some(Grant::WeakerSandbox));
-            match self.judge(&mut question, asker).await {
-                Ok(_) => self.accepts_weaker.set(Some(true)),
-                Err(Error::Refused(..)) => {
-                    self.accepts_weaker.set(Some(false));
-                    return Ok(None);
-                }
-                Err(error) => return Err(error),
-            }
+        match confinement.weakness() {
+            Some(weakness) if !self.is_weaker_accepted(call, weakness, asker).await? => Ok(None),
+            _ => Ok(Some(confinement)),
         }
-        Ok(Some(confinement))
+    }
+
+    /// The user learns once what is weaker: from the question, or else from a warning.
+    async fn is_weaker_accepted(
+        &self,
+        call: &Subjects<'_>,
+        weakness: &str,
+        asker: Asker<'_>,
+    ) -> Result<bool> {
+        if let Some(accepted) = self.accepts_weaker.get() {
+            return Ok(accepted);
+        }
+        let mut question = call.follow_up();
+        question.raise(weaker(weakness), Some(Grant::WeakerSandbox));
+        let decision = self.judge(&mut question, asker).await;
+        if matches!(decision, Ok(Some(Decision::Yes)) | Err(Error::Refused(Refusal::Unattended, _))) {
+            self.events.warn_once(weaker(weakness));
+        }
+        let accepted = match decision {
+            Err(Error::Refused(..)) => false,
+            other => other.map(|_| true)?,
+        };
+        self.accepts_weaker.set(Some(accepted));
+        Ok(accepted)
     }
 
     /// Also gives the reason to ask, unless it only reads.
@@ -144,22 +166,36 @@ impl Gate {
         asked: Option<Access>,
         around: &Surroundings<'_>,
     ) -> Result<(Confinement, String)> {
-        let confine = |access| self.sandbox.confine(Request { access, ..request.clone() }, around.library.folders());
+        let confine =
+            |access| self.sandbox.confine(Request { access, ..request.clone() }, around.library.folders());
         let error = match confine(request.access).await {
-            Ok(full) if request.access == Access::Full => return Ok((full, "it runs without the sandbox".into())),
-            Ok(confinement) => return Ok((confinement, "it can change the workspace".into())),
+            Ok(full) if request.access == Access::Full => {
+                return Ok((full, "it runs without the sandbox".into()));
+            }
+            Ok(confinement) => {
+                if let Some(weakness) = confinement.weakness().filter(|_| request.access == Access::Write) {
+                    self.events.warn_once(weaker(weakness));
+                }
+                return Ok((confinement, "it can change the workspace".into()));
+            }
             Err(error) => error,
         };
         if request.access == Access::Write
             && let Ok(reading) = confine(Access::Read).await
         {
             if asked.is_some() {
-                fail!("there is no write sandbox here: {error}. If it has to write, call again with access \"full\"");
+                fail!(
+                    "there is no write sandbox here: {error}. If it has to write, call again with access \"full\""
+                );
             }
             return Ok((reading, String::new()));
         }
         Ok((self.sandbox.unconfined(), format!("it runs without the sandbox: {error}")))
     }
+}
+
+fn weaker(weakness: &str) -> String {
+    format!("the sandbox is weaker here: {weakness}; `selkie doctor` says more")
 }
 
 impl Subjects<'_> {
@@ -168,7 +204,11 @@ impl Subjects<'_> {
         if unlocked.any(|path| folders.absolute(path).ends_with(".git")) {
             return GitUse::Changes;
         }
-        self.all_commands().filter_map(|words| GitCommand::of(words)).map(|git| git.git_use()).max().unwrap_or_default()
+        self.all_commands()
+            .filter_map(|words| GitCommand::of(words))
+            .map(|git| git.git_use())
+            .max()
+            .unwrap_or_default()
     }
 
     /// Without a `why`, the commands are free but for what they can do to git's folder.

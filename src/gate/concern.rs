@@ -154,7 +154,10 @@ impl<'a> Subjects<'a> {
             if write { Grant::Write { path: path.clone() } } else { Grant::Read { path: path.clone() } };
         if !write && path.starts_with(folders.cache()) {
             // The folders of built-in skills.
-        } else if folders.is_secret(&path) || crate::files::secret::is_secret_entry(&named) || folders.is_linked_secret(&path) {
+        } else if folders.is_secret(&path)
+            || crate::files::secret::is_secret_entry(&named)
+            || folders.is_linked_secret(&path)
+        {
             self.raise(
                 format!("it {verb} {shown}, a secret"),
                 Some(Grant::Secret { path: path.clone(), write }),
@@ -175,7 +178,6 @@ impl<'a> Subjects<'a> {
         }
         self.paths.extend([named, path]);
     }
-
 }
 
 /// Whether writing here could make something run, or change what Selkie does.

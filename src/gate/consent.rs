@@ -170,7 +170,9 @@ impl Consent {
 
 /// What a lasting answer would allow: nothing, if any concern can be settled only once.
 fn keepable(call: &Subjects) -> Vec<Grant> {
-    let offer = |concern: &Concern| concern.needs.as_ref().map(|needs| concern.offers.clone().unwrap_or_else(|| needs.widened()));
+    let offer = |concern: &Concern| {
+        concern.needs.as_ref().map(|needs| concern.offers.clone().unwrap_or_else(|| needs.widened()))
+    };
     let needs: Option<Vec<_>> = call.concerns.iter().map(offer).collect();
     unique(needs.unwrap_or_default())
 }

@@ -13,7 +13,8 @@ const READING: &str = "blame cat-file describe diff grep log ls-files ls-tree me
 /// The options with which `branch` and `tag` list, whatever follows.
 const LISTING: &str = "-l --list --contains --no-contains --merged --no-merged --points-at";
 /// The beginnings of options that have git run another program, or write a file.
-const OPEN_ENDED: [&str; 7] = ["--exec", "--upload-pack", "--output", "--ext-diff", "--open-files", "--strategy=", "-O"];
+const OPEN_ENDED: [&str; 7] =
+    ["--exec", "--upload-pack", "--output", "--ext-diff", "--open-files", "--strategy=", "-O"];
 
 pub struct GitCommand<'a> {
     subcommand: &'a str,
@@ -29,7 +30,8 @@ impl<'a> GitCommand<'a> {
         loop {
             rest = match rest {
                 [option, value, rest @ ..] if is_among(option, "-C -c --git-dir --work-tree --namespace") => {
-                    is_open_ended |= option != "-C" && !value.starts_with("user.") && !value.starts_with("color.");
+                    is_open_ended |=
+                        option != "-C" && !value.starts_with("user.") && !value.starts_with("color.");
                     rest
                 }
                 [option, rest @ ..] if option.starts_with('-') => {
@@ -39,9 +41,16 @@ impl<'a> GitCommand<'a> {
                 [subcommand, arguments @ ..] => {
                     let runs = |word: &String| {
                         OPEN_ENDED.iter().any(|option| word.starts_with(option))
-                            || subcommand == "rebase" && !word.starts_with("--") && word.starts_with('-') && word.contains('x')
+                            || subcommand == "rebase"
+                                && !word.starts_with("--")
+                                && word.starts_with('-')
+                                && word.contains('x')
                     };
-                    return Some(Self { subcommand, arguments, is_open_ended: is_open_ended || arguments.iter().any(runs) });
+                    return Some(Self {
+                        subcommand,
+                        arguments,
+                        is_open_ended: is_open_ended || arguments.iter().any(runs),
+                    });
                 }
                 [] => return Some(Self { subcommand: "", arguments: &[], is_open_ended }),
             };
@@ -55,7 +64,9 @@ impl<'a> GitCommand<'a> {
             "branch" | "tag" => first.is_none() || has(LISTING),
             "stash" => first.is_some_and(|action| is_among(action, "list show")),
             "reflog" => !has("expire delete drop"),
-            "notes" | "submodule" | "worktree" | "lfs" => first.is_none_or(|action| is_among(action, "list show status ls-files")),
+            "notes" | "submodule" | "worktree" | "lfs" => {
+                first.is_none_or(|action| is_among(action, "list show status ls-files"))
+            }
             "apply" => !has("--cached --index --3way -3"),
             "hash-object" => !has("-w"),
             "symbolic-ref" => self.arguments.iter().filter(|word| !word.starts_with('-')).count() < 2,
@@ -70,7 +81,8 @@ impl<'a> GitCommand<'a> {
 
     /// Whether it changes nothing even where it could. An alias might.
     pub fn only_reads(&self) -> bool {
-        let is_known = is_among(self.subcommand, READING) || is_among(self.subcommand, "branch tag stash reflog");
+        let is_known =
+            is_among(self.subcommand, READING) || is_among(self.subcommand, "branch tag stash reflog");
         !self.is_open_ended && is_known && self.git_use() == GitUse::Reads
     }
 }

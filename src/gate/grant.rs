@@ -16,21 +16,45 @@ const OPEN_ENDED: &str = "rm mv cp dd tee sed awk perl ruby node python python3 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Grant {
-    Tool { tool: String },
-    Command { words: Vec<String>, access: Access },
+    Tool {
+        tool: String,
+    },
+    Command {
+        words: Vec<String>,
+        access: Access,
+    },
     /// Git's everyday commands, in the sandbox.
     Git,
     /// Showing a secret to the commands that begin with these words.
-    Unlock { path: PathBuf, words: Vec<String> },
+    Unlock {
+        path: PathBuf,
+        words: Vec<String>,
+    },
     /// Changing files in the workspace, in `ask` mode.
-    Edit { path: PathBuf },
+    Edit {
+        path: PathBuf,
+    },
     WeakerSandbox,
-    Read { path: PathBuf },
-    Write { path: PathBuf },
-    Secret { path: PathBuf, write: bool },
-    Host { host: String },
-    PrivateAddress { host: String },
-    Pattern { capability: String, pattern: String },
+    Read {
+        path: PathBuf,
+    },
+    Write {
+        path: PathBuf,
+    },
+    Secret {
+        path: PathBuf,
+        write: bool,
+    },
+    Host {
+        host: String,
+    },
+    PrivateAddress {
+        host: String,
+    },
+    Pattern {
+        capability: String,
+        pattern: String,
+    },
 }
 
 impl Grant {
@@ -44,7 +68,8 @@ impl Grant {
             (Self::Git, Self::Command { words, access }) => {
                 *access <= Access::Write && GitCommand::of(words).is_some_and(|git| git.is_everyday())
             }
-            (Self::Read { path }, Self::Read { path: asked }) | (Self::Edit { path }, Self::Edit { path: asked }) => asked.starts_with(path),
+            (Self::Read { path }, Self::Read { path: asked })
+            | (Self::Edit { path }, Self::Edit { path: asked }) => asked.starts_with(path),
             _ => self == needed,
         }
     }
@@ -61,7 +86,8 @@ impl Grant {
 /// The words that say what a command is: its program and subcommand, or all if it could do anything.
 pub fn prefix(words: &[String]) -> Vec<String> {
     let is_subcommand = |word: &&String| {
-        word.starts_with(char::is_lowercase) && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_:".contains(c))
+        word.starts_with(char::is_lowercase)
+            && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_:".contains(c))
     };
     let subcommands = words[1..].iter().take_while(is_subcommand).count();
     let length = match words.get(1).map(String::as_str) {
@@ -75,8 +101,11 @@ pub fn prefix(words: &[String]) -> Vec<String> {
 
 /// As `python3 -` and `xargs rm` do. Their words then say nothing of what they will do.
 pub fn takes_orders_from_input(words: &[String], script: &Script) -> bool {
-    let names_no_script = words[1..].iter().all(|word| word.starts_with('-')) || words.iter().any(|word| word == "-" || word == "/dev/stdin");
-    script.feeds_input && (shell::is_among(shell::program(&words[0]), "xargs parallel") || is_open_ended(&words[0]) && names_no_script)
+    let names_no_script = words[1..].iter().all(|word| word.starts_with('-'))
+        || words.iter().any(|word| word == "-" || word == "/dev/stdin");
+    script.feeds_input
+        && (shell::is_among(shell::program(&words[0]), "xargs parallel")
+            || is_open_ended(&words[0]) && names_no_script)
 }
 
 fn is_open_ended(name: &str) -> bool {

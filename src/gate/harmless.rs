@@ -24,21 +24,34 @@ const FILTERS: [(&str, &str, usize); 13] = [
     ("fgrep", "-A -B -C -m", 1),
 ];
 /// Long options with which a filter still only filters.
-const LONG_OPTIONS: &str = "--lines --bytes --color --line-buffered --count --invert-match --ignore-case --unique --reverse";
+const LONG_OPTIONS: &str =
+    "--lines --bytes --color --line-buffered --count --invert-match --ignore-case --unique --reverse";
 
 /// The commands of a script that need an answer. If all are harmless, it is the one that the line is about.
 pub fn significant<'a>(script: &'a Script, access: Access, folders: &Folders) -> Vec<&'a Vec<String>> {
     let mut folder = Some(folders.workspace.clone());
-    let mut is_harmless = |words: &[String]| match words {
-        [name, rest @ ..] if name == "cd" => {
-            folder = enter(folder.take(), rest, folders);
+    let mut needed = Vec::new();
+    for (at, words) in script.commands.iter().enumerate() {
+        let is_as_written = !script.expanding.contains(&at);
+        let needs_none = if words[0] == "cd" {
+            folder = enter(folder, &words[1..], folders).filter(|_| is_as_written);
             access < Access::Full || folder.is_some()
+        } else {
+            (is_as_written || access < Access::Full && is_among(&words[0], "echo ls cat"))
+                && is_harmless(words, access)
+        };
+        if !needs_none {
+            needed.push(words);
         }
-        _ => is_harmless(words, access),
-    };
-    let needed: Vec<_> = script.commands.iter().filter(|words| !is_harmless(words)).collect();
+    }
     if needed.is_empty() {
-        return script.commands.iter().find(|words| words[0] != "cd").or(script.commands.first()).into_iter().collect();
+        return script
+            .commands
+            .iter()
+            .find(|words| words[0] != "cd")
+            .or(script.commands.first())
+            .into_iter()
+            .collect();
     }
     needed
 }
@@ -50,16 +63,18 @@ fn enter(from: Option<PathBuf>, arguments: &[String], folders: &Folders) -> Opti
     let places = [from?, folders.workspace.clone()].map(|start| folders.resolve(start.join(target)));
     let is_inside = places.iter().all(|place| place.starts_with(&folders.repository));
     let [place, _] = places;
-    if is_inside && !is_computed(target) && !target.starts_with(['-', '~']) { Some(place) } else { None }
+    if is_inside && !target.starts_with(['-', '~']) { Some(place) } else { None }
 }
 
 /// Without the sandbox a filter could read any file, so it may then read only its input.
 fn is_harmless(words: &[String], access: Access) -> bool {
     let (name, arguments, is_sandboxed) = (words[0].as_str(), &words[1..], access < Access::Full);
     match name {
-        "true" | "false" | "pwd" | "sleep" => true,
-        "set" => !arguments.is_empty() && arguments.iter().all(|word| is_among(word, "-e -u -o -eu -eo -euo pipefail")),
-        "echo" => is_sandboxed || !arguments.iter().any(|word| word.replace("$?", "").contains(['$', '*', '`'])),
+        "echo" | "true" | "false" | "pwd" | "sleep" => true,
+        "set" => {
+            !arguments.is_empty()
+                && arguments.iter().all(|word| is_among(word, "-e -u -o -eu -eo -euo pipefail"))
+        }
         "ls" => is_sandboxed,
         "sed" => matches!(arguments, [quiet, lines] if quiet == "-n" && is_line_range(lines)),
         "git" => is_sandboxed && GitCommand::of(words).is_some_and(|git| git.only_reads()),
@@ -67,9 +82,19 @@ fn is_harmless(words: &[String], access: Access) -> bool {
     }
 }
 
-fn only_filters((name, takes_value, most_operands): (&str, &str, usize), arguments: &[String], may_read: bool) -> bool {
+fn only_filters(
+    (name, takes_value, most_operands): (&str, &str, usize),
+    arguments: &[String],
+    may_read: bool,
+) -> bool {
     // `-o` is a file for sort to write, and with the others grep reads files.
-    let refused = if name == "sort" { "o" } else if name.ends_with("grep") && !may_read { "rRfde" } else { "" };
+    let refused = if name == "sort" {
+        "o"
+    } else if name.ends_with("grep") && !may_read {
+        "rRfde"
+    } else {
+        ""
+    };
     let (mut words, mut operands) = (arguments.iter(), 0);
     while let Some(word) = words.next() {
         if word.starts_with("--") {
@@ -77,7 +102,7 @@ fn only_filters((name, takes_value, most_operands): (&str, &str, usize), argumen
                 return false;
             }
         } else if is_among(word, takes_value) && !word.is_empty() {
-            operands += usize::from(words.next().is_some_and(|value| is_computed(value)));
+            words.next();
         } else if word.starts_with('-') && word.contains(|letter| refused.contains(letter)) {
             return false;
         } else if !word.starts_with('-') {
@@ -90,8 +115,4 @@ fn only_filters((name, takes_value, most_operands): (&str, &str, usize), argumen
 
 fn is_line_range(script: &str) -> bool {
     script.strip_suffix('p').is_some_and(|range| range.chars().all(|c| c.is_ascii_digit() || c == ','))
-}
-
-fn is_computed(word: &str) -> bool {
-    word.contains(['$', '`', '*', '?', '[', '{'])
 }

@@ -45,7 +45,8 @@ impl Hosts {
         is_alone: bool,
     ) -> Result<Vec<SocketAddr>> {
         let mut judged = self.0.lock().await;
-        let origin = format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or(0));
+        let origin =
+            format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or(0));
         if let Some(verdict) = judged.verdicts.get(&origin) {
             return verdict.clone();
         }
@@ -69,7 +70,10 @@ impl Judged {
         let host = question.url(url.as_str())?;
         // An address that is plainly private needs no look-up, and so no second question.
         if let Some(addresses) = private_addresses(url) {
-            question.raise(format!("{host} is on your machine or your own network"), Some(Grant::PrivateAddress { host }));
+            question.raise(
+                format!("{host} is on your machine or your own network"),
+                Some(Grant::PrivateAddress { host }),
+            );
             return gate.judge(&mut question, asker).await.map(|_| addresses);
         }
 
@@ -78,7 +82,8 @@ impl Judged {
         question.answer = manager.as_ref().and(self.spare.clone().or(standing));
         let is_second = question.answer.is_some();
         if let (Some(manager), false) = (&manager, is_second) {
-            question.concerns[0].reason += &format!(", and a yes also covers the one other host that {manager} downloads from");
+            question.concerns[0].reason +=
+                &format!(", and a yes also covers the one other host that {manager} downloads from");
         }
         let answer = match gate.judge(&mut question, asker).await? {
             Some(Decision::Once) => Some(Answer::Once),
@@ -102,8 +107,10 @@ impl Judged {
 
 fn private_addresses(url: &Url) -> Option<Vec<SocketAddr>> {
     let (host, port) = (url.host_str()?, url.port_or_known_default()?);
-    let names = if host == "localhost" { vec!["127.0.0.1", "::1"] } else { vec![host.trim_matches(['[', ']'])] };
-    let address = |name: &str| name.parse::<IpAddr>().ok().filter(|ip| !is_public(*ip)).map(|ip| (ip, port).into());
+    let names =
+        if host == "localhost" { vec!["127.0.0.1", "::1"] } else { vec![host.trim_matches(['[', ']'])] };
+    let address =
+        |name: &str| name.parse::<IpAddr>().ok().filter(|ip| !is_public(*ip)).map(|ip| (ip, port).into());
     names.into_iter().map(address).collect()
 }
 
@@ -112,7 +119,9 @@ fn package_manager(call: &Cleared<impl Guarded>) -> Option<String> {
     let mut texts = call.tool().declared().effects.commands.values(call.args());
     let commands = shell::parse(texts.next()?).commands;
     let name_of = |words: &Vec<String>| match &words[..] {
-        [python, option, module, ..] if program(python).starts_with("python") && option == "-m" => module.clone(),
+        [python, option, module, ..] if program(python).starts_with("python") && option == "-m" => {
+            module.clone()
+        }
         _ => program(&words[0]).into(),
     };
     let has_url = commands.iter().flatten().any(|word| word.contains("://"));

@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use super::command::{Terms, UNCLEAR};
 use super::concern::{Concern, Guarded, Subjects, Surroundings, unique};
-use super::hosts::SecondHosts;
 use super::consent::{Asker, Consent, Decision};
 use super::grant::Grant;
+use super::hosts::SecondHosts;
 use super::question::Approval;
 use super::rule::{Action, Rule};
 use crate::declaration::Severity;
@@ -20,8 +20,8 @@ use crate::files::Glob;
 use crate::folders::Folders;
 use crate::process::sandbox::Sandbox;
 use crate::session::{Mode, ModeChoice, Record, Session};
-use crate::snapshot::Snapshots;
 use crate::skill::Library;
+use crate::snapshot::Snapshots;
 use crate::system::System;
 
 /// A tool and the very arguments that the gate let through. Nothing else can make or change one.
@@ -110,13 +110,11 @@ impl Gate {
         owner: Option<&Session>,
     ) -> Result<Cleared<T>> {
         let mut call = Subjects::new(&*tool, &args);
-        let around = Surroundings { folders: &self.folders, library, mode: self.mode_of(asker.session), owner };
+        let around =
+            Surroundings { folders: &self.folders, library, mode: self.mode_of(asker.session), owner };
         call.examine(&around)?;
         if !call.scripts.is_empty() {
             Box::pin(self.settle_terms(&mut call, &around, asker)).await?;
-        }
-        if let Some(weakness) = call.terms.as_ref().and_then(|terms| terms.confinement.weakness()) {
-            self.events.warn_once(format!("the sandbox is weaker here: {weakness}. `selkie doctor` says more"));
         }
         self.judge(&mut call, asker).await?;
         let terms = call.terms;
@@ -186,7 +184,9 @@ impl Gate {
                 match pattern.severity {
                     Severity::Block => found.blocks.push(reason),
                     Severity::Destructive => concerns.push(Concern { reason, needs: None, offers: None }),
-                    Severity::Confirm => concerns.push(Concern { reason, needs: Some(keepable), offers: None }),
+                    Severity::Confirm => {
+                        concerns.push(Concern { reason, needs: Some(keepable), offers: None })
+                    }
                     Severity::Warn => found.warnings.push(reason),
                 }
             }

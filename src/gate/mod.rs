@@ -17,9 +17,9 @@ mod unlock;
 
 pub use command::Terms;
 pub use concern::Guarded;
-pub use hosts::Hosts;
 pub use consent::{Asker, kept_key};
 pub use grant::Grant;
+pub use hosts::Hosts;
 pub use judge::{Cleared, Gate};
 pub use line::OpenQuestions;
 pub use network::approved_client;

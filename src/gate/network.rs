@@ -28,7 +28,10 @@ pub async fn approved_client(
         gate.judge(&mut subjects, asker).await.context(url)?;
     }
 
-    http.client_for(url, &approved_addresses(gate, url, name, Subjects::new(call.tool(), &args), asker).await.context(url)?)
+    http.client_for(
+        url,
+        &approved_addresses(gate, url, name, Subjects::new(call.tool(), &args), asker).await.context(url)?,
+    )
 }
 
 /// Looks a host up, and asks the `question` if it is at a private address. `name` is the host as grants name it.

@@ -139,7 +139,13 @@ impl Rule {
                         && self.has_pattern(&words.join(" "))
                 }
                 (
-                    Some(Grant::Read { path } | Grant::Write { path } | Grant::Edit { path } | Grant::Secret { path, .. } | Grant::Unlock { path, .. }),
+                    Some(
+                        Grant::Read { path }
+                        | Grant::Write { path }
+                        | Grant::Edit { path }
+                        | Grant::Secret { path, .. }
+                        | Grant::Unlock { path, .. },
+                    ),
                     _,
                     Some(_),
                     _,
@@ -149,11 +155,21 @@ impl Rule {
                 (Some(Grant::PrivateAddress { host }), _, _, Some(named)) => {
                     !named.contains('*') && self.has_host(host)
                 }
-                (Some(Grant::Secret { .. } | Grant::Unlock { .. } | Grant::PrivateAddress { .. } | Grant::Pattern { .. }), ..) => {
+                (
+                    Some(
+                        Grant::Secret { .. }
+                        | Grant::Unlock { .. }
+                        | Grant::PrivateAddress { .. }
+                        | Grant::Pattern { .. },
+                    ),
+                    ..,
+                ) => false,
+                // A rule that limits a tool's access does not open the network to it.
+                (Some(Grant::Host { .. }), ..)
+                    if call.is_follow_up && self.access.is_some_and(|most| most < Access::Full) =>
+                {
                     false
                 }
-                // A rule that limits a tool's access does not open the network to it.
-                (Some(Grant::Host { .. }), ..) if call.is_follow_up && self.access.is_some_and(|most| most < Access::Full) => false,
                 (_, None, None, None) => self.has_text(call),
                 _ => false,
             }
@@ -176,7 +192,10 @@ impl Rule {
             (self.host.as_deref().unwrap_or_default(), origin.rsplit_once(':').map_or(origin, |o| o.0));
         [origin, name].iter().any(|given| match wanted.strip_prefix('*') {
             Some(end) => given.ends_with(&end.to_lowercase()),
-            None => given.eq_ignore_ascii_case(wanted) || loopback_port(given).is_some_and(|port| loopback_port(wanted) == Some(port)),
+            None => {
+                given.eq_ignore_ascii_case(wanted)
+                    || loopback_port(given).is_some_and(|port| loopback_port(wanted) == Some(port))
+            }
         })
     }
 

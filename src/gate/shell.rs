@@ -25,6 +25,8 @@ const HARMLESS_VARIABLES: &str = "CI DEBUG VERBOSE LOG_LEVEL PORT TZ LANG LC_ALL
 pub struct Script {
     /// The simple commands that it runs, as words without their quotes.
     pub commands: Vec<Vec<String>>,
+    /// The places in `commands` of those whose words the shell expands, so that they could become any others.
+    pub expanding: Vec<usize>,
     /// The commands that those may run in turn, such as what follows `sudo` or `sh -c`.
     pub wrapped: Vec<Vec<String>>,
     /// The targets of redirections.
@@ -96,15 +98,21 @@ impl Script {
     fn visit(&mut self, node: Node, source: &str) {
         let text = source.get(node.byte_range()).unwrap_or_default();
         let field = |name| node.children_by_field_name(name, &mut node.walk()).collect::<Vec<_>>();
-        let is_export = node.kind() == "declaration_command" && text.starts_with("export ") && !text.contains(" -");
-        let only_assigns = || node.named_children(&mut node.walk()).all(|child| child.kind() == "variable_assignment");
+        let is_export =
+            node.kind() == "declaration_command" && text.starts_with("export ") && !text.contains(" -");
+        let only_assigns =
+            || node.named_children(&mut node.walk()).all(|child| child.kind() == "variable_assignment");
         self.does_more |= !(is_among(node.kind(), PLAIN) || is_export && only_assigns());
         self.feeds_input |= is_among(node.kind(), "pipeline heredoc_redirect herestring_redirect");
         match node.kind() {
             "command" => {
                 let words = field("name").into_iter().chain(field("argument"));
-                let words: Vec<_> =
-                    words.map(|word| unquote(source.get(word.byte_range()).unwrap_or_default())).collect();
+                let written: Vec<_> =
+                    words.map(|word| source.get(word.byte_range()).unwrap_or_default()).collect();
+                if written.iter().any(|word| is_expanded(word)) {
+                    self.expanding.push(self.commands.len());
+                }
+                let words: Vec<_> = written.into_iter().map(unquote).collect();
                 let computed = |name: &String| name != "[" && name.contains(['$', '`', '*', '?', '[', '{']);
                 self.unclear |= words.first().is_none_or(computed);
                 self.commands.extend(Some(words).filter(|words| !words.is_empty()));
@@ -185,4 +193,21 @@ fn unquote(word: &str) -> String {
         }
     }
     text
+}
+
+/// Whether a word has a variable, a command, a glob or braces where quotes do not protect them. `$?` does not count.
+fn is_expanded(word: &str) -> bool {
+    let (mut quote, mut chars) = (None, word.chars().peekable());
+    while let Some(c) = chars.next() {
+        match (quote, c) {
+            (None, '\'' | '"') => quote = Some(c),
+            (Some(open), _) if open == c => quote = None,
+            (None | Some('"'), '\\') => _ = chars.next(),
+            (None | Some('"'), '$') if chars.next_if_eq(&'?').is_some() => {}
+            (Some('"'), '$') if chars.peek().is_some_and(|next| "\"|)".contains(*next)) => {}
+            (None | Some('"'), '$' | '`') | (None, '*' | '?' | '[' | '{') => return true,
+            _ => {}
+        }
+    }
+    false
 }

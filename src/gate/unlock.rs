@@ -16,9 +16,12 @@ impl Subjects<'_> {
     /// Each word of the commands that could be a path.
     pub(super) fn named_paths(&self, folders: &Folders) -> Vec<PathBuf> {
         let commands = self.all_commands().filter(|words| words[0] != "echo" && words[0] != "printf");
-        let words = commands.flat_map(|words| &words[1..]).chain(self.scripts.iter().flat_map(|script| &script.files));
+        let words = commands
+            .flat_map(|words| &words[1..])
+            .chain(self.scripts.iter().flat_map(|script| &script.files));
         let words = words.filter(|word| !word.starts_with("--exclude") && !word.starts_with("--ignore"));
-        let names = words.flat_map(|word| word.rsplit(['=', ':', '@']).next()).filter(|name| name.len() < MAX_PATH);
+        let names =
+            words.flat_map(|word| word.rsplit(['=', ':', '@']).next()).filter(|name| name.len() < MAX_PATH);
         let names = names.map(|name| name.replacen("${HOME}", "~", 1).replacen("$HOME", "~", 1));
         let mut named: Vec<_> = names.map(|name| folders.absolute(name)).collect();
         named.sort();
@@ -39,17 +42,28 @@ impl Subjects<'_> {
         let mut unlocked = Vec::new();
         for given in named.iter().filter(|path| path.exists() && folders.is_secret(path)) {
             let path = folders.resolve(given);
-            let is_redirected = self.scripts.iter().flat_map(|script| &script.written).any(|file| folders.absolute(file) == *given);
+            let is_redirected = self
+                .scripts
+                .iter()
+                .flat_map(|script| &script.written)
+                .any(|file| folders.absolute(file) == *given);
             let write = asked.map_or(is_redirected, |access| access > Access::Read);
             if requested.contains(&path) && !write {
                 continue;
             }
-            self.raise(format!("it names {}, a secret", folders.short(&path).display()), Some(Grant::Secret { path: path.clone(), write }));
+            self.raise(
+                format!("it names {}, a secret", folders.short(&path).display()),
+                Some(Grant::Secret { path: path.clone(), write }),
+            );
             if given.starts_with(&folders.workspace) {
                 unlocked.push(Unlocked { path, may_write: write });
             }
         }
-        for path in requested.into_iter().filter(|path| !unlocked.iter().any(|named| named.path == *path)).collect::<Vec<_>>() {
+        for path in requested
+            .into_iter()
+            .filter(|path| !unlocked.iter().any(|named| named.path == *path))
+            .collect::<Vec<_>>()
+        {
             let reason = format!("it reads {}, which the sandbox hides", folders.short(&path).display());
             for needs in self.grants_to_unlock(&path, folders) {
                 self.raise(reason.clone(), needs);
@@ -73,7 +87,9 @@ impl Subjects<'_> {
             }
             paths.push(path);
         }
-        let is_granted = |needs: &Option<Grant>| needs.as_ref().is_some_and(|needs| grants.iter().any(|grant| grant.covers(needs)));
+        let is_granted = |needs: &Option<Grant>| {
+            needs.as_ref().is_some_and(|needs| grants.iter().any(|grant| grant.covers(needs)))
+        };
         for grant in grants {
             if let Grant::Unlock { path, .. } = grant
                 && path.exists()
@@ -90,7 +106,9 @@ impl Subjects<'_> {
         let mut needed = Vec::new();
         for script in &self.scripts {
             let commands = significant(script, Access::Full, folders).into_iter();
-            needed.extend(commands.map(|words| Some(Grant::Unlock { path: path.into(), words: prefix(words) })));
+            needed.extend(
+                commands.map(|words| Some(Grant::Unlock { path: path.into(), words: prefix(words) })),
+            );
             if !script.is_plain() {
                 needed.push(None);
             }

@@ -112,7 +112,10 @@ type Life<'a> = &'a dyn Fn() -> libc::c_int;
 
 /// # Safety
 /// As for [`Child::start`], and `life` must not return.
-#[cfg_attr(not(target_os = "linux"), expect(unused_variables, reason = "only Linux has steps that need flags"))]
+#[cfg_attr(
+    not(target_os = "linux"),
+    expect(unused_variables, reason = "only Linux has steps that need flags")
+)]
 unsafe fn split(memory: Memory, steps: &Steps, life: Life) -> io::Result<Pid> {
     match memory {
         #[cfg(target_os = "linux")]
@@ -157,7 +160,8 @@ unsafe fn borrow_memory(stack_size: usize, flags: libc::c_int, life: Life) -> io
         // SAFETY: it points to `life` below, whose thread is held meanwhile.
         unsafe { (*life.cast::<Life>())() }
     }
-    let (stack, flags) = (Stack::new(stack_size)?, flags | libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD);
+    let (stack, flags) =
+        (Stack::new(stack_size)?, flags | libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD);
     // SAFETY: CLONE_VFORK holds this thread until the child has let go of the stack and of `life`.
     without_signals(|| unsafe { libc::clone(live, stack.top(), flags, (&raw const life).cast_mut().cast()) })
 }
@@ -211,9 +215,11 @@ fn prepare(streams: &Streams, enter: Option<Step>) -> io::Result<()> {
     rustix::process::setsid()?;
     if let Some(enter) = enter {
         enter()?;
+        // From here on its descriptors are its own. Containers refuse `unshare`, which would do the same.
         #[cfg(target_os = "linux")]
-        // SAFETY: it takes only flags.
-        if unsafe { libc::unshare(libc::CLONE_FILES) } < 0 {
+        // SAFETY: the range holds no descriptor.
+        if unsafe { libc::syscall(libc::SYS_close_range, u32::MAX, u32::MAX, libc::CLOSE_RANGE_UNSHARE) } < 0
+        {
             return Err(io::Error::last_os_error());
         }
     }

@@ -106,7 +106,13 @@ impl Program {
             std::env::current_exe().context("cannot find the selkie program")?.display().to_string()
         };
         let env = std::env::vars_os().filter(|(name, _)| name == "LD_LIBRARY_PATH").collect();
-        Ok(Self { argv: vec![path, argument.into()], env, cwd: "/".into(), setup: None, mask: Mask::default() })
+        Ok(Self {
+            argv: vec![path, argument.into()],
+            env,
+            cwd: "/".into(),
+            setup: None,
+            mask: Mask::default(),
+        })
     }
 
     pub fn is_sandboxed(&self) -> bool {
@@ -146,7 +152,11 @@ impl Program {
         let setup = self.setup.as_deref();
         let join = setup.filter(|setup| setup.has_namespaces()).map(|setup| || setup.join());
         let enter = setup.map(|setup| || setup.enter());
-        let steps = Steps { join: join.as_ref().map(|join| join as Step), enter: enter.as_ref().map(|enter| enter as Step), body: &body };
+        let steps = Steps {
+            join: join.as_ref().map(|join| join as Step),
+            enter: enter.as_ref().map(|enter| enter as Step),
+            body: &body,
+        };
         // SAFETY: `body` makes only system calls, and the sandbox's setup is written to do no more.
         unsafe { Child::start(streams, memory, steps) }
     }

@@ -62,14 +62,22 @@ impl Process {
         processes.spawn(false, start).await
     }
 
-    fn collect(group: Group, stdout: pipe::Receiver, stderr: Option<pipe::Receiver>, limit: usize, mask: Mask) -> Self {
+    fn collect(
+        group: Group,
+        stdout: pipe::Receiver,
+        stderr: Option<pipe::Receiver>,
+        limit: usize,
+        mask: Mask,
+    ) -> Self {
         let (report, progress) =
             watch::channel(Progress { stdout: Output::new(limit), stderr: Output::new(limit), status: None });
         let (first, second) = (group.ended(), group.ended());
         tokio::spawn(async move {
             let (status, _) = tokio::join!(
-                pump_masked(Some(stdout), first, &mask, |bytes| report.send_modify(|progress| progress.stdout.push(bytes))),
-                pump_masked(stderr, second, &mask, |bytes| report.send_modify(|progress| progress.stderr.push(bytes))),
+                pump_masked(Some(stdout), first, &mask, |bytes| report
+                    .send_modify(|progress| progress.stdout.push(bytes))),
+                pump_masked(stderr, second, &mask, |bytes| report
+                    .send_modify(|progress| progress.stderr.push(bytes))),
             );
             report.send_modify(|progress| progress.status = Some(status));
         });
@@ -107,7 +115,12 @@ pub fn outgoing() -> Result<(OwnedFd, pipe::Sender)> {
     Ok((reader.into(), pipe::Sender::from_owned_fd(writer.into()).context("cannot make a pipe")?))
 }
 
-async fn pump_masked(pipe: Option<pipe::Receiver>, ended: impl Future<Output = i32>, mask: &Mask, take: impl Fn(&[u8])) -> i32 {
+async fn pump_masked(
+    pipe: Option<pipe::Receiver>,
+    ended: impl Future<Output = i32>,
+    mask: &Mask,
+    take: impl Fn(&[u8]),
+) -> i32 {
     if mask.is_empty() {
         return pump(pipe, ended, take).await;
     }

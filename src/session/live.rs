@@ -175,7 +175,8 @@ impl Session {
     /// Claims the session until the guard is dropped. However the turn ends, every call gets a result.
     pub fn begin_turn(&self) -> Result<(Turn, impl Drop)> {
         self.check_idle()?;
-        let turn = Turn { id: self.journal.begin_turn(), cancel: CancellationToken::new(), request: Rc::default() };
+        let turn =
+            Turn { id: self.journal.begin_turn(), cancel: CancellationToken::new(), request: Rc::default() };
         self.turn.replace(Some(turn.clone()));
         let end = move || {
             // If these cannot be written, replaying the log supplies the same results.

@@ -16,6 +16,6 @@ mod writer;
 pub use folder::{Listing, SessionFolder};
 pub use limits::Limits;
 pub use live::{Session, Turn};
+pub use mode::{Mode, ModeChoice};
 pub use record::{Activation, Header, Record, Scope};
 pub use state::State;
-pub use mode::{Mode, ModeChoice};

@@ -19,7 +19,8 @@ impl Standing {
             all.count(&record);
             match record {
                 Record::Rewind { turn } => {
-                    let begins_it = |record: &Record| matches!(record, Record::Turn { id, .. } if *id == turn);
+                    let begins_it =
+                        |record: &Record| matches!(record, Record::Turn { id, .. } if *id == turn);
                     let at = all.records.iter().rposition(begins_it).unwrap_or(all.records.len());
                     taken_back.push((turn, at, all.records.split_off(at)));
                 }

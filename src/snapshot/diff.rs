@@ -12,7 +12,11 @@ use crate::folders::Folders;
 
 const MAX_COMPARED: usize = 4 << 20;
 
-pub fn diff<'a>(changes: impl IntoIterator<Item = &'a Noted>, content: &Content, folders: &Folders) -> String {
+pub fn diff<'a>(
+    changes: impl IntoIterator<Item = &'a Noted>,
+    content: &Content,
+    folders: &Folders,
+) -> String {
     let mut text = String::new();
     for (path, net) in net(changes, Author::Session) {
         let (before, after) = (net.original, net.after);
@@ -21,7 +25,9 @@ pub fn diff<'a>(changes: impl IntoIterator<Item = &'a Noted>, content: &Content,
             continue;
         }
         let name = crate::text::printable(&folders.short(&path).to_string_lossy()).replace('\n', "\\n");
-        let side = |prefix, state| if is_folder_or_absent(state) { "/dev/null".into() } else { format!("{prefix}/{name}") };
+        let side = |prefix, state| {
+            if is_folder_or_absent(state) { "/dev/null".into() } else { format!("{prefix}/{name}") }
+        };
         let _ = writeln!(text, "--- {}\n+++ {}", side("a", before), side("b", after));
         if let (State::File(_, old), State::File(_, new)) = (before, after)
             && old != new

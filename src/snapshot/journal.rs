@@ -44,7 +44,11 @@ pub struct Noted {
 pub enum Line {
     Noted(Noted),
     /// The changes from this turn on were taken back. With `files` false, only the history was.
-    Rewound { turn: u64, files: bool, history: bool },
+    Rewound {
+        turn: u64,
+        files: bool,
+        history: bool,
+    },
     /// The last rewind that still stood was reversed.
     Redone,
 }
@@ -118,10 +122,13 @@ impl Journal {
             match line {
                 Line::Noted(noted) => history.standing.push(noted),
                 Line::Rewound { turn, files, history: has_history } => {
-                    let changes = history.standing.extract_if(.., |noted| files && noted.turn >= turn).collect();
+                    let changes =
+                        history.standing.extract_if(.., |noted| files && noted.turn >= turn).collect();
                     history.rewinds.push(Rewind { turn, changes, has_history });
                 }
-                Line::Redone => history.standing.extend(history.rewinds.pop().into_iter().flat_map(|r| r.changes)),
+                Line::Redone => {
+                    history.standing.extend(history.rewinds.pop().into_iter().flat_map(|r| r.changes))
+                }
             }
         }
         // What version 1 kept is added late, and so is what a redo brings back.

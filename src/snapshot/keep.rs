@@ -61,7 +61,8 @@ pub fn read_pending(
     may_refuse: bool,
 ) -> Result<Vec<(Key, Entry)>> {
     let is_large = |found: &Found| matches!(found, Found::Content(stamp) if stamp.size > 1 << 20);
-    let wants_index = tree.doubts_borrowed || tree.pending.len() > FEW_FILES || tree.pending.values().any(is_large);
+    let wants_index =
+        tree.doubts_borrowed || tree.pending.len() > FEW_FILES || tree.pending.values().any(is_large);
     let index = lender.git.as_ref().filter(|_| wants_index).and_then(|git| Index::read(git).ok());
 
     let (mut entries, mut to_copy) = (Vec::with_capacity(tree.pending.len()), Vec::new());
@@ -69,10 +70,13 @@ pub fn read_pending(
         let entry = match found {
             Found::State(state) => Entry { state: *state, stamp: None, is_borrowed: false },
             Found::Content(stamp) => {
-                let lent = index.as_ref().and_then(|index| lender.lend(index, key, stamp, tree.known.get(key)));
+                let lent =
+                    index.as_ref().and_then(|index| lender.lend(index, key, stamp, tree.known.get(key)));
                 lent.unwrap_or_else(|| {
                     to_copy.push((stamp.size, entries.len()));
-                    Entry { state: State::large(stamp), stamp: stamp.if_settled(), is_borrowed: false }
+                    // No file has this stamp, so one that may still change unseen is read again next time.
+                    let settled = stamp.if_settled().unwrap_or(Stamp { changed: 0, ..*stamp });
+                    Entry { state: State::large(stamp), stamp: Some(settled), is_borrowed: false }
                 })
             }
         };

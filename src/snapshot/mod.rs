@@ -59,7 +59,10 @@ pub fn journal(data: &Path, file_name: &str) -> Journal {
 impl Snapshots {
     pub fn new(folders: Arc<Folders>) -> Self {
         let tracker = Tracker::new(folders.repository.clone(), folders.clone()).into();
-        Self { shared: Shared { folders, tracker, has_writers: false.into() }.into(), worker: Worker::default() }
+        Self {
+            shared: Shared { folders, tracker, has_writers: false.into() }.into(),
+            worker: Worker::default(),
+        }
     }
 
     /// Starts on a snapshot in the background, and stores nothing yet. `blocked` is what the user's rules hide.
@@ -120,11 +123,11 @@ impl Snapshots {
     pub async fn with_past<T: Send + 'static>(
         &self,
         journal: Arc<Journal>,
-        work: impl FnOnce(&Past) -> Result<T> + Send + 'static,
+        work: impl FnOnce(Past) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         journal.settled().await;
         let shared = self.shared.clone();
-        unblock(move || work(&Past::read(&shared, &journal)?)).await
+        unblock(move || work(Past::read(&shared, &journal)?)).await
     }
 
     /// Notes the last changes of commands that were stopped, and prunes if that is due.

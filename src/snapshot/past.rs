@@ -29,18 +29,18 @@ pub struct Redone {
 impl<'a> Past<'a> {
     /// First takes in what running commands, and those of killed processes, have changed.
     pub(super) fn read(shared: &'a Shared, journal: &'a Journal) -> Result<Self> {
-        let mut content = Content::at(&shared.folders.data);
-        version_1::migrate(journal, &mut content)?;
         shared.settle()?;
         Tracker::recover_all(&shared.folders)?;
-        Ok(Self { shared, journal, content, history: journal.read()? })
+        Ok(Self { shared, journal, content: Content::at(&shared.folders.data), history: journal.read()? })
     }
 
     /// The files that each turn changed, by its id.
     pub fn files(&self) -> BTreeMap<u64, Vec<String>> {
         let files_of = |changes: &[Noted]| {
             let mut all = net(changes, Author::Session);
-            all.retain(|_, net| [net.before, net.after].iter().any(|s| !matches!(s, State::Absent | State::Folder(_))));
+            all.retain(|_, net| {
+                [net.before, net.after].iter().any(|s| !matches!(s, State::Absent | State::Folder(_)))
+            });
             let names = all.keys().map(|path| self.shared.folders.short(path).to_string_lossy().into());
             (changes[0].turn, names.collect())
         };
@@ -57,7 +57,10 @@ impl<'a> Past<'a> {
     }
 
     /// Takes back the last turn of which anything still stands.
-    pub fn undo(&self) -> Result<Option<Restored>> {
+    pub fn undo(mut self) -> Result<Option<Restored>> {
+        if version_1::migrate(self.journal, &mut self.content)? {
+            self.history = self.journal.read()?;
+        }
         for changes in self.by_turn().rev() {
             for (path, net) in net(changes, Author::Session) {
                 if present(&path, &net)? != net.before {
@@ -83,7 +86,8 @@ impl<'a> Past<'a> {
 
     /// The line comes last, so that after a kill or a failure the same request finishes the work.
     fn restore(&self, changes: &[Noted], direction: Direction, line: Line) -> Result<Restored> {
-        let mut restorer = Restorer { content: &self.content, asides: self.journal.asides(), report: Report::default() };
+        let mut restorer =
+            Restorer { content: &self.content, asides: self.journal.asides(), report: Report::default() };
         self.shared.account_for(&restorer.restore(changes, direction)?);
         self.journal.append([line])?;
         Ok(restorer.report.finish(&self.shared.folders))

@@ -48,7 +48,9 @@ pub fn run(data: &Path, content: &mut Content) -> Result<()> {
     for Use { time, content: ids, listing } in uses {
         // What is in use right now has a time in the future, and is kept whatever its size.
         if time.elapsed().is_ok_and(|age| age > MAX_AGE || size > MAX_SIZE) {
-            listing.iter().try_for_each(|listing| std::fs::remove_dir_all(&listing.folder).at(&listing.folder))?;
+            listing
+                .iter()
+                .try_for_each(|listing| std::fs::remove_dir_all(&listing.folder).at(&listing.folder))?;
             continue;
         }
         for path in ids.into_iter().map(|id| content.path_of(id)) {
@@ -58,7 +60,9 @@ pub fn run(data: &Path, content: &mut Content) -> Result<()> {
         }
     }
     // Another process may have added a file that it has not noted yet.
-    for file in WalkDir::new(content.folder()).into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
+    for file in
+        WalkDir::new(content.folder()).into_iter().flatten().filter(|entry| entry.file_type().is_file())
+    {
         if !needed.contains(file.path()) && age(file.path()).is_some_and(|age| age > HOUR) {
             let _ = std::fs::remove_file(file.path());
         }
@@ -83,7 +87,8 @@ fn journal_uses(data: &Path) -> Result<Vec<Use>> {
                     } else {
                         UNIX_EPOCH + Duration::from_micros(noted.turn)
                     };
-                    let content = [noted.change.before, noted.change.after].into_iter().filter_map(State::content);
+                    let content =
+                        [noted.change.before, noted.change.after].into_iter().filter_map(State::content);
                     uses.push(Use { time, content: content.collect(), listing: None });
                 }
             }
@@ -99,7 +104,11 @@ fn listing_uses(data: &Path) -> Result<Vec<Use>> {
         let entries = listing::read(&folder)?.0.into_values().filter(|entry| !entry.is_borrowed);
         let content = entries.filter_map(|entry| entry.state.content()).collect();
         let listing = Claim::if_free(folder)?;
-        uses.push(Use { time: listing.as_ref().map_or(SystemTime::now() + DAY, Claim::last_used), content, listing });
+        uses.push(Use {
+            time: listing.as_ref().map_or(SystemTime::now() + DAY, Claim::last_used),
+            content,
+            listing,
+        });
     }
     Ok(uses)
 }

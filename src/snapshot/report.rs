@@ -14,7 +14,9 @@ pub enum Outcome {
     Restored,
     Removed,
     /// `earlier` is a copy of the version from before the session's change.
-    ChangedSince { earlier: Option<PathBuf> },
+    ChangedSince {
+        earlier: Option<PathBuf>,
+    },
     /// Something else changed it while a command ran. This is a copy of the version from before.
     SomeoneElses(PathBuf),
     /// A copy of what something else made of it in the middle of a turn.
@@ -91,17 +93,26 @@ impl Outcome {
                 format!("Kept {path}, which has changed since. The earlier version is {}.", copy.display())
             }
             Self::SomeoneElses(copy) => {
-                format!("Kept {path}, which something else changed. The earlier version is {}.", copy.display())
+                format!(
+                    "Kept {path}, which something else changed. The earlier version is {}.",
+                    copy.display()
+                )
             }
             Self::Interim(copy) => {
                 format!("Something else changed {path} during the turn. That version is {}.", copy.display())
             }
-            Self::MovedAside(place) => format!("No snapshot holds {path}, so it was moved to {}.", place.display()),
-            Self::NotKept(State::Output) => format!("{path} is not kept; a build or an install makes it again."),
+            Self::MovedAside(place) => {
+                format!("No snapshot holds {path}, so it was moved to {}.", place.display())
+            }
+            Self::NotKept(State::Output) => {
+                format!("{path} is not kept; a build or an install makes it again.")
+            }
             Self::NotKept(State::File(..) | State::Link(_)) => {
                 format!("That version of {path} is too old to be kept.")
             }
-            Self::NotKept(_) => format!("That version of {path} was too large or could not be read, and is not kept."),
+            Self::NotKept(_) => {
+                format!("That version of {path} was too large or could not be read, and is not kept.")
+            }
             Self::NotEmpty => format!("Kept the folder {path}, which holds other files."),
         }
     }

@@ -2,7 +2,7 @@
 //!
 //! It replaces only states that the journal holds, so nothing is lost, and running it twice does no harm.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs::{self, Permissions};
 use std::io::{ErrorKind, Write};
@@ -38,6 +38,8 @@ impl Restorer<'_> {
         for (path, net) in &own {
             steps.extend(self.plan(path, net, direction)?);
         }
+        let folders: BTreeSet<_> = own.keys().filter_map(|path| path.parent()).collect();
+        folders.into_iter().for_each(files::remove_stale_drafts);
         // Deeper paths are cleared first and filled last.
         let mut done = Vec::new();
         for step in steps.into_iter().rev() {

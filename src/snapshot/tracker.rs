@@ -86,7 +86,10 @@ impl Tracker {
         let is_unreadable = |key: &&Key| self.tree.known[*key].state == State::Unreadable;
         if let Some(key) = self.left_out.iter().find(is_unreadable) {
             let path = self.tree.root.join(key);
-            fail!("{} cannot be read; a block rule for its path leaves it out", self.folders.short(&path).display());
+            fail!(
+                "{} cannot be read; a block rule for its path leaves it out",
+                self.folders.short(&path).display()
+            );
         } else if self.left_out.len() > MAX_LEFT_OUT {
             fail!("{}", keep::too_large());
         }
@@ -129,7 +132,8 @@ impl Tracker {
             fail!("the workspace holds the home folder");
         }
         if self.listing.is_none()
-            && let Some(claim) = Claim::first_free(&listing::all_in(&self.folders.data), &self.tree.root, may_create)?
+            && let Some(claim) =
+                Claim::first_free(&listing::all_in(&self.folders.data), &self.tree.root, may_create)?
         {
             self.take_over(claim)?;
         }
@@ -139,7 +143,8 @@ impl Tracker {
     fn take_over(&mut self, claim: Claim) -> Result<()> {
         let (listing, known) = Listing::load(claim)?;
         if !known.is_empty() {
-            self.left_out = known.iter().filter(|(_, entry)| is_left_out(entry)).map(|(key, _)| key.clone()).collect();
+            self.left_out =
+                known.iter().filter(|(_, entry)| is_left_out(entry)).map(|(key, _)| key.clone()).collect();
             self.tree.known = known;
             self.tree.distrust_borrowed();
         }
@@ -156,7 +161,14 @@ impl Tracker {
         if std::mem::replace(&mut self.lender, lender) != lender {
             self.tree.distrust_borrowed();
         }
-        self.tree.survey()
+        // A write to a file changes it under all its names.
+        let mut other_names = Vec::new();
+        for writer in self.running.iter().chain(&self.ended) {
+            let names = self.tree.names_of(&writer.inodes());
+            names.iter().for_each(|name| writer.writes(name));
+            other_names.extend(names);
+        }
+        self.tree.survey(other_names)
     }
 
     /// If it fails, the snapshot stays as it was, and the next try finds the same changes.
@@ -183,7 +195,8 @@ impl Tracker {
         let mut changes = Vec::new();
         for (key, entry) in entries {
             let (path, known) = (self.tree.root.join(key), self.tree.known.get(key));
-            if known.map_or(State::Absent, |known| known.state) == entry.state || self.tree.is_blocked(&path) {
+            if known.map_or(State::Absent, |known| known.state) == entry.state || self.tree.is_blocked(&path)
+            {
                 continue;
             }
             let before = known.map_or(Ok(State::Absent), |known| lender.own(known, &mut self.content))?;
@@ -200,8 +213,13 @@ impl Tracker {
     fn give_out(&self, changes: Vec<Change>) -> Result<()> {
         let writers: Vec<_> = self.running.iter().chain(&self.ended).collect();
         let mut shares: HashMap<&Path, (&Journal, Vec<_>)> = HashMap::new();
+        // All that is in a folder seems to go or come when the folder is closed or opened.
+        let closed =
+            changes.iter().filter(|change| [change.before, change.after].contains(&State::Unreadable));
+        let closed: Vec<_> = closed.map(|change| change.path.clone()).collect();
         for change in changes {
-            let mut authors: Vec<_> = writers.iter().filter(|writer| writer.has_named(&change.path)).collect();
+            let cause = closed.iter().find(|folder| change.path.starts_with(folder)).unwrap_or(&change.path);
+            let mut authors: Vec<_> = writers.iter().filter(|writer| writer.has_named(cause)).collect();
             if authors.is_empty() {
                 authors.extend(writers.iter().filter(|writer| writer.is_unobserved()));
             }
@@ -219,7 +237,8 @@ impl Tracker {
     }
 
     fn commit(&mut self, mut entries: Vec<(Key, Entry)>) -> Result<()> {
-        let (known, listing) = (&mut self.tree.known, self.listing.as_mut().expect("writers have claimed one"));
+        let (known, listing) =
+            (&mut self.tree.known, self.listing.as_mut().expect("writers have claimed one"));
         let is_new = |(key, entry): &(Key, Entry)| {
             known.get(key).is_none_or(|old| (old.state, old.is_borrowed) != (entry.state, entry.is_borrowed))
         };

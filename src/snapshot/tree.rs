@@ -1,7 +1,7 @@
 //! Finds where a repository's files differ from its last snapshot. It reads no content.
 
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -89,9 +89,22 @@ impl Tree {
         self.blocked.iter().any(|glob| glob.covers(path, &self.folders))
     }
 
-    /// Brings `pending` up to date.
-    pub fn survey(&mut self) -> Result<()> {
-        let changed = self.watch.changed().filter(|_| self.is_current);
+    /// All names of these files.
+    pub fn names_of(&self, inodes: &HashSet<u64>) -> Vec<PathBuf> {
+        if inodes.is_empty() {
+            return Vec::new();
+        }
+        let entries = self
+            .known
+            .iter()
+            .filter(|(_, entry)| entry.stamp.is_some_and(|stamp| inodes.contains(&stamp.inode)));
+        entries.map(|(key, _)| self.root.join(key)).collect()
+    }
+
+    /// Brings `pending` up to date. `also` are paths that may have changed although the watch reports nothing.
+    pub fn survey(&mut self, also: Vec<PathBuf>) -> Result<()> {
+        let mut changed = self.watch.changed().filter(|_| self.is_current);
+        changed.iter_mut().for_each(|changed| changed.extend(also.iter().cloned()));
         self.is_current = false;
         let mut walk = Walk { tree: self, index: OnceCell::new(), found: Vec::new(), must_restart: false };
         match changed {
@@ -173,7 +186,8 @@ impl Walk<'_> {
             fail!("the workspace has more than {MAX_ENTRIES} files");
         }
         self.must_restart |= self.tree.watch.begins_at(self.found.len());
-        if self.must_restart || !self.tree.blocked.is_empty() && self.tree.is_blocked(&self.tree.root.join(&key))
+        if self.must_restart
+            || !self.tree.blocked.is_empty() && self.tree.is_blocked(&self.tree.root.join(&key))
         {
             return Ok(());
         }
@@ -193,7 +207,9 @@ impl Walk<'_> {
         self.tree.watch.add(&path);
         let entries: Vec<_> = match path.read_dir() {
             Ok(entries) => entries.flatten().map(|entry| (entry.file_name(), entry)).collect(),
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(()),
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+                return Ok(());
+            }
             Err(error) if error.kind() == ErrorKind::PermissionDenied && !is_root => {
                 self.found.push((key.into(), Found::State(State::Unreadable)));
                 return Ok(());
@@ -240,10 +256,16 @@ pub fn add_sorted<T>(map: &mut BTreeMap<Key, T>, entries: Vec<(Key, T)>) {
     }
 }
 
-fn at_and_below<'a, T>(map: &'a BTreeMap<Key, T>, key: &Path) -> impl Iterator<Item = (&'a Key, &'a T)> + use<'a, T> {
+fn at_and_below<'a, T>(
+    map: &'a BTreeMap<Key, T>,
+    key: &Path,
+) -> impl Iterator<Item = (&'a Key, &'a T)> + use<'a, T> {
     let followed_by = |ending: &str| Key::from_iter([key.as_os_str(), ending.as_ref()]);
     // `0` is the character after `/`.
-    let below =
-        if key.as_os_str().is_empty() { map.range::<Key, _>(..) } else { map.range(followed_by("/")..followed_by("0")) };
+    let below = if key.as_os_str().is_empty() {
+        map.range::<Key, _>(..)
+    } else {
+        map.range(followed_by("/")..followed_by("0"))
+    };
     map.get_key_value(key.as_os_str()).into_iter().chain(below)
 }

@@ -56,7 +56,8 @@ impl Undoable {
     ) -> Result<Change> {
         let mut content = Content::at(&self.shared.folders.data);
         version_1::migrate(&self.journal, &mut content)?;
-        let change = Change { path: path.into(), before: content.capture(path)?, after: after(&mut content)? };
+        let change =
+            Change { path: path.into(), before: content.capture(path)?, after: after(&mut content)? };
         content.sync()?;
         changes.push(change.clone());
         self.shared.account_for(&changes);

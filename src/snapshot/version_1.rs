@@ -27,9 +27,10 @@ struct Note {
 }
 
 /// Call it before the session changes a file, since only the file itself still holds what the tools wrote.
-pub fn migrate(journal: &Journal, content: &mut Content) -> Result<()> {
+/// Returns whether there was anything to take in.
+pub fn migrate(journal: &Journal, content: &mut Content) -> Result<bool> {
     let folder = journal.version_1_folder();
-    let Ok(entries) = folder.read_dir() else { return Ok(()) };
+    let Ok(entries) = folder.read_dir() else { return Ok(false) };
     let mut changes = Vec::new();
     for path in entries.flatten().map(|entry| entry.path()) {
         if path.extension().is_some_and(|ending| ending == "json") {
@@ -37,12 +38,15 @@ pub fn migrate(journal: &Journal, content: &mut Content) -> Result<()> {
         }
     }
     content.sync()?;
-    journal.append(changes.into_iter().map(|change| Line::Noted(Noted { turn: TURN, by: Author::Session, change })))?;
-    std::fs::remove_dir_all(&folder).at(&folder)
+    journal.append(
+        changes.into_iter().map(|change| Line::Noted(Noted { turn: TURN, by: Author::Session, change })),
+    )?;
+    std::fs::remove_dir_all(&folder).at(&folder).map(|()| true)
 }
 
 fn changes_of(note: &Path, content: &mut Content) -> Result<Vec<Change>> {
-    let Note { version, path, existed, written } = serde_json::from_slice(&std::fs::read(note).at(note)?).at(note)?;
+    let Note { version, path, existed, written } =
+        serde_json::from_slice(&std::fs::read(note).at(note)?).at(note)?;
     if version > 1 {
         fail!("{}: a newer Selkie wrote this", note.display());
     }

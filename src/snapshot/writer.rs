@@ -5,6 +5,7 @@
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::Write;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -31,6 +32,8 @@ struct Reach {
     paths: HashSet<PathBuf>,
     /// Paths with all that is below them.
     trees: HashSet<PathBuf>,
+    /// The files that it has written and that have several names.
+    inodes: HashSet<u64>,
     note: Option<File>,
 }
 
@@ -46,6 +49,7 @@ enum Line {
     },
     Path(#[serde(with = "any_path")] PathBuf),
     Tree(#[serde(with = "any_path")] PathBuf),
+    Inode(u64),
 }
 
 impl Writer {
@@ -60,7 +64,8 @@ impl Writer {
     /// Those that were running when the last holder of a listing was killed.
     pub(super) fn left_in(folder: &Path) -> Vec<Self> {
         let entries = folder.read_dir().into_iter().flatten().flatten();
-        let notes = entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes()));
+        let notes =
+            entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes()));
         notes.filter_map(|note| Self::from_note(note.path())).collect()
     }
 
@@ -84,6 +89,16 @@ impl Writer {
         if path.starts_with(&self.root) && !self.has_named(path) {
             locked(&self.reach).add(Line::Path(path.into()));
         }
+        if let Some(file) = path.symlink_metadata().ok().filter(|file| file.is_file() && file.nlink() > 1) {
+            let mut reach = locked(&self.reach);
+            if !reach.inodes.contains(&file.ino()) {
+                reach.add(Line::Inode(file.ino()));
+            }
+        }
+    }
+
+    pub(super) fn inodes(&self) -> HashSet<u64> {
+        locked(&self.reach).inodes.clone()
     }
 
     /// Call it before the command moves a folder from or to `path`.
@@ -125,6 +140,7 @@ impl Reach {
         match line {
             Line::Path(path) => _ = self.paths.insert(path),
             Line::Tree(path) => _ = self.trees.insert(path),
+            Line::Inode(inode) => _ = self.inodes.insert(inode),
             Line::Began { .. } => {}
         }
     }

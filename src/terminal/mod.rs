@@ -8,8 +8,8 @@ pub mod questions;
 mod screen;
 mod signals;
 
+pub use lines::coloured_diff;
 use output::width;
 pub use output::{print, print_line, report, say, style};
 pub use screen::{Screen, View};
 pub use signals::Signals;
-pub use lines::coloured_diff;

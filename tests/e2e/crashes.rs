@@ -5,10 +5,6 @@ use std::time::Duration;
 
 use crate::support::*;
 
-fn kills() -> usize {
-    std::env::var("SELKIE_KILLS").map_or(20, |count| count.parse().unwrap())
-}
-
 /// Kills a script at a random moment, in its start-up or after it has printed, and gives its whole lines.
 fn kill_script(world: &World, script: &str, random: &mut fastrand::Rng) -> Vec<String> {
     let printed = std::fs::File::create(world.path("work/printed")).unwrap();

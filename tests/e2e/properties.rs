@@ -1,14 +1,9 @@
 //! Seeded property tests of the parsers and of the rule that requests only grow.
 
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 use selkie::{Api, parsers};
 
 use crate::support::*;
-
-fn cases(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
-}
 
 fn api() -> impl Strategy<Value = (Api, &'static str)> {
     prop::sample::select(vec![(Api::Chat, ""), (Api::Responses, "responses"), (Api::Anthropic, "messages")])

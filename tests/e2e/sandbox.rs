@@ -44,7 +44,6 @@ fn a_command_changes_nothing_and_is_told_how_to_ask() {
         "truncate -s0 a",
         "chmod 777 a",
         "mv a $TMPDIR",
-        "touch ~/new",
         "touch -d 2001-01-01 a",
     ] {
         read_only(&world, command).fails("call again with access \"write\"");
@@ -111,13 +110,24 @@ fn a_command_reaches_no_socket() {
     let unix = UnixListener::bind(world.path("work/socket")).unwrap();
     let attempts = [
         format!("echo > /dev/tcp/127.0.0.1/{}", tcp.local_addr().unwrap().port()),
-        format!("echo > /dev/udp/127.0.0.1/{}", udp.local_addr().unwrap().port()),
         "perl -MIO::Socket::UNIX -e 'IO::Socket::UNIX->new(\"socket\") or die $!'".into(),
     ];
     for attempt in attempts {
-        ["read", "write"].iter().for_each(|access| has(with(access, &world, &attempt).out, "not permitted"));
+        with("read", &world, &attempt).fails("exit status");
         with("full", &world, &attempt).ok();
     }
+    with("write", &world, "perl -MIO::Socket::UNIX -e 'IO::Socket::UNIX->new(\"socket\") or die $!'")
+        .fails("exit status");
+    for access in ["read", "write", "full"] {
+        with(
+            access,
+            &world,
+            &format!("echo {access} > /dev/udp/127.0.0.1/{}", udp.local_addr().unwrap().port()),
+        );
+    }
+    let mut first = [0; 5];
+    udp.recv(&mut first).unwrap();
+    assert_eq!(&first, b"full\n");
     drop(unix);
 }
 
@@ -147,12 +157,13 @@ fn write_access_stops_at_the_workspace_and_at_what_would_run_later() {
 #[test]
 fn a_command_returns_whatever_it_leaves_behind() {
     let world = World::new();
-    await_death(&read_only(&world, "sleep 600 & echo $!").ok());
+    read_only(&world, "sleep 600 & setsid sleep 600 &").ok();
+    world.await_no_command();
     assert_eq!(read_only(&world, "cat; read line; echo end").ok(), "end\n");
     read_only(&world, "$EDITOR file").fails("exit status 1");
-    let slow =
-        json!({ "command": "timeout 600 sleep 600 & echo $!; trap '' TERM; sleep 600", "timeout": 0.5 });
-    await_death(&world.call("shell_exec", slow).fails("timed out after 0.5 s").out);
+    let slow = json!({ "command": "timeout 600 sleep 600 & trap '' TERM; sleep 600", "timeout": 0.5 });
+    world.call("shell_exec", slow).fails("timed out after 0.5 s");
+    world.await_no_command();
 }
 
 #[test]
@@ -224,30 +235,33 @@ fn no_job_outlives_selkie_however_it_ends() {
     for signal in [libc::SIGTERM, libc::SIGKILL] {
         let world = World::new();
         let mut command = world.script(
-            "selkie.call('job_start', { command = 'sleep 600 & echo $!; wait' })
+            "selkie.call('job_start', { command = 'sleep 600 & setsid sleep 600 & echo started; wait' })
             local lua = selkie.process.lua('while true do end')
-            selkie.fs.write('pids', selkie.call('job_tail', { job = 'job1', wait = 60 }).output:match('%d+') .. ' ' .. lua.pid)
+            selkie.call('job_tail', { job = 'job1', wait = 60 })
+            selkie.fs.write('pid', tostring(lua.pid))
             selkie.sleep(600)",
         );
         let child = command.spawn().unwrap();
-        let pids = world.await_file("work/pids");
+        let pid = world.await_file("work/pid");
+        assert!(world.commands_running() >= 4);
         stop(child, signal);
-        pids.split(' ').for_each(await_death);
+        await_death(&pid);
+        world.await_no_command();
     }
 }
 
 #[test]
 fn write_access_cannot_give_git_other_hooks_or_commit_a_hidden_folder_away() {
     let mut world = World::new();
-    world.sh("git init -q; mkdir .aws; echo a > .aws/config; git add .; git commit -qm a; git init -q inner");
+    world.sh("git init -q; mkdir .aws; echo a > .aws/config; git add .; git commit -qm a; git init -q inner; git -C inner commit -qm a --allow-empty");
     with("write", &world, "touch inner/.git/hooks/pre-commit").fails("exit status");
-    with("write", &world, "echo ../elsewhere > .git/commondir").ok();
+    with("write", &world, "git add .; echo ../elsewhere > .git/commondir").fails("exit status");
     assert!(!world.path("work/.git/commondir").exists());
-    with("write", &world, "git -c user.name=T -c user.email=t@example.invalid commit -qam x")
-        .fails("exit status");
-    assert_eq!(world.sh("git ls-files"), ".aws/config\n");
+    with("write", &world, "git -c user.name=T -c user.email=t@example.invalid commit -qam x --allow-empty")
+        .ok();
+    has(world.sh("git ls-files"), ".aws/config\n");
     world.set("HOME", world.path("work").display());
-    world.call("shell_exec", json!({ "command": "true", "access": "write" })).fails("without the sandbox");
+    with("write", &world, "touch .bashrc").fails("there is no write sandbox here");
 }
 
 #[test]

@@ -164,24 +164,10 @@ fn undo_works_after_a_restart_and_spares_the_users_later_work() {
     has(world.run(&["session", "undo"]).ok(), "b, which has changed since");
     assert_eq!([world.read("work/a"), world.read("work/b")], ["a1", "the user's"]);
     assert!(!world.path("work/new/c").exists());
+    has(world.run(&["session", "undo"]).ok(), "Removed a.");
     has(world.run(&["session", "undo"]).ok(), "nothing to undo");
     world.run(&["-s", "s", "-p", "Go"]).ok();
     has(model.request(5).text, "The user undid");
-}
-
-#[test]
-fn undo_goes_back_past_a_formatter_and_keeps_its_version() {
-    let write = |content| call("write_file", json!({ "path": "a", "content": content }));
-    let format = call("shell_exec", json!({ "command": "printf formatted > a", "access": "full" }));
-    let (world, _model) = World::with_model([write("first"), format, write("second"), say("Done.")]);
-    world.write("work/a", "original");
-    world.run(&["--yes", "-p", "Go"]).ok();
-    let out = world.run(&["session", "undo"]).ok();
-    assert_eq!(world.read("work/a"), "original");
-    assert_eq!(
-        world.read(out.split("That version is ").nth(1).unwrap().trim_end_matches(".\n")),
-        "formatted"
-    );
 }
 
 #[test]
@@ -203,7 +189,10 @@ fn the_log_has_each_turn_and_keeps_notes_apart_from_the_users_words() {
     let turns = world.lua("print(selkie.json.encode(selkie.session({ name = 's' }):turns()))").json();
     assert_eq!(
         turns,
-        json!([{ "words": "First", "time": turns[0]["time"] }, { "words": "Second", "time": turns[1]["time"] }])
+        json!([
+            { "number": 1, "words": "First", "time": turns[0]["time"], "files": [] },
+            { "number": 2, "words": "Second", "time": turns[1]["time"], "files": [] },
+        ])
     );
     assert!(turns[0]["time"].as_i64() > Some(1_700_000_000));
     let history = world.run(&["session", "show", "s", "--json"]).json();

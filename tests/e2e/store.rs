@@ -5,24 +5,6 @@ use crate::support::*;
 
 const SELKIE: &str = env!("CARGO_BIN_EXE_selkie");
 
-/// Runs a shell script while the data folder is a disk of 16 MB, which `fill` fills and `free` frees again.
-fn on_a_small_disk(world: &World, script: &str) -> Ran {
-    let disk = world.path("selkie/data").display().to_string();
-    let script = format!(
-        "mkdir -p {disk}; mount -t tmpfs -o size=16m none {disk}
-        selkie() {{ {SELKIE} \"$@\"; }}
-        fill() {{ cat /dev/zero >{disk}/filler 2>/dev/null || true; }}
-        free() {{ rm {disk}/filler; }}
-        {script}"
-    );
-    world
-        .program("unshare")
-        .args(["--map-root-user", "--mount", "sh", "-ec", &script])
-        .output()
-        .unwrap()
-        .into()
-}
-
 fn megabytes_in_store(world: &World) -> u64 {
     world.sh("du -sm --apparent-size ../selkie/data/store | cut -f1").trim().parse().unwrap()
 }
@@ -57,8 +39,8 @@ fn the_store_opens_whole_after_a_full_disk() {
         "work/get.lua",
         "for key, value in pairs(selkie.store:list(arg[1])) do print(key, #value) end",
     );
-    let ran = on_a_small_disk(
-        &world,
+    let ran = world.on_a_small_disk(
+        "selkie/data",
         "fill; selkie run set.lua a || free
         selkie run set.lua b; selkie run set.lua b
         fill; selkie run get.lua >/dev/null || true; selkie run set.lua c || free
@@ -97,7 +79,7 @@ fn the_daemon_goes_on_after_a_full_disk() {
         fill; until_true grep -q 'No space left' log
         rm ticks; free; until_true test -s ticks"
     );
-    on_a_small_disk(&world, &script).ok();
+    world.on_a_small_disk("selkie/data", &script).ok();
 }
 
 #[test]

@@ -31,13 +31,15 @@ impl Index {
 
     /// The same, if the file has not been touched since git last read it.
     pub fn unchanged(&self, path: &Path, now: &Stamp) -> Option<ObjectId> {
-        let entry = self.0.entry_by_path_and_stage(path.as_os_str().as_bytes().into(), Stage::Unconflicted)?;
+        let entry =
+            self.0.entry_by_path_and_stage(path.as_os_str().as_bytes().into(), Stage::Unconflicted)?;
         let nanos = |time: stat::Time| i64::from(time.secs) * 1_000_000_000 + i64::from(time.nsecs);
         let (then, written) = (entry.stat, self.0.timestamp());
         let is_same = (nanos(then.mtime), nanos(then.ctime)) == (now.modified, now.changed)
             && (then.ino, u64::from(then.size)) == (now.inode as u32, now.size);
         // A file from the clock tick in which the index was written could have changed again unseen.
-        let is_older = now.changed < written.unix_seconds() * 1_000_000_000 + i64::from(written.nanoseconds());
+        let is_older =
+            now.changed < written.unix_seconds() * 1_000_000_000 + i64::from(written.nanoseconds());
         if is_same && is_older { Some(entry.id) } else { None }
     }
 

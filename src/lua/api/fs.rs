@@ -11,13 +11,13 @@ use serde::Serialize;
 use crate::capability::Call;
 use crate::error::{Context, Result};
 use crate::executor::unblock;
-use crate::snapshot::Undoable;
 use crate::files::{self, Edit, MAX_READ, page, search};
 use crate::lua::args::Args;
 use crate::lua::bind::Module;
 use crate::lua::host::Host;
 use crate::lua::json::Data;
 use crate::model::Image;
+use crate::snapshot::Undoable;
 
 pub fn define(selkie: &Module) -> Result<()> {
     let fs = selkie.module("fs")?;

@@ -7,13 +7,13 @@ use mlua::{BString, Function, Table, Value};
 use serde::Deserialize;
 
 use crate::capability::Call;
+use crate::command::{Command, Started, Under};
 use crate::error::{Context, Result};
 use crate::lua::args::{Args, Fields};
 use crate::lua::bind::Module;
 use crate::lua::confined;
-use crate::lua::json::Data;
-use crate::command::{Command, Started, Under};
 use crate::lua::host::Host;
+use crate::lua::json::Data;
 use crate::process::sandbox::{Access, GitUse, Request};
 use crate::process::{Options, which};
 
@@ -77,14 +77,21 @@ async fn command(host: &Host, argv: Vec<String>, fields: Fields<'_>) -> Result<C
         fields.take::<Option<String>>("sandbox")?.map(|word| Access::deserialize(serde_json::json!(word)));
     let options = Options { stdin: stdin.map(Into::into), ..fields.rest()? };
     let from_gate = |access| {
-        Call::current(&system.executor).filter(|call| call.cleared.terms().is_some_and(|terms| terms.confinement.access == access))
+        Call::current(&system.executor)
+            .filter(|call| call.cleared.terms().is_some_and(|terms| terms.confinement.access == access))
     };
     let under = match access.transpose().context("sandbox")?.map(|access| (access, from_gate(access))) {
         None => Under::Nothing,
         Some((_, Some(call))) => Under::Gate(call, host.agent.gate.clone()),
         Some((access, None)) => {
             let request = Request { access, git: GitUse::Changes, ..Request::default() };
-            Under::Sandbox(system.sandbox.confine(request, host.agent.registry.library().folders()).await.context("sandbox")?)
+            Under::Sandbox(
+                system
+                    .sandbox
+                    .confine(request, host.agent.registry.library().folders())
+                    .await
+                    .context("sandbox")?,
+            )
         }
     };
     Call::note_change(&system.executor);
@@ -131,7 +138,9 @@ impl Watch {
             if !questions.any() {
                 spent += started.elapsed();
             }
-            if self.timeout.is_some_and(|timeout| spent >= timeout) && process.progress.borrow().status.is_none() {
+            if self.timeout.is_some_and(|timeout| spent >= timeout)
+                && process.progress.borrow().status.is_none()
+            {
                 timed_out = true;
                 process.group.stop();
             }

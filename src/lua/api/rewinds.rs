@@ -12,9 +12,15 @@ use crate::lua::json::Data;
 use crate::session::Session;
 
 pub fn define(class: &Module) -> Result<()> {
-    class.offloading("turns", async |host, mut args| host.agent.rewinds.turns(&*this(&mut args)?).await.map(Data))?;
-    class.offloading("undo", async |host, mut args| host.agent.rewinds.undo(&*this(&mut args)?).await.map(Data))?;
-    class.offloading("redo", async |host, mut args| host.agent.rewinds.redo(&*this(&mut args)?).await.map(Data))?;
+    class.offloading("turns", async |host, mut args| {
+        host.agent.rewinds.turns(&*this(&mut args)?).await.map(Data)
+    })?;
+    class.offloading("undo", async |host, mut args| {
+        host.agent.rewinds.undo(&*this(&mut args)?).await.map(Data)
+    })?;
+    class.offloading("redo", async |host, mut args| {
+        host.agent.rewinds.redo(&*this(&mut args)?).await.map(Data)
+    })?;
     class.offloading("diff", async |host, mut args| {
         let (session, turn) = (this(&mut args)?, turn(&mut args)?);
         host.agent.rewinds.diff(&session, turn).await

@@ -180,7 +180,8 @@ fn mode(_: &Rc<Host>, mut args: Args) -> Result<String> {
 }
 
 fn mode_named(name: &str) -> Result<Mode> {
-    Mode::deserialize(json!(name)).map_err(|_| Error::new(format!("there is no mode {name:?}; use auto, ask or plan")))
+    Mode::deserialize(json!(name))
+        .map_err(|_| Error::new(format!("there is no mode {name:?}; use auto, ask or plan")))
 }
 
 fn usage(_: &Rc<Host>, mut args: Args) -> Result<Table> {

@@ -64,7 +64,9 @@ impl Additions {
         }
         match self.env {
             ListOrTable::List(names) => settings.env.extend(names.into_iter().map(|name| (name, None))),
-            ListOrTable::Table(values) => settings.env.extend(values.into_iter().map(|(name, value)| (name, Some(value)))),
+            ListOrTable::Table(values) => {
+                settings.env.extend(values.into_iter().map(|(name, value)| (name, Some(value))))
+            }
         }
     }
 }
@@ -173,7 +175,9 @@ fn rule(host: &Rc<Host>, mut args: Args) -> Result<()> {
     rule.reason.get_or_insert_with(|| format!("the rule at {place} says so"));
     if rule.action == Action::Block {
         // No tool has an empty name, so these are the paths that it keeps from all.
-        host.system.sandbox.change_settings(|settings| Arc::make_mut(&mut settings.blocked).extend_from_slice(rule.paths_for("")));
+        host.system.sandbox.change_settings(|settings| {
+            Arc::make_mut(&mut settings.blocked).extend_from_slice(rule.paths_for(""))
+        });
     }
     host.agent.gate.rules.borrow_mut().push(rule);
     Ok(())

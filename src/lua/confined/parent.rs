@@ -64,7 +64,8 @@ pub async fn start_script(host: &Rc<Host>, script: Script, limit: usize, may_cal
         }
     };
     let started = Started::plain(process);
-    executor.spawn(executor.in_scope(executor.scope().with::<OpenQuestions>(started.questions.clone()), serving));
+    executor
+        .spawn(executor.in_scope(executor.scope().with::<OpenQuestions>(started.questions.clone()), serving));
     Ok(started)
 }
 

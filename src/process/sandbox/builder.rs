@@ -47,7 +47,12 @@ struct Room {
 
 impl Builder {
     /// Takes in what has changed on disk and in the settings.
-    pub fn catch_up(&mut self, folders: &Folders, skills: Arc<SkillFolders>, settings: Arc<Settings>) -> Result<()> {
+    pub fn catch_up(
+        &mut self,
+        folders: &Folders,
+        skills: Arc<SkillFolders>,
+        settings: Arc<Settings>,
+    ) -> Result<()> {
         self.scan.get_or_insert_with(|| Scan::new(folders.repository.clone())).refresh(folders, &settings)?;
         if !self.policy.as_ref().is_some_and(|policy| policy.is_current(&skills, &settings)) {
             self.policy = Some(Policy::new(folders, skills, settings)?);
@@ -69,14 +74,21 @@ impl Builder {
         };
         let (policy, scan) = self.policy.as_ref().zip(self.scan.as_ref()).expect("it has caught up");
         let (enclosure, made) = (room.enclosure.clone(), locked(&self.made));
-        let (layout, mask) = Plan { folders, policy, scan, request, private: &enclosure.folders, made: &made }.layout();
+        let (layout, mask) =
+            Plan { folders, policy, scan, request, private: &enclosure.folders, made: &made }.layout();
         let walls = room.walls_for(&layout);
         self.rooms.insert(request.session.clone(), room);
 
         environment::narrow(&mut env);
         env.extend(enclosure.env.clone());
         for (name, value) in &settings.env {
-            env.extend(value.clone().map(Into::into).or_else(|| std::env::var_os(name)).map(|value| (name.into(), value)));
+            env.extend(
+                value
+                    .clone()
+                    .map(Into::into)
+                    .or_else(|| std::env::var_os(name))
+                    .map(|value| (name.into(), value)),
+            );
         }
         let made = if request.unlocked.is_empty() { Some(self.made.clone()) } else { None };
         let inside = Inside { folders: folders.clone(), layout, enclosure, walls: walls?, made };

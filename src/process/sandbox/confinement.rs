@@ -2,17 +2,17 @@
 
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
-use std::sync::{Arc, Mutex};
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
 
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
+use super::Access;
 use super::builder::Made;
 use super::environment::{self, Variables};
-use super::layout::Layout;
+use super::layout::{Layout, Use};
 use super::observer::{Observer, SocketEvent, Stop, StopKind};
 use super::platform::{self, Enclosure, Walls};
-use super::Access;
 use crate::error::{Context, Result};
 use crate::executor::locked;
 use crate::files::mask::Mask;
@@ -72,10 +72,15 @@ impl Confinement {
 
     /// Whether the user has something at `path` that the command does not find there.
     pub fn conceals(&self, path: &Path) -> bool {
-        let is_kernels = path.starts_with("/proc") || path.starts_with("/dev");
-        self.inside.as_ref().is_some_and(|Inside { layout, .. }| {
-            !is_kernels && !layout.shows(path) && !layout.uses.contains_key(path) && layout.below(path).next().is_none()
-        })
+        let Some(Inside { layout, .. }) = &self.inside else { return false };
+        if path.starts_with("/proc") || path.starts_with("/dev") || layout.below(path).next().is_some() {
+            return false;
+        }
+        match layout.at(path) {
+            Some((at, _)) if at == path => false,
+            Some((at, Use::Private(own))) => !path.strip_prefix(at).is_ok_and(|rest| own.join(rest).exists()),
+            _ => !layout.shows(path),
+        }
     }
 
     /// Takes out the variables whose names say that they hold a credential.

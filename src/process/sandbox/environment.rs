@@ -32,7 +32,13 @@ pub fn narrow(env: &mut Variables) {
         }
     }
     // Git's housekeeping goes on in the background, where it would be ended half done.
-    let quiet = [("COUNT", "2"), ("KEY_0", "maintenance.auto"), ("VALUE_0", "false"), ("KEY_1", "gc.auto"), ("VALUE_1", "0")];
+    let quiet = [
+        ("COUNT", "2"),
+        ("KEY_0", "maintenance.auto"),
+        ("VALUE_0", "false"),
+        ("KEY_1", "gc.auto"),
+        ("VALUE_1", "0"),
+    ];
     env.extend(quiet.map(|(name, value)| (format!("GIT_CONFIG_{name}").into(), value.into())));
 }
 
@@ -46,7 +52,8 @@ pub fn add_proxy(env: &mut Variables, port: u16, has_loopback: bool) {
         set(name, "localhost,.localhost,127.0.0.1,::1,0.0.0.0");
     }
     set("NODE_USE_ENV_PROXY", "1");
-    let java = ["http", "https"].map(|scheme| format!("-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={port}"));
+    let java =
+        ["http", "https"].map(|scheme| format!("-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={port}"));
     set("GRADLE_OPTS", &java.join(" "));
     set("MAVEN_OPTS", &format!("{} -Daether.connector.http.useSystemProperties=true", java.join(" ")));
 }

@@ -7,7 +7,8 @@ use crate::files::git::{GitFolders, Index, Objects};
 use crate::files::{self, mask};
 
 /// What in a repository's folder decides which programs git runs, or belongs to another work tree.
-const SETTINGS: [&str; 7] = ["hooks", "config", "config.worktree", "commondir", "gitdir", "modules", "worktrees"];
+const SETTINGS: [&str; 7] =
+    ["hooks", "config", "config.worktree", "commondir", "gitdir", "modules", "worktrees"];
 const MAX_SECRET: u64 = 16 << 20;
 
 /// What a command does with git, from least to most.
@@ -42,7 +43,10 @@ pub fn add_folders(layout: &mut Layout, work_tree: &Path, git_use: GitUse) {
 fn lenders(repository: &Path) -> Vec<PathBuf> {
     let objects = repository.join("objects");
     let list = files::read(&objects.join("info/alternates"), 1 << 16).unwrap_or_default();
-    let lenders = crate::text::lossy(&list).lines().filter_map(|line| objects.join(line).canonicalize().ok()).collect::<Vec<_>>();
+    let lenders = crate::text::lossy(&list)
+        .lines()
+        .filter_map(|line| objects.join(line).canonicalize().ok())
+        .collect::<Vec<_>>();
     lenders.into_iter().filter(|lender| lender.ends_with("objects") && lender.join("pack").is_dir()).collect()
 }
 

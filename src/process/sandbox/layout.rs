@@ -18,6 +18,8 @@ pub enum Use {
     /// Writable, and really this other folder.
     Private(PathBuf),
     Device,
+    /// The same, but the other folder also shows what the user has here.
+    Overlay(PathBuf),
     /// A symbolic link to this target.
     Link(PathBuf),
     /// A folder whose entries are hidden.
@@ -43,8 +45,8 @@ pub struct Layout {
 }
 
 impl Use {
-    pub fn is_writable(&self) -> bool {
-        matches!(self, Self::Write | Self::Pinned | Self::Private(_) | Self::Device)
+    pub fn takes_writes(&self) -> bool {
+        matches!(self, Self::Write | Self::Pinned | Self::Private(_) | Self::Overlay(_) | Self::Device)
     }
 
     /// Whether the real content is out of reach.
@@ -68,8 +70,9 @@ impl Layout {
         after.take_while(move |(path, _)| path.starts_with(folder))
     }
 
+    /// Whether the command can change what the user has there. A private folder does not count.
     pub fn is_writable(&self, path: &Path) -> bool {
-        self.at(path).is_some_and(|(_, how)| how.is_writable())
+        matches!(self.at(path), Some((_, Use::Write | Use::Pinned)))
     }
 
     /// Whether the command finds there what the user does.
@@ -117,7 +120,7 @@ impl Layout {
     /// Keeps commands from moving a folder above `path`, which would take it out from under its rule.
     pub fn pin_above(&mut self, path: &Path) {
         for folder in path.ancestors().skip(1) {
-            if !self.uses.contains_key(folder) && matches!(self.at(folder), Some((_, Use::Write | Use::Pinned))) {
+            if !self.uses.contains_key(folder) && self.is_writable(folder) {
                 self.set(folder, Use::Pinned);
             }
         }

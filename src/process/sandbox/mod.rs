@@ -98,7 +98,13 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub fn new(folders: Arc<Folders>) -> Self {
-        Self { folders, key_variables: RefCell::default(), settings: RefCell::default(), builder: Worker::default(), has_confined: false.into() }
+        Self {
+            folders,
+            key_variables: RefCell::default(),
+            settings: RefCell::default(),
+            builder: Worker::default(),
+            has_confined: false.into(),
+        }
     }
 
     pub fn settings(&self) -> Arc<Settings> {

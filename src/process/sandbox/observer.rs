@@ -187,7 +187,8 @@ impl Observer {
 
     fn objection(&self, path: &Path, change: Change) -> Option<StopKind> {
         let text = path.as_os_str().as_encoded_bytes();
-        let is_kernels = path.starts_with("/proc") || path.starts_with("/dev") && !path.starts_with("/dev/shm");
+        let is_kernels =
+            path.starts_with("/proc") || path.starts_with("/dev") && !path.starts_with("/dev/shm");
         if is_kernels || SHARED_MEMORY.iter().any(|start| text.starts_with(start.as_bytes())) {
             return None;
         }
@@ -195,7 +196,7 @@ impl Observer {
         let in_workspace = path.starts_with(&self.folders.workspace);
         Some(match self.layout.at(path) {
             Some((at, Use::Pinned)) if at == path && is_moved => StopKind::Protected,
-            Some((_, how)) if how.is_writable() => {
+            Some((_, how)) if how.takes_writes() => {
                 if change == Change::MoveTo && self.layout.below(path).any(|(_, how)| *how == Use::Absent) {
                     StopKind::Protected
                 } else if self.is_new_secret(path) {
@@ -222,7 +223,12 @@ impl Observer {
                 _ => writer.writes(path),
             }
         }
-        if matches!(change, Change::Open | Change::Create) && secret::depends_on_content(path) && !exists(path) {
+        let is_new = || {
+            matches!(change, Change::Open | Change::Create)
+                && secret::depends_on_content(path)
+                && !exists(path)
+        };
+        if self.layout.open_secrets.iter().any(|own| own == path) || is_new() {
             locked(&self.created).insert(path.into());
         }
     }

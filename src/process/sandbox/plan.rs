@@ -33,7 +33,11 @@ impl Plan<'_> {
         layout.uses.extend(self.private.iter().cloned());
         self.add_repository(&mut layout);
 
-        let git_use = if self.request.access == Access::Read { self.request.git.min(GitUse::Reads) } else { self.request.git };
+        let git_use = if self.request.access == Access::Read {
+            self.request.git.min(GitUse::Reads)
+        } else {
+            self.request.git
+        };
         // An inner work tree's folder may lie in what the outer one protects.
         let mut outer_first: Vec<_> = self.scan.work_trees().collect();
         outer_first.sort();
@@ -44,12 +48,14 @@ impl Plan<'_> {
 
         let (hidden, mut values) = (self.hide_secrets(&mut layout), Vec::new());
         for work_tree in outer_first.iter().filter(|_| git_use > GitUse::None) {
-            let is_its_own = |path: &&PathBuf| outer_first.iter().rfind(|tree| path.starts_with(tree)) == Some(work_tree);
+            let is_its_own =
+                |path: &&PathBuf| outer_first.iter().rfind(|tree| path.starts_with(tree)) == Some(work_tree);
             let own: Vec<_> = hidden.iter().filter(is_its_own).cloned().collect();
             values.extend(git::add_secrets(&mut layout, work_tree, &own));
         }
         for unlocked in &self.request.unlocked {
-            let may_write = unlocked.may_write && unlocked.path.parent().is_some_and(|folder| layout.is_writable(folder));
+            let may_write =
+                unlocked.may_write && unlocked.path.parent().is_some_and(|folder| layout.is_writable(folder));
             if may_write {
                 layout.uses.remove(&unlocked.path);
             } else {
@@ -64,7 +70,9 @@ impl Plan<'_> {
         let Folders { repository, workspace, .. } = self.folders;
         if repository.parent().is_none() {
             let tops = repository.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-            for top in tops.filter(|top| !["/proc", "/dev", "/tmp", "/run"].iter().any(|own| top == Path::new(own))) {
+            for top in
+                tops.filter(|top| !["/proc", "/dev", "/tmp", "/run"].iter().any(|own| top == Path::new(own)))
+            {
                 layout.show(&top);
             }
             return;
@@ -96,7 +104,10 @@ impl Plan<'_> {
             }
             if how == Use::Empty {
                 let inside: Vec<_> = layout.below(&path).map(|(below, _)| below.clone()).collect();
-                inside.iter().filter(|below| !below.starts_with(self.folders.cache())).for_each(|below| _ = layout.uses.remove(below));
+                inside
+                    .iter()
+                    .filter(|below| !below.starts_with(self.folders.cache()))
+                    .for_each(|below| _ = layout.uses.remove(below));
             }
             if how != Use::Closed {
                 hidden.push(path.clone());
@@ -110,5 +121,8 @@ impl Plan<'_> {
 /// The values in a secret, or in the files of a secret folder.
 fn values_below(secret: &Path) -> Vec<(String, String)> {
     let files = walkdir::WalkDir::new(secret).into_iter().flatten();
-    files.filter_map(|file| files::read(file.path(), MAX_MASKED_FILE).ok()).flat_map(|bytes| values_in(&bytes)).collect()
+    files
+        .filter_map(|file| files::read(file.path(), MAX_MASKED_FILE).ok())
+        .flat_map(|bytes| values_in(&bytes))
+        .collect()
 }

@@ -50,8 +50,10 @@ impl Policy {
         }
 
         let own = [PROJECT, trust::MCP_FILE].into_iter().chain(SHARED_SKILLS);
-        let in_project = own.flat_map(|name| folders.project().into_iter().map(move |folder| folder.join(name)));
-        let mut protected: Vec<_> = in_project.chain([folders.config.clone(), folders.data.clone()]).collect();
+        let in_project =
+            own.flat_map(|name| folders.project().into_iter().map(move |folder| folder.join(name)));
+        let mut protected: Vec<_> =
+            in_project.chain([folders.config.clone(), folders.data.clone()]).collect();
         protected.extend(skills.roots.iter().chain(&skills.trusted).map(|path| folders.resolve(path)));
         protected.retain(|path| *path != folders.workspace);
 

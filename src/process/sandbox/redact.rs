@@ -44,7 +44,9 @@ pub fn stand_in(path: &Path) -> Option<Use> {
 
 /// A line that sets a credential, or a proxy: commands reach that through Selkie's own.
 fn is_left_out(line: &str) -> bool {
-    let Some((name, value)) = line.split_once('=').or_else(|| line.split_once([':', ' '])) else { return false };
+    let Some((name, value)) = line.split_once('=').or_else(|| line.split_once([':', ' '])) else {
+        return false;
+    };
     let name = name.trim().rsplit(':').next().unwrap_or_default().to_lowercase();
     let is_proxy = name.ends_with("proxy") && name != "goproxy" && !name.contains("no");
     let has_inline_credential = value.contains('{') && has_credential_field(value);
@@ -53,5 +55,7 @@ fn is_left_out(line: &str) -> bool {
 
 fn has_credential_field(line: &str) -> bool {
     let mut names = line.split([':', '=', '>']).rev().skip(1);
-    names.any(|before| secret::names_credential(before.trim_end().rsplit([' ', ',', '{', '<']).next().unwrap_or(before)))
+    names.any(|before| {
+        secret::names_credential(before.trim_end().rsplit([' ', ',', '{', '<']).next().unwrap_or(before))
+    })
 }

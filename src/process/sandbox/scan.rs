@@ -61,8 +61,10 @@ impl Scan {
     /// Catches up with the disk.
     pub fn refresh(&mut self, folders: &Folders, settings: &Settings) -> Result<()> {
         let is_current = self.rules_seen.take() == Some(settings.blocked.len());
-        let changed = self.watch.changed().filter(|_| is_current).unwrap_or_else(|| [self.root.clone()].into());
-        let mut walk = Walk { scan: self, folders, settings, entries: 0, visited_folders: 0, must_restart: false };
+        let changed =
+            self.watch.changed().filter(|_| is_current).unwrap_or_else(|| [self.root.clone()].into());
+        let mut walk =
+            Walk { scan: self, folders, settings, entries: 0, visited_folders: 0, must_restart: false };
         let mut last: Option<PathBuf> = None;
         for path in changed {
             let path = walk.scan.to_search(path);
@@ -94,7 +96,8 @@ impl Scan {
 
     /// What has to be searched again when `path` has changed.
     fn to_search(&self, path: PathBuf) -> PathBuf {
-        let is_whole = |folder: &&Path| self.outputs.contains_key(*folder) || self.found.contains_key(*folder);
+        let is_whole =
+            |folder: &&Path| self.outputs.contains_key(*folder) || self.found.contains_key(*folder);
         path.ancestors().filter(is_whole).last().map_or_else(|| path.clone(), Path::to_owned)
     }
 }
@@ -149,10 +152,12 @@ impl Walk<'_> {
         }
         self.scan.watch.add(&path);
         let stamp = || Stamp::at(&path).and_then(Stamp::if_settled);
-        let mut secrets = self.scan.outputs.remove(&path).filter(|(then, _)| then.is_some() && *then == stamp());
+        let mut secrets =
+            self.scan.outputs.remove(&path).filter(|(then, _)| then.is_some() && *then == stamp());
         if secrets.is_none() {
             let entries = path.read_dir().into_iter().flatten().flatten();
-            let entries: Vec<_> = entries.filter_map(|entry| Some((entry.file_name(), entry.file_type().ok()?))).collect();
+            let entries: Vec<_> =
+                entries.filter_map(|entry| Some((entry.file_name(), entry.file_type().ok()?))).collect();
             let is_top = self.folders.workspace.starts_with(&path) || path == self.scan.root;
             if is_top || !is_output(&path, entries.iter().map(|(name, _)| name.as_os_str())) {
                 return entries.into_iter().try_for_each(|(name, kind)| self.visit(path.join(name), kind));
@@ -168,9 +173,11 @@ impl Walk<'_> {
 
     /// A build may copy a `.env`. The keys in packages are public test data, and hiding them would stop an install.
     fn secrets_in_output(&self, folder: &Path) -> Vec<PathBuf> {
-        let files = walkdir::WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.file_type().is_file());
+        let files =
+            walkdir::WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.file_type().is_file());
         let is_secret = |file: &walkdir::DirEntry| {
-            file.file_name().as_encoded_bytes().starts_with(b".env") && secret::is_secret_name(file.file_name())
+            file.file_name().as_encoded_bytes().starts_with(b".env")
+                && secret::is_secret_name(file.file_name())
                 || self.is_blocked(file.path())
         };
         files.filter(is_secret).map(walkdir::DirEntry::into_path).collect()

@@ -96,7 +96,9 @@ impl Walls {
             walls.profile += &match how {
                 Use::Link(_) => continue,
                 Use::Read | Use::Absent => format!("(allow file-read* {place}) (deny file-write* {place})\n"),
-                Use::Write | Use::Private(_) => format!("(allow file-read* file-write* {place})\n"),
+                Use::Write | Use::Private(_) | Use::Overlay(_) => {
+                    format!("(allow file-read* file-write* {place})\n")
+                }
                 Use::Device => format!("(allow file-read* file-write-data {place})\n"),
                 Use::Pinned => {
                     let itself = place.replace("subpath", "literal");
@@ -121,12 +123,18 @@ impl Walls {
             profile += &format!("(allow network-outbound (remote tcp \"localhost:{port}\"))\n");
             profile += "(allow network-bind network-inbound (local tcp \"localhost:*\"))\n";
         }
-        let paths = self.paths.iter().enumerate().map(|(number, path)| format!("-DP{number}={}", path.display()));
+        let paths =
+            self.paths.iter().enumerate().map(|(number, path)| format!("-DP{number}={}", path.display()));
         [PROGRAM.into()].into_iter().chain(paths).chain(["-p".into(), profile, "--".into()]).collect()
     }
 }
 
-pub fn add_to_launch(launch: &mut Launch, _: &Arc<Enclosure>, walls: &Arc<Walls>, observer: &Arc<Observer>) -> Result<()> {
+pub fn add_to_launch(
+    launch: &mut Launch,
+    _: &Arc<Enclosure>,
+    walls: &Arc<Walls>,
+    observer: &Arc<Observer>,
+) -> Result<()> {
     observer.lose_sight();
     launch.launcher = walls.launcher(observer.proxy);
     Ok(())

@@ -13,7 +13,8 @@ pub struct Temp(PathBuf);
 
 impl Temp {
     pub fn new() -> Result<Self> {
-        let made = tempfile::Builder::new().prefix("selkie-").permissions(Permissions::from_mode(0o700)).tempdir();
+        let made =
+            tempfile::Builder::new().prefix("selkie-").permissions(Permissions::from_mode(0o700)).tempdir();
         let path = made.context("cannot make a temporary folder")?.keep();
         path.canonicalize().map(Self).at(&path)
     }
@@ -27,7 +28,12 @@ impl Temp {
     /// For a sandbox that cannot mount it: a folder to write in, and the variables that send programs there.
     pub fn in_place(&self) -> Result<(PathBuf, Variables)> {
         let folder = self.folder("tmp")?;
-        let places = [("TMPDIR", ""), ("XDG_CACHE_HOME", ".cache"), ("GOCACHE", ".cache/go-build"), ("npm_config_cache", ".npm")];
+        let places = [
+            ("TMPDIR", ""),
+            ("XDG_CACHE_HOME", ".cache"),
+            ("GOCACHE", ".cache/go-build"),
+            ("npm_config_cache", ".npm"),
+        ];
         let env = places.map(|(name, place)| (name.into(), folder.join(place).components().as_path().into()));
         Ok((folder, env.into()))
     }

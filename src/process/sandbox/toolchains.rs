@@ -13,7 +13,8 @@ const KNOWN: &str = ".cargo .rustup .nvm .volta .bun .deno .pyenv .rbenv .goenv 
 const HOMES: &str = "CARGO_HOME RUSTUP_HOME PYENV_ROOT GOENV_ROOT RBENV_ROOT ASDF_DIR ASDF_DATA_DIR MISE_DATA_DIR NVM_DIR \
     VOLTA_HOME GOROOT JAVA_HOME ANDROID_HOME DOTNET_ROOT CUDA_HOME GEM_HOME VIRTUAL_ENV CONDA_PREFIX";
 /// A folder with one of these holds installed programs.
-const SIGNS: &str = "lib libexec versions installs shims toolchains candidates envs venvs node-versions pyvenv.cfg";
+const SIGNS: &str =
+    "lib libexec versions installs shims toolchains candidates envs venvs node-versions pyvenv.cfg";
 /// In the home folder: folders that many programs share, and so are no toolchain's own.
 const SHARED: &str = ".local .local/share .local/state .config .cache Library";
 /// In the home folder.
@@ -96,7 +97,8 @@ impl Programs {
                 found.add(real.clone(), folders);
             }
             for link in links_in(&real).filter(|target| is_new(target)) {
-                if let Some(program) = link.canonicalize().ok().filter(|real| is_new(real) && real.is_file()) {
+                if let Some(program) = link.canonicalize().ok().filter(|real| is_new(real) && real.is_file())
+                {
                     found.add(program, folders);
                     found.ways.push(link);
                 }
@@ -120,7 +122,9 @@ impl Programs {
         match above.iter().rev().find(|folder| is_toolchain(folder)) {
             Some(toolchain) => self.toolchains.insert(toolchain.into()),
             // What is installed under /opt needs the files beside it.
-            None if path.starts_with("/opt") && path.is_file() && above.len() > 1 => self.scripts.insert(above[1].into()),
+            None if path.starts_with("/opt") && path.is_file() && above.len() > 1 => {
+                self.scripts.insert(above[1].into())
+            }
             None => self.scripts.insert(path),
         };
     }
@@ -140,9 +144,9 @@ fn links_in(folder: &Path) -> impl Iterator<Item = PathBuf> {
     let entries = folder.read_dir().into_iter().flatten().flatten();
     let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
     let targets = links.filter_map(|link| link.path().read_link().ok());
-    targets.filter(|target| target.components().count() > 1).map(|target| {
-        crate::folders::follow_with(folder, &target, |_| None)
-    })
+    targets
+        .filter(|target| target.components().count() > 1)
+        .map(|target| crate::folders::follow_with(folder, &target, |_| None))
 }
 
 pub fn settings(folders: &Folders) -> Vec<PathBuf> {
@@ -182,5 +186,7 @@ fn variable(name: &str) -> Option<PathBuf> {
 }
 
 fn search_path(name: &str) -> Vec<PathBuf> {
-    std::env::split_paths(&std::env::var_os(name).unwrap_or_default()).filter(|path| path.is_absolute()).collect()
+    std::env::split_paths(&std::env::var_os(name).unwrap_or_default())
+        .filter(|path| path.is_absolute())
+        .collect()
 }

@@ -1,6 +1,7 @@
 //! A scratch home and workspace, and the binary run in them with a clean environment.
 
 mod model;
+mod play;
 mod rpc;
 mod terminal;
 
@@ -10,6 +11,7 @@ use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
 pub use model::{Model, Request, Step, assert_each_extends_the_last, call, calls, raw, say, sse, status};
+pub use play::Machine;
 pub use rpc::Rpc;
 pub use serde_json::{Value, json};
 pub use terminal::Terminal;
@@ -187,6 +189,17 @@ impl World {
             .ok()
     }
 
+    /// How many processes have their current folder in this world. A sandbox has numbers of its own for them.
+    pub fn commands_running(&self) -> usize {
+        let processes = std::fs::read_dir("/proc").unwrap().flatten();
+        let folders = processes.filter_map(|process| process.path().join("cwd").read_link().ok());
+        folders.filter(|folder| folder.starts_with(self.path(""))).count()
+    }
+
+    pub fn await_no_command(&self) {
+        eventually("all commands to end", || self.commands_running() == 0);
+    }
+
     /// Waits for a file that something else writes, and gives its text.
     pub fn await_file(&self, path: &str) -> String {
         eventually(path, || !self.read(path).is_empty());
@@ -265,4 +278,15 @@ pub fn await_death(pid: &str) {
 /// A loopback address where nothing listens.
 pub fn dead_url() -> String {
     format!("http://{}", std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap())
+}
+
+/// How many times a test of kills strikes.
+pub fn kills() -> usize {
+    std::env::var("SELKIE_KILLS").map_or(20, |count| count.parse().unwrap())
+}
+
+/// So many seeded cases of a property.
+pub fn cases(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
 }

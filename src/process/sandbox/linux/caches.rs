@@ -31,7 +31,7 @@ pub fn mount_all(caches: &[Cache], store: &Path) -> Vec<(PathBuf, Use)> {
             continue;
         }
         match is_filled.then(|| lay_over(path, &folder)) {
-            Some(Ok(merged)) => ready.push((path.clone(), Use::Private(merged))),
+            Some(Ok(merged)) => ready.push((path.clone(), Use::Overlay(merged))),
             // An empty cache works too, but an empty toolchain does not.
             Some(Err(_)) if path.join("bin").exists() => {}
             _ => ready.push((path.clone(), Use::Private(written))),
@@ -48,8 +48,17 @@ fn lay_over(users: &Path, folder: &Path) -> io::Result<PathBuf> {
     ["work", "merged"].into_iter().try_for_each(std::fs::create_dir_all)?;
     // A path could hold a comma or a colon, which the options cannot.
     let lower = File::open(users)?;
-    let options = format!("lowerdir=/proc/self/fd/{},upperdir=written,workdir=work,userxattr,volatile", lower.as_raw_fd());
-    mount("overlay", "merged", "overlay", MountFlags::NOSUID | MountFlags::NODEV, Some(&*CString::new(options)?))?;
+    let options = format!(
+        "lowerdir=/proc/self/fd/{},upperdir=written,workdir=work,userxattr,volatile",
+        lower.as_raw_fd()
+    );
+    mount(
+        "overlay",
+        "merged",
+        "overlay",
+        MountFlags::NOSUID | MountFlags::NODEV,
+        Some(&*CString::new(options)?),
+    )?;
     Ok(folder.join("merged"))
 }
 

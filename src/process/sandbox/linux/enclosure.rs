@@ -93,8 +93,9 @@ impl Platform {
 
     fn weaker(error: io::Error) -> Self {
         Self::Weaker(format!(
-            "this system refuses user namespaces ({error}). Writes stay inside the workspace, but a program that is \
-             written to attack the sandbox could read the workspace's secrets, change .git or reach the network"
+            "this system refuses user namespaces ({}). Writes stay inside the workspace, but a program that is \
+             written to attack the sandbox could read the workspace's secrets, change .git or reach the network",
+            error.kind()
         ))
     }
 }
@@ -121,7 +122,15 @@ impl Enclosure {
         namespaces: Option<Own>,
         temp: Arc<Temp>,
     ) -> Self {
-        Self { folders, env, weakness, namespaces, listeners: Mutex::default(), running: Mutex::default(), temp }
+        Self {
+            folders,
+            env,
+            weakness,
+            namespaces,
+            listeners: Mutex::default(),
+            running: Mutex::default(),
+            temp,
+        }
     }
 
     pub fn walls(&self, layout: &Layout) -> Result<Walls> {
@@ -130,7 +139,8 @@ impl Enclosure {
         };
         let (scratch, proc) = (self.temp.folder("root")?, self.temp.folder("proc")?);
         let build = || Ok((mounts::enter(layout, &scratch, &proc)?, landlock::beside_mounts()));
-        let (files, (stand_ins, landlock)) = own.with_new_mounts(build).context("cannot set up the sandbox")?;
+        let (files, (stand_ins, landlock)) =
+            own.with_new_mounts(build).context("cannot set up the sandbox")?;
         Ok(Walls { landlock: landlock?, files: Some(files), stand_ins: Some(stand_ins) })
     }
 

@@ -21,7 +21,8 @@ const WANTED: ABI = ABI::V6;
 
 /// For a command whose mounts do the rest. Call it in their namespace.
 pub fn beside_mounts() -> Result<OwnedFd> {
-    let handled = AccessFs::from_all(NEEDED_WITH_MOUNTS) & (AccessFs::Refer | AccessFs::MakeChar | AccessFs::MakeBlock);
+    let handled =
+        AccessFs::from_all(NEEDED_WITH_MOUNTS) & (AccessFs::Refer | AccessFs::MakeChar | AccessFs::MakeBlock);
     let ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(handled);
     let mut rules = Rules(ruleset.and_then(Ruleset::create).map_err(|_| unavailable("5.19"))?);
     rules.allow("/".as_ref(), AccessFs::Refer.into())?;
@@ -42,7 +43,7 @@ pub fn alone(layout: &Layout) -> Result<OwnedFd> {
     let mut rules = Rules(create().map_err(|_| unavailable("6.2"))?);
     let writing = AccessFs::from_all(WANTED) & !(AccessFs::MakeChar | AccessFs::MakeBlock);
     for (path, how) in &layout.uses {
-        if how.is_writable() {
+        if how.takes_writes() {
             rules.allow(path, writing)?;
         } else if *how == Use::Read && !path.parent().is_some_and(|folder| layout.shows(folder)) {
             let inside: Vec<_> = layout.below(path).filter(|(_, how)| how.hides()).collect();
@@ -88,7 +89,11 @@ impl Rules {
             Some(first) if *first == path => return Ok(()),
             Some(_) => {}
         }
-        path.read_dir().into_iter().flatten().flatten().try_for_each(|entry| self.allow_reading(&entry.path(), hidden))
+        path.read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .try_for_each(|entry| self.allow_reading(&entry.path(), hidden))
     }
 
     fn finish(self) -> Result<OwnedFd> {

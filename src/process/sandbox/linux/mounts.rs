@@ -75,7 +75,7 @@ impl Builder {
         match how {
             Use::Read | Use::Device => self.bind(&open_real(path)?, path, READ_ONLY),
             Use::Write | Use::Pinned => self.bind(&open_real(path)?, path, 0),
-            Use::Private(source) => self.bind(&open_real(source)?, path, 0),
+            Use::Private(source) | Use::Overlay(source) => self.bind(&open_real(source)?, path, 0),
             Use::Link(target) => self.link(path, target),
             Use::Closed => self.bind(&open_real("/dev/null".as_ref())?, path, READ_ONLY | NO_DEVICES),
             Use::Secret => {
@@ -89,7 +89,8 @@ impl Builder {
             Use::Copy(bytes) => {
                 self.stand_ins.copies += 1;
                 let permissions = Stamp::at(path).map_or(0o444, |file| file.permissions());
-                let file = self.stand_ins.create(&format!("copy{}", self.stand_ins.copies), permissions, bytes)?;
+                let file =
+                    self.stand_ins.create(&format!("copy{}", self.stand_ins.copies), permissions, bytes)?;
                 self.bind(&file, path, READ_ONLY)
             }
             Use::Empty => {
@@ -105,7 +106,8 @@ impl Builder {
     fn bind(&self, source: &OwnedFd, path: &Path, attributes: u64) -> Result<(), Errno> {
         let point = self.mount_point(path, FileType::from_raw_mode(fs::fstat(source)?.st_mode))?;
         let flags = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC;
-        let tree = mount::open_tree(source, "", flags | OpenTreeFlags::AT_EMPTY_PATH | OpenTreeFlags::AT_RECURSIVE)?;
+        let tree =
+            mount::open_tree(source, "", flags | OpenTreeFlags::AT_EMPTY_PATH | OpenTreeFlags::AT_RECURSIVE)?;
         if attributes != 0 {
             set_attributes(&tree, attributes, libc::AT_RECURSIVE)?;
         }
@@ -123,7 +125,9 @@ impl Builder {
             return rustix::io::fcntl_dupfd_cloexec(&self.root, 0);
         };
         match open_in(&self.root, path.strip_prefix("/").unwrap_or(path)) {
-            Err(Errno::NOENT) => child_of(&self.mount_point(parent, FileType::Directory)?, name.as_ref(), kind),
+            Err(Errno::NOENT) => {
+                child_of(&self.mount_point(parent, FileType::Directory)?, name.as_ref(), kind)
+            }
             opened => opened,
         }
     }
@@ -187,6 +191,8 @@ fn set_attributes(tree: &OwnedFd, set: u64, flags: libc::c_int) -> Result<(), Er
     let (attributes, flags) = ([set, 0, 0, 0], flags | libc::AT_EMPTY_PATH);
     let size = size_of_val(&attributes);
     // SAFETY: `attributes` has the layout of `struct mount_attr`, and its size is passed along.
-    let result = unsafe { libc::syscall(libc::SYS_mount_setattr, tree.as_raw_fd(), c"".as_ptr(), flags, &attributes, size) };
+    let result = unsafe {
+        libc::syscall(libc::SYS_mount_setattr, tree.as_raw_fd(), c"".as_ptr(), flags, &attributes, size)
+    };
     check(result).map(drop).map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::INVAL))
 }

@@ -9,6 +9,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::ptr::null;
 
+use rustix::fs::{Mode, OFlags, open};
 use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_change};
 use rustix::thread::move_into_link_name_space;
 
@@ -56,7 +57,8 @@ impl Shared {
 impl Own {
     /// Its `/proc` is mounted on `proc`.
     pub fn new(shared: &Shared, proc: &Path) -> io::Result<Self> {
-        let program = which("cat", None, proc).or_else(|| which("cat", std::env::var_os("PATH").as_deref(), proc));
+        let program =
+            which("cat", None, proc).or_else(|| which("cat", std::env::var_os("PATH").as_deref(), proc));
         let c_path = |path: PathBuf| CString::new(path.into_os_string().into_vec());
         let (program, proc) = (c_path(program.ok_or(io::ErrorKind::NotFound)?)?, c_path(proc.into())?);
         let ((input, lifeline), nowhere) = (io::pipe()?, File::options().write(true).open("/dev/null")?);
@@ -74,6 +76,12 @@ impl Own {
             let flags = MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
             mount(c"proc", &*proc, c"proc", flags, None)?;
             rustix::process::chdir(c"/")?;
+            // A number from inside, as in a server's pid file, should name no process when it is used outside.
+            if let Ok(last) =
+                open(c"/proc/sys/kernel/ns_last_pid", OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())
+            {
+                let _ = rustix::io::write(last, b"4000000");
+            }
             // SAFETY: these are a C string and two lists that end in null. With SIGCHLD ignored, orphans are reaped.
             unsafe {
                 libc::signal(libc::SIGCHLD, libc::SIG_IGN);

@@ -57,7 +57,8 @@ impl Server {
             // The caller may have been interrupted meanwhile.
             let Ok(held) = Held::receive(&self.listener) else { continue };
             // No snapshot would follow what a process does after its command has ended.
-            let answer = if self.observer.has_ended() { Some(Answer::Fail(libc::EPERM)) } else { self.judge(&held) };
+            let answer =
+                if self.observer.has_ended() { Some(Answer::Fail(libc::EPERM)) } else { self.judge(&held) };
             answer_call(&self.listener, held.0.id, answer.unwrap_or_else(|| self.unreadable()));
         }
     }
@@ -85,11 +86,15 @@ impl Server {
         };
         match call {
             Call::Open(place, flags) => open(place, held.argument(flags) as i32),
-            Call::OpenHow(place) => open(place, u64::from_ne_bytes(held.memory(2, 8)?.try_into().ok()?) as i32),
+            Call::OpenHow(place) => {
+                open(place, u64::from_ne_bytes(held.memory(2, 8)?.try_into().ok()?) as i32)
+            }
             Call::Change(place, kind) => change(place, kind),
             Call::Permissions(place) => change(place, Change::Alter),
             // Installers set the times of links that lead out of the workspace.
-            Call::Metadata(place) => change(Place { follows: place.follows && !held.spares_link(), ..place }, Change::Alter),
+            Call::Metadata(place) => {
+                change(Place { follows: place.follows && !held.spares_link(), ..place }, Change::Alter)
+            }
             Call::Move(from, to) => match change(from, Change::MoveFrom)? {
                 Answer::Go => {
                     self.observer.carry_over(&held.path(from)?, &held.path(to)?);
@@ -137,7 +142,9 @@ impl Server {
             return Some(Answer::Go);
         }
         let (listener, id) = (self.listener.clone(), held.0.id);
-        let answer = move |may| answer_call(&listener, id, if may { Answer::Go } else { Answer::Fail(libc::ECONNREFUSED) });
+        let answer = move |may| {
+            answer_call(&listener, id, if may { Answer::Go } else { Answer::Fail(libc::ECONNREFUSED) })
+        };
         let sent = self.observer.sockets.send(SocketEvent::Connects(address, Box::new(answer)));
         Some(if sent.is_ok() { Answer::Later } else { Answer::Fail(libc::ECONNREFUSED) })
     }
@@ -163,7 +170,8 @@ impl Held {
         // SAFETY: the kernel wants all zeroes, and fills them in.
         unsafe {
             let mut call: libc::seccomp_notif = std::mem::zeroed();
-            check(libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call)).map(|_| Self(call))
+            check(libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call))
+                .map(|_| Self(call))
         }
     }
 
@@ -213,7 +221,8 @@ impl Held {
 
     fn start(&self, argument: Option<usize>) -> Option<PathBuf> {
         let argument = argument.filter(|argument| self.argument(*argument) as i32 != libc::AT_FDCWD);
-        let target = argument.map_or_else(|| self.in_proc("cwd"), |argument| self.descriptor(argument)).read_link();
+        let target =
+            argument.map_or_else(|| self.in_proc("cwd"), |argument| self.descriptor(argument)).read_link();
         // A pipe, a socket or a bad descriptor has no place among the files.
         Some(target.ok().filter(|target| target.is_absolute()).unwrap_or_else(|| "/proc".into()))
     }
@@ -268,7 +277,8 @@ fn hand_over(listener: &OwnedFd, id: u64, bytes: &[u8]) -> io::Result<()> {
     file.write_all(bytes)?;
     file.rewind()?;
     let (flags, srcfd) = (libc::SECCOMP_ADDFD_FLAG_SEND as u32, file.as_raw_fd() as u32);
-    let request = libc::seccomp_notif_addfd { id, flags, srcfd, newfd: 0, newfd_flags: libc::O_CLOEXEC as u32 };
+    let request =
+        libc::seccomp_notif_addfd { id, flags, srcfd, newfd: 0, newfd_flags: libc::O_CLOEXEC as u32 };
     // SAFETY: the call only reads the request.
     check(unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &request) }).map(drop)
 }

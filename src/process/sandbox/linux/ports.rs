@@ -14,11 +14,14 @@ const LISTENS: &str = "0A";
 pub fn listening(tables: &Path) -> Vec<(SocketAddr, u64)> {
     let files = ["tcp", "tcp6"].into_iter().filter_map(|name| File::open(tables.join(name)).ok());
     // The kernel lists the listening sockets first.
-    files.flat_map(|file| BufReader::new(file).lines().skip(1).map_while(|line| listener(&line.ok()?))).collect()
+    files
+        .flat_map(|file| BufReader::new(file).lines().skip(1).map_while(|line| listener(&line.ok()?)))
+        .collect()
 }
 
 fn listener(line: &str) -> Option<(SocketAddr, u64)> {
-    let [_, local, _, LISTENS, _, _, _, _, _, inode, ..] = line.split_whitespace().collect::<Vec<_>>()[..] else {
+    let [_, local, _, LISTENS, _, _, _, _, _, inode, ..] = line.split_whitespace().collect::<Vec<_>>()[..]
+    else {
         return None;
     };
     let (host, port) = local.split_once(':')?;

@@ -62,7 +62,8 @@ impl Filter {
         denied.insert(SYS_ioctl, vec![request(FS_IOC_SETFLAGS as _)?, request(FS_IOC_FSSETXATTR)?]);
         if !may_write {
             denied.extend(always(&[SYS_socket, SYS_connect, SYS_bind]));
-            let metadata = calls::all().filter(|(_, call)| matches!(call, Call::Metadata(_) | Call::Permissions(_)));
+            let metadata =
+                calls::all().filter(|(_, call)| matches!(call, Call::Metadata(_) | Call::Permissions(_)));
             denied.extend(metadata.map(|(number, _)| (number, Vec::new())));
             // `touch` on a file that it has just made sets the times through its descriptor, with no path.
             let has_path = SeccompCondition::new(1, SeccompCmpArgLen::Qword, SeccompCmpOp::Ne, 0);
@@ -98,7 +99,8 @@ impl Filter {
     fn for_starting_thread(is_weaker: bool) -> Result<Self> {
         let mut denied = always(NEVER);
         // A socket of another family, such as one to a virtual machine's host, knows no namespace.
-        let families: &[c_int] = if is_weaker { &[AF_UNIX, AF_INET, AF_INET6] } else { &[AF_UNIX, AF_INET, AF_INET6, AF_NETLINK] };
+        let families: &[c_int] =
+            if is_weaker { &[AF_UNIX, AF_INET, AF_INET6] } else { &[AF_UNIX, AF_INET, AF_INET6, AF_NETLINK] };
         let is_not = |family: &c_int| condition(0, SeccompCmpOp::Ne, *family as u64);
         let mut sockets = vec![rule(families.iter().map(is_not).collect::<Result<_>>()?)?];
         if is_weaker {
@@ -114,7 +116,12 @@ impl Filter {
         }
         denied.insert(SYS_socket, sockets);
 
-        let step = |code: u32, jump_if_not, k| seccompiler::sock_filter { code: code as u16, jt: 0, jf: jump_if_not, k };
+        let step = |code: u32, jump_if_not, k| seccompiler::sock_filter {
+            code: code as u16,
+            jt: 0,
+            jf: jump_if_not,
+            k,
+        };
         let mut program = vec![
             step(BPF_LD | BPF_W | BPF_ABS, 0, 0),
             step(BPF_JMP | BPF_JGE | BPF_K, 1, X32),
@@ -143,7 +150,8 @@ impl Filter {
         let program = sock_fprog { len: self.0.len() as u16, filter: self.0.as_ptr().cast_mut().cast() };
         let flags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
         // SAFETY: `program` points to steps of the kernel's layout, and the call only reads them.
-        check(unsafe { syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program) }).map(|listener| listener as c_int)
+        check(unsafe { syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program) })
+            .map(|listener| listener as c_int)
     }
 }
 

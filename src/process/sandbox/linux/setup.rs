@@ -34,10 +34,12 @@ pub fn add_to_launch(
     observer: &Arc<Observer>,
 ) -> Result<()> {
     let is_weaker = enclosure.namespaces.is_none();
-    let is_within_reach = |path: &std::path::Path| path.parent().is_some_and(|folder| observer.layout.is_writable(folder));
-    let needs_stand_ins = observer.layout.uses.iter().any(|(path, how)| {
-        matches!(how, Use::Secret | Use::Copy(_)) || how.hides() && is_within_reach(path)
-    });
+    let is_within_reach =
+        |path: &std::path::Path| path.parent().is_some_and(|folder| observer.layout.is_writable(folder));
+    let needs_stand_ins =
+        observer.layout.uses.iter().any(|(path, how)| {
+            matches!(how, Use::Secret | Use::Copy(_)) || how.hides() && is_within_reach(path)
+        });
     let reported = Reported { reads: observer.is_job || is_weaker && needs_stand_ins, metadata: is_weaker };
     launch.setup = Some(Box::new(Setup {
         enclosure: enclosure.clone(),
@@ -91,6 +93,8 @@ impl ChildSetup for Setup {
             is_weaker: !self.has_namespaces(),
         };
         // A new thread would inherit this one's filter. If none can start, the listener closes and the calls fail.
-        tokio::spawn(async { std::thread::Builder::new().name("selkie-observer".into()).spawn(|| server.run()) });
+        tokio::spawn(async {
+            std::thread::Builder::new().name("selkie-observer".into()).spawn(|| server.run())
+        });
     }
 }
