@@ -94,6 +94,35 @@ def tree(scratch: Scratch, size: int) -> Rows:
     yield "later command, ms", scratch.time_lua("selkie.call('shell_exec', { command = 'echo x' })", 300)
 
 
+def snapshots(scratch: Scratch, size: int) -> Rows:
+    for n in range(size):
+        text = "".join(sentence(10) + "\n" for _ in range(random.randrange(5, 40)))
+        scratch.write(f"work/{n % 50}/{n // 50 % (size // 500)}/f{n}.{'json' if n % 7 == 0 else 'py'}", text)
+    git = "git -c user.name=Bench -c user.email=bench@example.invalid -c gc.auto=0"
+    scratch.run("sh", "-ec", f"sleep 1; git init -q; git add .; {git} commit -qm first; git gc -q")
+    yield "git status, ms", scratch.time("", "git", "status", "--short")
+
+    def measure(thinking: float, *more: str, fresh: bool = True) -> Json:
+        if fresh:
+            shutil.rmtree(scratch.root / "selkie", ignore_errors=True)
+        with scratch.model([call("shell_exec", command="true"), {"text": "Done."}] * 20):
+            times: Json = json.loads(scratch.run(SELKIE, "run", str(ROOT / "bench/snapshots.lua"), str(thinking), *more))
+        return times
+
+    yield "first turn with a command, ms", median(measure(0)["first"] for _ in range(RUNS))
+    yield "the same beyond a model's 1 s, ms", median(measure(1)["first"] for _ in range(RUNS))
+    yield "the same in a later process, ms", median(measure(1, fresh=False)["first"] for _ in range(RUNS))
+    later = measure(0, "all")
+    yield "plain bash with a pipe, ms", later["bash"]
+    yield "the same in auto, ms", later["command"]
+    yield "a later turn with a command, after the user's edit, ms", later["turn"]
+    yield "a command that changes a file, ms", later["changing"]
+    yield "one that changes 100, ms", later["many"]
+    yield "undoing that, ms", later["undo"]
+    shutil.rmtree(scratch.work / ".git")
+    yield "first turn without git, ms", measure(0)["first"]
+
+
 def files(scratch: Scratch, megabytes: int) -> Rows:
     block = ("x" * 99 + "\n") * 10_000
     with (scratch.work / "large").open("w") as file:
@@ -290,6 +319,7 @@ BENCHMARKS: list[tuple[Callable[[Scratch, int], Rows], list[int]]] = [
     (sessions, [1000, 10_000]),
     (store, [10_000, 100_000]),
     (tree, [5000, 50_000]),
+    (snapshots, [5000, 50_000]),
     (files, [100, 1000]),
     (rendering, [100, 1000]),
     (memory, [1000, 10_000]),

@@ -200,7 +200,8 @@ end, function()
   return { "auto", "ask", "plan" }
 end)
 
-command("undo", "put back the files that the last turn changed; again goes further back", function(_, session)
+command("undo", "put back the files that the last turn changed; again goes further back", function(text, session)
+  assert(text == "", "/undo goes back one turn at a time; /rewind TURN files goes further")
   return session:undo().summary
 end)
 

@@ -18,6 +18,7 @@ local SENTENCES = {
       .. ".",
   },
   { "protected", "It could not change %s, which the sandbox protects. If it must, " .. FULL .. "." },
+  { "large", "It could not change %s, which is too large to be kept for undo. If it must, " .. FULL .. "." },
   { "outside", "It could not write %s, outside the workspace. Use /tmp or $TMPDIR, or " .. FULL .. "." },
   {
     "secret",

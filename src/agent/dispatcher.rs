@@ -131,7 +131,7 @@ impl Dispatcher {
     /// Gets ready for the calls of a turn, while the model answers.
     pub(super) async fn prepare(&self, session: &Session) -> Result<()> {
         if self.registry.visible_tools(session).iter().any(|tool| tool.declared.effects.access.is_some()) {
-            self.gate.prepare(session, &self.registry.library());
+            self.gate.prepare(Some(session), &self.registry.library());
         }
         self.load_mode(Some(session)).await
     }

@@ -19,6 +19,7 @@ pub fn run(app: &App, command: &SessionCommand) -> Outcome {
     let (agent, events) = (&app.selkie.host.agent, &app.selkie.host.system.events);
     let (sessions, folder) = (&agent.sessions, &agent.sessions.folder);
     let all = || app.block_on(folder.list(usize::MAX, |_| true));
+    let view = |name: Option<&String>| app.block_on(folder.view(&name_or_latest(app, name)?));
     match command {
         SessionCommand::List { json: false, all: with_scripts } => {
             let line = |found: Listing| format!("{:<12}  {}  {}\n", found.name, found.updated, found.title);
@@ -62,7 +63,7 @@ pub fn run(app: &App, command: &SessionCommand) -> Outcome {
             Ok(0)
         }
         SessionCommand::Turns { name, json } => {
-            let turns = app.block_on(agent.rewinds.turns(&*open(app, name.as_ref())?))?;
+            let turns = app.block_on(agent.rewinds.turns(&view(name.as_ref())?))?;
             if *json {
                 return done(json!(turns).to_string());
             }
@@ -78,7 +79,13 @@ pub fn run(app: &App, command: &SessionCommand) -> Outcome {
             done(turns.iter().map(line).collect::<String>())
         }
         SessionCommand::Diff { name, turn } => {
-            done(app.block_on(agent.rewinds.diff(&*open(app, name.as_ref())?, *turn))?)
+            // A number alone is a turn of the latest session, unless a session has that name.
+            let number = name
+                .as_ref()
+                .filter(|name| turn.is_none() && folder.existing(name).is_err())
+                .and_then(|name| name.parse().ok());
+            let session = view(name.as_ref().filter(|_| number.is_none()))?;
+            done(app.block_on(agent.rewinds.diff(&session, turn.or(number)))?)
         }
         SessionCommand::Undo { name } => {
             done(app.block_on(agent.rewinds.undo(&*open(app, name.as_ref())?))?.summary)
@@ -93,13 +100,17 @@ pub fn run(app: &App, command: &SessionCommand) -> Outcome {
     }
 }
 
-/// The stored session of that name, or the latest one here.
-fn open(app: &App, name: Option<&String>) -> Result<Rc<Session>> {
-    let sessions = &app.selkie.host.agent.sessions;
-    let name = if name.is_some() { name.cloned() } else { app.block_on(sessions.latest())? };
+fn name_or_latest(app: &App, name: Option<&String>) -> Result<String> {
+    let name =
+        if name.is_some() { name.cloned() } else { app.block_on(app.selkie.host.agent.sessions.latest())? };
     let Some(name) = name else { fail!("there is no session in this folder") };
-    sessions.folder.existing(&name)?;
-    Ok(app.block_on(sessions.folder.open(Some(name), Header::default()))?.0)
+    Ok(name)
+}
+
+fn open(app: &App, name: Option<&String>) -> Result<Rc<Session>> {
+    let (folder, name) = (&app.selkie.host.agent.sessions.folder, name_or_latest(app, name)?);
+    folder.existing(&name)?;
+    Ok(app.block_on(folder.open(Some(name), Header::default()))?.0)
 }
 
 fn show(message: &Message) -> String {

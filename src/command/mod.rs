@@ -102,7 +102,7 @@ impl Command {
             };
             futures_lite::future::or(ended, serving).await;
             if let Some(running) = running {
-                let _ = unblock(move || Ok(running.finish())).await;
+                let _ = tokio::task::spawn_blocking(move || running.finish()).await;
             }
             if let Some(writer) = writer
                 && let Err(error) = snapshots.end(writer).await
@@ -161,8 +161,10 @@ async fn begin_snapshot(call: &Call, system: &System) -> Result<Option<Arc<Write
     let Some(session) = call.outermost_session().filter(|_| terms.confinement.access > Access::Read) else {
         return Ok(None);
     };
-    let begun =
-        system.snapshots.begin(session.journal.clone(), system.sandbox.settings().blocked.clone()).await;
+    let begun = system
+        .snapshots
+        .begin(session.journal.clone(), system.sandbox.settings().blocked.clone(), terms.changes_git)
+        .await;
     if terms.is_free {
         begun.map(Some).context("it did not run, because its changes could not be taken back")
     } else {

@@ -31,6 +31,27 @@ pub fn open_in(folder: BorrowedFd, path: &Path) -> std::io::Result<(File, fs::Me
     }
 }
 
+/// Whether any process has the file open for writing. Where that cannot be told, it may have.
+pub fn is_open_for_writing(path: &Path) -> bool {
+    if !path.symlink_metadata().is_ok_and(|file| file.is_file()) {
+        return false;
+    }
+    #[cfg(target_os = "linux")]
+    if let Ok((file, _)) = open(path) {
+        const F_SETSIG: libc::c_int = 10;
+        let descriptor = std::os::fd::AsRawFd::as_raw_fd(&file);
+        // The kernel gives a lease only on a file that nobody writes. If someone opens it meanwhile we get a signal,
+        // so that is made one that is ignored by default.
+        // SAFETY: these take only numbers, and closing the file ends the lease.
+        return unsafe {
+            libc::fcntl(descriptor, F_SETSIG, libc::SIGURG) < 0
+                || libc::fcntl(descriptor, libc::F_SETLEASE, libc::F_RDLCK) < 0
+                || libc::fcntl(descriptor, libc::F_SETLEASE, libc::F_UNLCK) < 0
+        };
+    }
+    true
+}
+
 /// Reads everything, but refuses more than `limit` bytes.
 pub fn read_all(source: impl Read, limit: u64) -> std::io::Result<Vec<u8>> {
     let mut bytes = Vec::new();

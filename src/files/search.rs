@@ -9,7 +9,7 @@ use ignore::{WalkBuilder, WalkState};
 use serde::{Deserialize, Serialize};
 
 use super::Glob;
-use super::secret::is_secret_entry;
+use super::secret::{holds_private_key, is_secret_by_name};
 use crate::error::{Context, Result};
 use crate::folders::Folders;
 
@@ -79,6 +79,10 @@ pub fn grep(folders: &Folders, pattern: &str, options: &Options) -> Result<Found
             });
             // A file that cannot be read has no matches, as one that has just been deleted has none.
             let _ = searcher.search_path(&matcher, path, keep);
+            // A key that is searched by name has passed the gate.
+            if found.total > 0 && holds_private_key(path) && path != folders.resolve(&options.path) {
+                found = Found { items: Vec::new(), total: 0 };
+            }
             found
         }
     })
@@ -107,7 +111,7 @@ fn walk<T: Ord + Send, V: FnMut(&Path, String) -> Found<T> + Send>(
         let is_guarded = || guarded.iter().any(|glob| glob.covers(entry.path(), &places));
         let is_private = || has_private && places.is_private(entry.path());
         let is_secret =
-            || is_secret_entry(entry.path()) || linked.iter().any(|secret| secret == entry.path());
+            || is_secret_by_name(entry.path()) || linked.iter().any(|secret| secret == entry.path());
         !(entry.file_name() == ".git" || is_secret() || is_private() || is_guarded())
     });
     builder.build_parallel().run(|| {

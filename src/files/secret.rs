@@ -8,7 +8,7 @@ use crate::folders::Folders;
 
 const MAX_EXAMINED: u64 = 1 << 20;
 /// A private key shows itself within this many bytes.
-const KEY_START: u64 = 1024;
+const KEY_START: usize = 1024;
 pub const FOLDERS: [&str; 4] = [".ssh", ".gnupg", ".aws", ".azure"];
 pub const NAMES: [&str; 8] = [
     ".netrc",
@@ -28,9 +28,13 @@ pub const ENDINGS: [&str; 8] = [".env", ".pem", ".key", ".p12", ".pfx", ".jks", 
 pub const EXAMPLES: [&str; 5] = ["example", "sample", "template", "dist", ".pub"];
 /// The secrets that people keep elsewhere and link to.
 const OFTEN_LINKED: [&str; 5] = [".env", ".env.local", ".env.development", ".env.production", ".envrc"];
-/// The endings of code, documents and media. Such files are not opened to see whether they are keys.
-const NEVER_KEYS: &str = "c cc cpp cs css csv dart erl ex gif go h hpp hs html ico java jpeg jpg js jsx kt lock lua m map \
-    md mjs o php pl png po proto py pyc rb rs rst scala scss sh snap so sql svg swift toml ts tsx vue webp woff woff2 xml zig";
+/// The endings of code, documents and media. Such files are not opened to see whether they are keys. The list is sorted.
+#[rustfmt::skip]
+const NEVER_KEYS: [&str; 49] = [
+    "c", "cc", "cpp", "cs", "css", "csv", "dart", "erl", "ex", "gif", "go", "h", "hpp", "hs", "html", "ico", "java",
+    "jpeg", "jpg", "js", "jsx", "kt", "lock", "lua", "m", "map", "md", "mjs", "o", "php", "pl", "png", "proto", "py",
+    "pyc", "rb", "rs", "rst", "scala", "scss", "sh", "sql", "svg", "swift", "toml", "ts", "tsx", "vue", "xml",
+];
 /// What the words of a credential's name end in.
 const CREDENTIALS: [&str; 9] =
     ["KEY", "TOKEN", "SECRET", "PASS", "PASSWD", "PASSWORD", "PASSPHRASE", "CREDENTIALS", "AUTHIDENT"];
@@ -48,17 +52,27 @@ pub fn is_secret_name(name: &OsStr) -> bool {
 
 /// Whether this file or folder is itself a secret, by its name or because it is a private key.
 pub fn is_secret_entry(path: &Path) -> bool {
-    if has_secret_name(path) {
-        return !is_something_else(path);
-    }
-    let mut start = Vec::new();
-    !is_never_key(path)
-        && super::open(path).and_then(|(file, _)| file.take(KEY_START).read_to_end(&mut start)).is_ok()
-        && is_private_key(&start)
+    if has_secret_name(path) { !is_something_else(path) } else { holds_private_key(path) }
 }
 
-pub fn has_secret_name(path: &Path) -> bool {
-    path.file_name().is_some_and(is_secret_name) || PLACES.iter().any(|place| path.ends_with(place))
+/// The same, but it opens no file of an ordinary name.
+pub fn is_secret_by_name(path: &Path) -> bool {
+    has_secret_name(path) && !is_something_else(path)
+}
+
+pub fn holds_private_key(path: &Path) -> bool {
+    let mut start = [0; KEY_START];
+    !is_never_key(path)
+        && super::open(path)
+            .and_then(|(mut file, _)| file.read(&mut start))
+            .is_ok_and(|count| is_private_key(&start[..count]))
+}
+
+fn has_secret_name(path: &Path) -> bool {
+    let is_at = |place: &&str| {
+        path.as_os_str().as_encoded_bytes().ends_with(place.as_bytes()) && path.ends_with(place)
+    };
+    path.file_name().is_some_and(is_secret_name) || PLACES.iter().any(is_at)
 }
 
 /// Whether the content of a file of this name can make it a secret, or stop it being one.
@@ -68,7 +82,7 @@ pub fn depends_on_content(path: &Path) -> bool {
 
 /// As a key file, or the JSON file of a service account.
 pub fn is_private_key(content: &[u8]) -> bool {
-    let start = String::from_utf8_lossy(&content[..content.len().min(KEY_START as usize)]);
+    let start = String::from_utf8_lossy(&content[..content.len().min(KEY_START)]);
     let is_header = |line: &str| {
         let line = line.trim_start_matches(['\u{feff}', ' ', '\t']);
         line.starts_with("-----BEGIN ") && line.contains("PRIVATE KEY")
@@ -86,8 +100,7 @@ pub fn names_credential(name: &str) -> bool {
 }
 
 fn is_never_key(path: &Path) -> bool {
-    path.extension()
-        .is_some_and(|ending| NEVER_KEYS.split(' ').any(|listed| ending.eq_ignore_ascii_case(listed)))
+    path.extension().and_then(OsStr::to_str).is_some_and(|ending| NEVER_KEYS.binary_search(&ending).is_ok())
 }
 
 /// A virtual environment called `.env`, a bundle of certificates, or npm settings without a credential.

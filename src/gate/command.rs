@@ -23,6 +23,7 @@ pub struct Terms {
     pub confinement: Confinement,
     /// Whether they change the workspace unasked. They then run only with a snapshot behind them.
     pub is_free: bool,
+    pub changes_git: bool,
     /// Paths that they name, and that the sandbox does not show.
     pub concealed: Vec<PathBuf>,
 }
@@ -39,6 +40,7 @@ impl Gate {
             Some(Value::Null) => None,
             Some(access) => Some(Access::deserialize(access).context("access")?),
         };
+        self.prepare(around.owner, around.library);
         let grants = self.consent.known_grants(asker).await;
         let named = call.named_paths(around.folders);
         let mut request = Request {
@@ -79,7 +81,8 @@ impl Gate {
             |path: &&PathBuf| path.exists() && confinement.conceals(&around.folders.resolve(path));
         let concealed = named.iter().filter(is_concealed).cloned().collect();
         call.paths.extend(named);
-        call.terms = Some(Terms { confinement, is_free, concealed });
+        call.terms =
+            Some(Terms { confinement, is_free, changes_git: request.git == GitUse::Changes, concealed });
         Ok(())
     }
 

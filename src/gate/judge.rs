@@ -86,12 +86,12 @@ impl Gate {
     }
 
     /// Starts in the background on what makes a first command slow.
-    pub fn prepare(&self, session: &Session, library: &Library) {
+    pub fn prepare(&self, session: Option<&Session>, library: &Library) {
         if self.is_prepared.replace(true) {
             return;
         }
         self.sandbox.prepare(library.folders());
-        if session.mode.get() == Mode::Auto {
+        if session.is_some_and(|session| session.mode.get() == Mode::Auto) {
             self.snapshots.prepare(self.sandbox.settings().blocked.clone());
         }
     }

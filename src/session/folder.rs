@@ -78,6 +78,14 @@ impl SessionFolder {
         unblock(move || log::read(File::open(&path).at(&path)?, &path)).await
     }
 
+    /// A stored session as it is now, only to look at. It may be in use.
+    pub async fn view(&self, name: &str) -> Result<Session> {
+        let Contents { header, records, .. } = self.read(name).await?;
+        let state = State::replay(header.unwrap_or_default(), records);
+        let writer = Writer::new(Log::new(self.path(name)?), self.pool.clone());
+        Ok(Session::new(name.into(), self.journal(name)?, writer, state, false))
+    }
+
     /// Copies a session, which may be in use, to a new one.
     pub async fn fork(&self, from: &str, name: Option<String>) -> Result<Rc<Session>> {
         let (header, mut records) = match self.in_memory(from) {
@@ -92,7 +100,9 @@ impl SessionFolder {
         if path.exists() {
             fail!("a session named {name:?} exists already");
         }
+        let (journal, parents) = (self.journal(&name)?, self.journal(from)?);
         let (log, state, _claim) = unblock(move || {
+            journal.copy_from(&parents)?;
             let mut log = Log::new(path);
             log.append(&log::lines(Some(&header), &records)?)?;
             Ok((log, State::replay(header, records), claim))

@@ -1,8 +1,10 @@
 //! The content store: each version of a file once, compressed, in the form of git's loose objects.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -70,9 +72,28 @@ impl Content {
         }
     }
 
+    /// Makes a folder, or replaces a file or a link in one step.
+    pub fn write_out(&self, path: &Path, state: State) -> Result<()> {
+        let (folder, mut drafts) = (path.parent().unwrap_or(path), tempfile::Builder::new());
+        drafts.prefix(files::DRAFT_PREFIX);
+        match state {
+            State::File(id, permissions) => {
+                let mut draft = drafts.tempfile_in(folder).at(folder)?;
+                std::io::Write::write_all(draft.as_file_mut(), &self.read(id)?).at(path)?;
+                draft.as_file().set_permissions(PermissionsExt::from_mode(permissions)).at(path)?;
+                draft.persist(path).map(drop).at(path)
+            }
+            State::Link(id) => {
+                let target = OsString::from_vec(self.read(id)?);
+                drafts.make_in(folder, |draft| symlink(&target, draft)).at(folder)?.persist(path).at(path)
+            }
+            _ => std::fs::create_dir_all(path).at(path),
+        }
+    }
+
     /// What is at `path` now, with its content added.
     pub fn capture(&mut self, path: &Path) -> Result<State> {
-        examine(path, |bytes| self.add(bytes))
+        examine(path, |bytes| self.add(bytes).context(format_args!("cannot keep {}", path.display())))
     }
 
     pub fn sync(&mut self) -> Result<()> {

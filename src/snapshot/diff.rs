@@ -46,7 +46,8 @@ pub fn diff<'a>(
 fn lines(path: &Path, state: State, content: &Content, folders: &Folders) -> Result<String, &'static str> {
     let bytes = match state {
         State::Absent | State::Folder(_) => return Ok(String::new()),
-        State::Output => return Err("the output of a build or an install"),
+        State::Unseen => return Err("changed again by something else"),
+        State::Output(_) => return Err("the output of a build or an install"),
         State::Large(..) => return Err("too large"),
         State::Unreadable => return Err("unreadable"),
         State::File(id, _) | State::Link(id) => content.read(id).map_err(|_| "no longer kept")?,

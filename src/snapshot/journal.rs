@@ -43,6 +43,8 @@ pub struct Noted {
 #[serde(rename_all = "snake_case")]
 pub enum Line {
     Noted(Noted),
+    /// A command of this turn could change git's folder, which no snapshot holds.
+    ChangedGit(u64),
     /// The changes from this turn on were taken back. With `files` false, only the history was.
     Rewound {
         turn: u64,
@@ -60,6 +62,8 @@ pub struct History {
     pub standing: Vec<Noted>,
     /// The rewinds that can be reversed, the latest last.
     pub rewinds: Vec<Rewind>,
+    /// The last turn that changed git's folder, or 0.
+    pub changed_git: u64,
 }
 
 pub struct Rewind {
@@ -120,6 +124,7 @@ impl Journal {
         let mut history = History::default();
         for line in lines::read(&self.path)? {
             match line {
+                Line::ChangedGit(turn) => history.changed_git = turn,
                 Line::Noted(noted) => history.standing.push(noted),
                 Line::Rewound { turn, files, history: has_history } => {
                     let changes =
@@ -136,9 +141,18 @@ impl Journal {
         Ok(history)
     }
 
+    /// Gives a fork the changes of the turns that it shares.
+    pub fn copy_from(&self, other: &Self) -> Result<()> {
+        if other.path.exists() {
+            std::fs::copy(&other.path, &self.path).map(drop).at(&self.path)
+        } else {
+            Ok(())
+        }
+    }
+
     pub fn delete(&self) -> Result<()> {
         for folder in [self.asides(), self.version_1_folder()].iter().filter(|folder| folder.exists()) {
-            std::fs::remove_dir_all(folder).at(folder)?;
+            crate::files::remove_tree(folder)?;
         }
         if self.path.exists() { std::fs::remove_file(&self.path).at(&self.path) } else { Ok(()) }
     }

@@ -1,7 +1,6 @@
 //! Gets the content of changed files into the snapshot. What git has unchanged is borrowed from it, not copied.
 
 use std::cell::OnceCell;
-use std::collections::HashSet;
 use std::path::Path;
 
 use super::content::{Content, state_of};
@@ -12,7 +11,7 @@ use crate::files::Stamp;
 use crate::files::git::{GitFolders, Index, Objects};
 
 /// The largest file that is copied.
-const MAX_FILE: u64 = 64 << 20;
+const MAX_FILE: u64 = 256 << 20;
 /// The most that one snapshot copies. The smallest files go first.
 const MAX_COPIED: u64 = 1 << 30;
 /// Each file that is left out has to be made read-only, for every command.
@@ -44,11 +43,18 @@ impl Lender {
         self.objects.get_or_init(|| Objects::open(self.git.as_ref()?).ok()).as_ref()
     }
 
-    fn lend(&self, index: &Index, key: &Key, stamp: &Stamp, known: Option<&Entry>) -> Option<Entry> {
+    /// Checks all of the index, which takes about as long as walking the tree does.
+    pub fn exact_index(&self) -> Option<Index> {
+        let mut index = Index::read(self.git.as_ref()?).ok()?;
+        index.keep_exact(self.objects()?);
+        Some(index)
+    }
+
+    /// Unless the index `is_exact`, this checks that git has stored the file under its own size.
+    fn lend(&self, index: &Index, is_exact: bool, key: &Key, stamp: &Stamp) -> Option<Entry> {
         let id = index.unchanged(key.as_ref(), stamp)?;
         let entry = Entry { state: state_of(stamp, Id(id)), stamp: Some(*stamp), is_borrowed: true };
-        // Git stores a file with other line endings, or a pointer to it, under another size.
-        if known == Some(&entry) || self.objects()?.size(id)? == stamp.size { Some(entry) } else { None }
+        if is_exact || self.objects()?.size(id)? == stamp.size { Some(entry) } else { None }
     }
 }
 
@@ -57,21 +63,22 @@ impl Lender {
 pub fn read_pending(
     tree: &Tree,
     lender: &Lender,
+    exact_index: Option<Index>,
     content: &mut Content,
     may_refuse: bool,
 ) -> Result<Vec<(Key, Entry)>> {
     let is_large = |found: &Found| matches!(found, Found::Content(stamp) if stamp.size > 1 << 20);
     let wants_index =
         tree.doubts_borrowed || tree.pending.len() > FEW_FILES || tree.pending.values().any(is_large);
-    let index = lender.git.as_ref().filter(|_| wants_index).and_then(|git| Index::read(git).ok());
+    let is_exact = exact_index.is_some();
+    let index = exact_index.or_else(|| Index::read(lender.git.as_ref().filter(|_| wants_index)?).ok());
 
     let (mut entries, mut to_copy) = (Vec::with_capacity(tree.pending.len()), Vec::new());
     for (key, found) in &tree.pending {
         let entry = match found {
             Found::State(state) => Entry { state: *state, stamp: None, is_borrowed: false },
             Found::Content(stamp) => {
-                let lent =
-                    index.as_ref().and_then(|index| lender.lend(index, key, stamp, tree.known.get(key)));
+                let lent = index.as_ref().and_then(|index| lender.lend(index, is_exact, key, stamp));
                 lent.unwrap_or_else(|| {
                     to_copy.push((stamp.size, entries.len()));
                     // No file has this stamp, so one that may still change unseen is read again next time.
@@ -84,13 +91,12 @@ pub fn read_pending(
     }
 
     let fitting = within_limits(&mut to_copy);
-    if may_refuse && to_copy.len() - fitting.len() > MAX_LEFT_OUT {
+    if may_refuse && to_copy.len() - fitting > MAX_LEFT_OUT {
         fail!("{}", too_large());
     }
-    for (at, (key, entry)) in entries.iter_mut().enumerate() {
-        if fitting.contains(&at) {
-            entry.state = content.capture(&tree.root.join(key))?;
-        }
+    for (_, at) in &to_copy[..fitting] {
+        let (key, entry) = &mut entries[*at];
+        entry.state = content.capture(&tree.root.join(key))?;
     }
     Ok(entries)
 }
@@ -99,13 +105,13 @@ pub fn too_large() -> String {
     format!("the workspace holds more than {} GiB that git does not have", MAX_COPIED >> 30)
 }
 
-/// Takes sizes with their places, and gives the places of those that are to be copied.
-fn within_limits(files: &mut [(u64, usize)]) -> HashSet<usize> {
+/// Sorts sizes with their places, and says how many of the first are to be copied.
+fn within_limits(files: &mut [(u64, usize)]) -> usize {
     files.sort_unstable();
     let mut total = 0;
     let fits = |(size, _): &&(u64, usize)| {
         total += size;
         *size <= MAX_FILE && total <= MAX_COPIED
     };
-    files.iter().take_while(fits).map(|(_, at)| *at).collect()
+    files.iter().take_while(fits).count()
 }

@@ -3,6 +3,7 @@
 //! The `tracker` compares the repository with its last snapshot before and after each command. What differs goes into
 //! the `content` store and the session's `journal`. A rewind reads only those two.
 
+mod asides;
 mod content;
 mod diff;
 mod journal;
@@ -12,6 +13,7 @@ mod listing;
 mod net;
 mod past;
 mod prune;
+mod reach;
 mod report;
 mod restore;
 mod state;
@@ -31,6 +33,7 @@ use crate::files::Glob;
 use crate::folders::Folders;
 use content::Content;
 pub use journal::Journal;
+use journal::Line;
 pub use past::{Past, Redone};
 pub use report::Restored;
 use state::Change;
@@ -87,10 +90,18 @@ impl Snapshots {
     }
 
     /// Call it before a command starts, and [`end`](Self::end) when it has ended.
-    pub async fn begin(&self, journal: Arc<Journal>, blocked: Arc<Vec<Glob>>) -> Result<Arc<Writer>> {
+    pub async fn begin(
+        &self,
+        journal: Arc<Journal>,
+        blocked: Arc<Vec<Glob>>,
+        changes_git: bool,
+    ) -> Result<Arc<Writer>> {
         self.track(move |tracker| {
             tracker.leave_out(blocked);
             version_1::migrate(&journal, &mut tracker.content)?;
+            if changes_git {
+                journal.append([Line::ChangedGit(journal.turn())])?;
+            }
             tracker.begin(journal)
         })
         .await

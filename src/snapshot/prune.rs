@@ -41,6 +41,7 @@ pub fn run(data: &Path, content: &mut Content) -> Result<()> {
     files::open_private(&mark)?.set_modified(SystemTime::now()).at(&mark)?;
     content.added = 0;
 
+    prune_asides(data);
     let mut uses = journal_uses(data)?;
     uses.extend(listing_uses(data)?);
     uses.sort_by_key(|used| Reverse(used.time));
@@ -70,13 +71,35 @@ pub fn run(data: &Path, content: &mut Content) -> Result<()> {
     Ok(())
 }
 
-/// Also removes the journals, and the versions set aside, that are too old.
+/// What rewinds have set aside has the same bounds as the content store.
+fn prune_asides(data: &Path) {
+    let sessions = entries(&journal::all_in(data))
+        .filter(|path| path.extension().is_some_and(|ending| ending == "between"));
+    let mut asides: Vec<_> = sessions
+        .flat_map(|folder| entries(&folder))
+        .map(|aside| (age(&aside).unwrap_or_default(), aside))
+        .collect();
+    asides.sort();
+    let mut size = 0;
+    for (age, aside) in asides {
+        if age > MAX_AGE || size > MAX_SIZE {
+            let _ = files::remove_tree(&aside).or_else(|_| std::fs::remove_file(&aside));
+        }
+        size += WalkDir::new(aside)
+            .into_iter()
+            .flatten()
+            .filter_map(|file| file.metadata().ok())
+            .map(|file| file.len())
+            .sum::<u64>();
+    }
+}
+
+/// Also removes the journals that are too old.
 fn journal_uses(data: &Path) -> Result<Vec<Use>> {
     let mut uses = Vec::new();
     for path in entries(&journal::all_in(data)) {
         let is_old = age(&path).is_some_and(|age| age > MAX_AGE);
         match path.extension().and_then(|ending| ending.to_str()) {
-            Some("between") if is_old => std::fs::remove_dir_all(&path).at(&path)?,
             Some("jsonl") if is_old => std::fs::remove_file(&path).at(&path)?,
             Some("jsonl") => {
                 let written = path.metadata().and_then(|file| file.modified()).at(&path)?;

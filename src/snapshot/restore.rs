@@ -3,20 +3,22 @@
 //! It replaces only states that the journal holds, so nothing is lost, and running it twice does no harm.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsStr;
 use std::fs::{self, Permissions};
-use std::io::{ErrorKind, Write};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown, symlink};
+use std::io::ErrorKind;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown};
 use std::path::{Path, PathBuf};
 
+use super::asides::{Asides, move_to};
 use super::content::{Content, state_at};
 use super::journal::{Author, Noted};
 use super::net::{Net, is_behind_link, net};
 use super::report::{Outcome, Report};
 use super::state::{Change, State};
 use crate::error::{Context, Result};
-use crate::files::{self, DRAFT_PREFIX, Stamp};
+use crate::files::{self, Stamp};
+
+/// How many files of someone else's are named. A checkout by the user can change thousands while a job runs.
+const MAX_OTHERS: usize = 5;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Direction {
@@ -26,174 +28,182 @@ pub enum Direction {
 
 pub struct Restorer<'a> {
     pub content: &'a Content,
-    /// The folder for the versions that the report names.
-    pub asides: PathBuf,
+    pub asides: Asides,
     pub report: Report,
 }
 
 impl Restorer<'_> {
-    /// Returns what it changed.
+    /// Returns what it changed. A path that fails is reported, and the rest go on.
     pub fn restore(&mut self, changes: &[Noted], direction: Direction) -> Result<Vec<Change>> {
         let (own, mut steps) = (net(changes, Author::Session), Vec::new());
         for (path, net) in &own {
             steps.extend(self.plan(path, net, direction)?);
         }
-        let folders: BTreeSet<_> = own.keys().filter_map(|path| path.parent()).collect();
-        folders.into_iter().for_each(files::remove_stale_drafts);
+        self.drop_impossible(&mut steps);
+        let folders: BTreeSet<_> = own
+            .keys()
+            .filter_map(|path| path.parent())
+            .filter(|folder| !is_behind_link(&folder.join(".")))
+            .collect();
+        folders.iter().for_each(|folder| files::remove_stale_drafts(folder));
+        let mut permissions = open_up(folders);
+
         // Deeper paths are cleared first and filled last.
-        let mut done = Vec::new();
-        for step in steps.into_iter().rev() {
-            if self.clear(&step)? {
-                done.push(step);
-            }
+        steps.reverse();
+        steps.retain(|step| self.attempt(step, Self::clear));
+        steps.reverse();
+        steps.retain(|step| self.attempt(step, Self::fill));
+        for Change { path, after, .. } in &steps {
+            match after {
+                State::Folder(wanted) => permissions.insert(path.clone(), *wanted),
+                _ => permissions.remove(path),
+            };
         }
-        for step in done.iter().rev() {
-            self.fill(step)?;
-        }
-        for step in &done {
-            if let State::Folder(permissions) = step.after {
-                set_permissions(&step.path, permissions)?;
-            }
-        }
+        permissions.iter().rev().for_each(|(folder, wanted)| _ = set_permissions(folder, *wanted));
+
         if direction == Direction::Back {
             self.name_others(net(changes, Author::Other), &own);
         }
-        Ok(done)
+        Ok(steps)
     }
 
     fn plan(&mut self, path: &Path, net: &Net, direction: Direction) -> Result<Option<Change>> {
-        let wanted = if direction == Direction::Back { net.before } else { net.after };
-        let now = present(path, net)?;
-        let is_sessions = net.passed.contains(&now);
-        if direction == Direction::Back && now != net.original && (!is_sessions || wanted != net.original) {
-            let earlier = self.copy_aside(path, net.original);
+        let is_back = direction == Direction::Back;
+        let (now, wanted) = (present(path, net)?, if is_back { net.before } else { net.after });
+        if now == net.original && is_back || now == wanted && !is_back || wanted == State::Unseen {
+            return Ok(None);
+        }
+        if !net.passed.contains(&now) {
+            let earlier = if is_back { self.copy_aside(path, net.original) } else { None };
             self.report.add(path, Outcome::ChangedSince { earlier });
-        } else if !is_sessions && now != wanted {
-            self.report.add(path, Outcome::ChangedSince { earlier: None });
-        }
-        if now == wanted || !is_sessions {
             return Ok(None);
         }
-        let is_lost = wanted.content().is_some_and(|id| !self.content.path_of(id).exists());
-        if !wanted.is_kept() || is_lost {
-            self.report.add(path, Outcome::NotKept(wanted));
-            return Ok(None);
+        if is_back && wanted != net.original {
+            self.report.add(path, Outcome::EditedBetween { earlier: self.copy_aside(path, net.original) });
         }
-        for interim in net.interim.iter().filter(|_| direction == Direction::Back) {
+        for interim in net.interim.iter().filter(|_| is_back) {
             if let Some(copy) = self.copy_aside(path, *interim) {
                 self.report.add(path, Outcome::Interim(copy));
             }
         }
-        if let State::Folder(permissions) = now {
-            // Its entries may have to change too.
-            let _ = set_permissions(path, permissions | 0o700);
-        }
-        Ok(Some(Change { path: path.into(), before: now, after: wanted }))
+        Ok(if now == wanted { None } else { Some(Change { path: path.into(), before: now, after: wanted }) })
+    }
+
+    /// What no snapshot holds can come back only from where a move or an earlier rewind has put it.
+    fn drop_impossible(&mut self, steps: &mut Vec<Change>) {
+        let moved: Vec<_> = steps
+            .iter()
+            .filter(|step| step.after == State::Absent)
+            .map(|step| step.before)
+            .filter(|state| !state.is_kept())
+            .collect();
+        steps.retain(|Change { path, after, .. }| {
+            let is_possible = match after.content() {
+                Some(id) => self.content.path_of(id).exists(),
+                None if *after == State::Unreadable => false,
+                None => after.is_kept() || moved.contains(after) || self.asides.parked(*after).is_some(),
+            };
+            if !is_possible {
+                self.report.add(path, Outcome::NotKept(*after));
+            }
+            is_possible
+        });
+    }
+
+    fn attempt(&mut self, step: &Change, part: fn(&mut Self, &Change) -> Result<bool>) -> bool {
+        part(self, step).unwrap_or_else(|error| {
+            self.report.add(&step.path, Outcome::Failed(error));
+            false
+        })
     }
 
     /// Removes what is in the way, and says whether the step can go on.
     fn clear(&mut self, Change { path, before, after }: &Change) -> Result<bool> {
         match (before, after) {
-            (State::Absent, _)
+            (State::Absent | State::Unseen, _)
             | (State::Folder(_), State::Folder(_))
             | (State::File(..) | State::Link(_), State::File(..) | State::Link(_)) => {}
+            (State::File(..) | State::Link(_), _) => fs::remove_file(path).at(path)?,
             (State::Folder(_), _) => match fs::remove_dir(path) {
                 Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty => {
-                    self.report.add(path, Outcome::NotEmpty);
+                    self.report.add(path, Outcome::NotEmpty { earlier: self.copy_aside(path, *after) });
                     return Ok(false);
                 }
                 removed => removed.at(path)?,
             },
-            (State::Output, _) => files::remove_tree(path)?,
-            (State::Large(..) | State::Unreadable, _) => self.move_aside(path)?,
-            (State::File(..) | State::Link(_), _) => fs::remove_file(path).at(path)?,
+            (State::Output(_) | State::Large(..) | State::Unreadable, _) => {
+                if *before == State::Unreadable {
+                    let _ = set_permissions(path, 0o700);
+                }
+                self.report.add(path, Outcome::MovedAside(self.asides.park(path, *before)?));
+            }
         }
         Ok(true)
     }
 
-    fn fill(&mut self, Change { path, after, .. }: &Change) -> Result<()> {
+    fn fill(&mut self, Change { path, after, .. }: &Change) -> Result<bool> {
         let folder = path.parent().unwrap_or(path);
         if *after == State::Absent {
             self.report.add(path, Outcome::Removed);
-            return Ok(());
+            return Ok(true);
         } else if is_behind_link(path) || folder.ancestors().any(Path::is_file) {
-            let earlier = self.copy_aside(path, *after);
-            self.report.add(path, Outcome::ChangedSince { earlier });
-            return Ok(());
+            self.report.add(path, Outcome::ChangedSince { earlier: self.copy_aside(path, *after) });
+            return Ok(false);
         }
         fs::create_dir_all(folder).at(folder)?;
         let owner = path.symlink_metadata().or_else(|_| folder.metadata()).at(folder)?;
-        self.put(path, *after)?;
+        match self.asides.parked(*after).filter(|_| !after.is_kept()) {
+            Some(parked) => move_to(&parked, path)?,
+            None => self.content.write_out(path, *after)?,
+        }
         // Only root may give a file away; for anyone else the owner is already right or cannot be.
         let _ = lchown(path, Some(owner.uid()), Some(owner.gid()));
         self.report.add(path, Outcome::Restored);
-        Ok(())
+        Ok(true)
     }
 
-    /// Replaces a file or a link in one step.
-    fn put(&self, path: &Path, state: State) -> Result<()> {
-        let (folder, mut drafts) = (path.parent().unwrap_or(path), tempfile::Builder::new());
-        drafts.prefix(DRAFT_PREFIX);
-        match state {
-            State::File(id, permissions) => {
-                let mut draft = drafts.tempfile_in(folder).at(path)?;
-                draft.write_all(&self.content.read(id).at(path)?).at(path)?;
-                set_permissions(draft.path(), permissions)?;
-                draft.persist(path).map(drop).at(path)
-            }
-            State::Link(id) => {
-                let target = self.content.read(id).at(path)?;
-                let draft = drafts.make_in(folder, |draft| symlink(OsStr::from_bytes(&target), draft));
-                draft.at(path)?.persist(path).at(path)
-            }
-            _ => fs::create_dir_all(path).at(path),
-        }
-    }
-
-    /// Writes out a version that stays out of the workspace. Failing at that does not stop the rest.
     fn copy_aside(&self, path: &Path, state: State) -> Option<PathBuf> {
-        let aside = self.aside(&state.content()?.0.to_hex_with_len(12).to_string(), path).ok()?;
-        self.put(&aside, state).ok().map(|()| aside)
-    }
-
-    /// The journal does not hold this one, so it is moved and not removed.
-    fn move_aside(&mut self, path: &Path) -> Result<()> {
-        let aside = self.aside(&format!("{:012x}", fastrand::u64(..1 << 48)), path)?;
-        if let Some(stamp) = Stamp::at(path) {
-            let _ = set_permissions(path, stamp.permissions() | if path.is_dir() { 0o700 } else { 0o600 });
-        }
-        let copy = |_| fs::copy(path, &aside).and_then(|_| fs::remove_file(path));
-        fs::rename(path, &aside).or_else(copy).at(path)?;
-        self.report.add(path, Outcome::MovedAside(aside));
-        Ok(())
-    }
-
-    fn aside(&self, tag: &str, path: &Path) -> Result<PathBuf> {
-        let folder = self.asides.join(tag);
-        files::create_private_folder(&folder)?;
-        Ok(folder.join(path.file_name().unwrap_or_default()))
+        self.asides.copy(path, state, self.content)
     }
 
     fn name_others(&mut self, others: BTreeMap<PathBuf, Net>, own: &BTreeMap<PathBuf, Net>) {
-        for (path, net) in others.iter().filter(|(path, _)| !own.contains_key(*path)) {
+        let others: Vec<_> = others
+            .iter()
+            .filter(|(path, net)| !own.contains_key(*path) && net.original.content().is_some())
+            .collect();
+        for (path, net) in others.iter().take(MAX_OTHERS) {
             if let Some(earlier) = self.copy_aside(path, net.original) {
                 self.report.add(path, Outcome::SomeoneElses(earlier));
             }
         }
+        self.report.unnamed_others = others.len().saturating_sub(MAX_OTHERS);
     }
 }
 
 /// What is at `path`, in the terms in which the journal knows it.
 pub fn present(path: &Path, net: &Net) -> Result<State> {
     let Some(stamp) = Stamp::at(path).filter(|_| !is_behind_link(path)) else { return Ok(State::Absent) };
-    if net.passed.contains(&State::large(&stamp)) {
-        return Ok(State::large(&stamp));
+    if let Some(unkept) =
+        [State::large(&stamp), State::output(path)].into_iter().find(|state| net.passed.contains(state))
+    {
+        return Ok(unkept);
     }
     Ok(match state_at(path)? {
-        State::Folder(_) if net.passed.contains(&State::Output) => State::Output,
         State::Folder(_) if path.read_dir().is_err() => State::Unreadable,
         state => state,
     })
+}
+
+/// Makes read-only folders writable, and returns what their permissions were.
+fn open_up(folders: BTreeSet<&Path>) -> BTreeMap<PathBuf, u32> {
+    let mut before = BTreeMap::new();
+    for folder in folders.into_iter().filter(|folder| folder.is_dir() && !folder.is_symlink()) {
+        let permissions = Stamp::at(folder).unwrap_or_default().permissions();
+        if permissions & 0o700 != 0o700 && set_permissions(folder, permissions | 0o700).is_ok() {
+            before.insert(folder.into(), permissions);
+        }
+    }
+    before
 }
 
 fn set_permissions(path: &Path, permissions: u32) -> Result<()> {

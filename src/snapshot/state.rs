@@ -2,7 +2,9 @@
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
 use gix_hash::ObjectId;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
@@ -24,11 +26,13 @@ pub enum State {
     Link(Id),
     /// Its permissions.
     Folder(u32),
-    /// A folder that a build or an install makes again. What is in it is not kept.
-    Output,
+    /// A folder that a build or an install makes again. What is in it is not kept, but the folder is known again after a move.
+    Output(u64),
     /// A file that is too large to keep, known by its size and the time of its last change.
     Large(u64, i64),
     Unreadable,
+    /// What a command or a tool left there was replaced before it could be kept.
+    Unseen,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -42,6 +46,10 @@ pub struct Change {
 impl State {
     pub fn large(file: &Stamp) -> Self {
         Self::Large(file.size, file.modified)
+    }
+
+    pub fn output(folder: &Path) -> Self {
+        Self::Output(identity(folder))
     }
 
     pub fn content(self) -> Option<Id> {
@@ -61,8 +69,16 @@ impl State {
 
     /// Whether it can be put back.
     pub fn is_kept(self) -> bool {
-        !matches!(self, Self::Output | Self::Large(..) | Self::Unreadable)
+        !matches!(self, Self::Output(_) | Self::Large(..) | Self::Unreadable | Self::Unseen)
     }
+}
+
+/// Tells a file or a folder from any other, wherever it is moved. An inode's number is used again, so its time of
+/// birth goes with it.
+pub fn identity(path: &Path) -> u64 {
+    let Ok(file) = path.symlink_metadata() else { return 0 };
+    let born = file.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok()).unwrap_or_default();
+    file.ino().rotate_left(32) ^ born.as_nanos() as u64
 }
 
 impl Serialize for Id {

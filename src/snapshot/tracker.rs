@@ -3,17 +3,18 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use super::content::Content;
 use super::journal::{Author, Journal};
 use super::keep::{self, Lender, MAX_LEFT_OUT};
 use super::listing::{self, Listing};
-use super::state::{Change, State};
+use super::reach::{self, Share};
+use super::state::{Change, State, identity};
 use super::tree::{Entry, Key, Tree, add_sorted};
 use super::writer::Writer;
 use crate::error::{Result, fail};
-use crate::files::{Claim, DRAFT_PREFIX, Glob};
+use crate::files::git::{GitFolders, Index};
+use crate::files::{Claim, DRAFT_PREFIX, Glob, Stamp};
 use crate::folders::Folders;
 
 /// New stamps alone are stored only in numbers that make the next start quicker.
@@ -32,18 +33,23 @@ pub struct Tracker {
     accounted: HashMap<PathBuf, State>,
     /// The files that are too large or cannot be read.
     left_out: BTreeSet<Key>,
-    /// Which `.git` the snapshot borrows from.
-    lender: Option<(u64, Option<SystemTime>)>,
+    lender: Option<(u64, Option<Stamp>)>,
+    /// Git's index as it was. When that changes, git may track what is in a folder that was left out.
+    index: Option<Stamp>,
+    /// Read beside the first walk, and kept until that has been taken into the snapshot.
+    exact_index: Option<Index>,
 }
 
 impl Tracker {
     pub fn new(root: PathBuf, folders: Arc<Folders>) -> Self {
         Self {
-            lender: identity(&root.join(".git")),
+            lender: lender_of(&root),
+            index: None,
             tree: Tree::new(root, folders.clone()),
             content: Content::at(&folders.data),
             folders,
             listing: None,
+            exact_index: None,
             running: Vec::new(),
             ended: Vec::new(),
             accounted: HashMap::new(),
@@ -57,7 +63,7 @@ impl Tracker {
             if let Some(writer) = Writer::left_in(&entry.path()).first()
                 && let Some(claim) = Claim::if_free(entry.path())?
             {
-                let mut tracker = Self::new(writer.root().into(), folders.clone());
+                let mut tracker = Self::new(writer.root.clone(), folders.clone());
                 tracker.take_over(claim)?;
                 tracker.settle()?;
             }
@@ -157,28 +163,49 @@ impl Tracker {
         if self.tree.is_too_large && !self.has_writers() {
             fail!("the workspace has too many files");
         }
-        let lender = identity(&self.tree.root.join(".git"));
+        let lender = lender_of(&self.tree.root);
         if std::mem::replace(&mut self.lender, lender) != lender {
             self.tree.distrust_borrowed();
+            self.exact_index = None;
+        }
+        let mut unreported = Vec::new();
+        let index = GitFolders::of(&self.tree.root).and_then(|git| Stamp::at(&git.own.join("index")));
+        if std::mem::replace(&mut self.index, index) != index {
+            let outputs = self.tree.known.iter().filter(|(_, entry)| matches!(entry.state, State::Output(_)));
+            unreported.extend(outputs.map(|(key, _)| self.tree.root.join(key)));
         }
         // A write to a file changes it under all its names.
-        let mut other_names = Vec::new();
         for writer in self.running.iter().chain(&self.ended) {
             let names = self.tree.names_of(&writer.inodes());
             names.iter().for_each(|name| writer.writes(name));
-            other_names.extend(names);
+            unreported.extend(names);
         }
-        self.tree.survey(other_names)
+        if self.tree.has_surveyed || lender.is_none() {
+            return self.tree.survey(unreported);
+        }
+        let root = self.tree.root.clone();
+        let index = std::thread::spawn(move || Lender::of(&root).exact_index());
+        let surveyed = self.tree.survey(unreported);
+        self.exact_index = index.join().ok().flatten();
+        surveyed
     }
 
     /// If it fails, the snapshot stays as it was, and the next try finds the same changes.
     fn catch_up(&mut self) -> Result<()> {
         // Nothing refers to the writer of a command that was cancelled before it started.
         self.ended.extend(self.running.extract_if(.., |writer| Arc::strong_count(writer) == 1));
+        self.running.iter().for_each(|writer| writer.seal());
+        let began = reach::now();
         self.survey()?;
         if !self.tree.pending.is_empty() {
             let (lender, may_refuse) = (Lender::of(&self.tree.root), !self.has_writers());
-            let mut entries = keep::read_pending(&self.tree, &lender, &mut self.content, may_refuse)?;
+            let mut entries = keep::read_pending(
+                &self.tree,
+                &lender,
+                self.exact_index.take(),
+                &mut self.content,
+                may_refuse,
+            )?;
             entries.retain(|(key, entry)| self.tree.known.get(key) != Some(entry));
             let changes = if self.has_writers() { self.changes(&entries, &lender)? } else { Vec::new() };
             self.content.sync()?;
@@ -187,6 +214,7 @@ impl Tracker {
         }
         self.tree.doubts_borrowed = false;
         self.accounted.clear();
+        self.running.iter().for_each(|writer| writer.forget_sealed(began));
         self.ended.drain(..).for_each(|writer| writer.forget());
         Ok(())
     }
@@ -210,7 +238,7 @@ impl Tracker {
 
     /// A change belongs to the commands that were seen to make it, or else to those whose writes cannot be seen.
     /// If there are none it is someone else's, and each session keeps it in case a write was missed.
-    fn give_out(&self, changes: Vec<Change>) -> Result<()> {
+    fn give_out<'a>(&'a self, changes: Vec<Change>) -> Result<()> {
         let writers: Vec<_> = self.running.iter().chain(&self.ended).collect();
         let mut shares: HashMap<&Path, (&Journal, Vec<_>)> = HashMap::new();
         // All that is in a folder seems to go or come when the folder is closed or opened.
@@ -219,18 +247,33 @@ impl Tracker {
         let closed: Vec<_> = closed.map(|change| change.path.clone()).collect();
         for change in changes {
             let cause = closed.iter().find(|folder| change.path.starts_with(folder)).unwrap_or(&change.path);
-            let mut authors: Vec<_> = writers.iter().filter(|writer| writer.has_named(cause)).collect();
+            let with_share = |share| {
+                writers.iter().copied().filter(|writer| writer.share_in(cause) == share).collect::<Vec<_>>()
+            };
+            let mut authors = with_share(Share::All);
             if authors.is_empty() {
-                authors.extend(writers.iter().filter(|writer| writer.is_unobserved()));
+                authors.extend(writers.iter().copied().filter(|writer| writer.is_unobserved()));
             }
-            let author = if authors.is_empty() { Author::Other } else { Author::Session };
-            if author == Author::Other && !is_draft(&change.path) {
-                authors.extend(&writers);
-            }
-            authors.sort_by_key(|writer| &writer.journal.path);
-            authors.dedup_by_key(|writer| &writer.journal.path);
-            for Writer { journal, .. } in authors.into_iter().map(|writer| &***writer) {
-                shares.entry(&journal.path).or_insert((journal, Vec::new())).1.push((author, change.clone()));
+            let mut give = |mut writers: Vec<&'a Arc<Writer>>, author, change: Change| {
+                writers.sort_by_key(|writer| &writer.journal.path);
+                writers.dedup_by_key(|writer| &writer.journal.path);
+                for journal in writers.into_iter().map(|writer| &*writer.journal) {
+                    shares
+                        .entry(&journal.path)
+                        .or_insert((journal, Vec::new()))
+                        .1
+                        .push((author, change.clone()));
+                }
+            };
+            if !authors.is_empty() {
+                give(authors, Author::Session, change.clone());
+            } else if !is_draft(&change.path) {
+                give(
+                    with_share(Share::Overtaken),
+                    Author::Session,
+                    Change { after: State::Unseen, ..change.clone() },
+                );
+                give(writers.clone(), Author::Other, change.clone());
             }
         }
         shares.into_values().try_for_each(|(journal, changes)| journal.add(changes))
@@ -271,7 +314,8 @@ fn is_draft(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(DRAFT_PREFIX.as_bytes()))
 }
 
-/// An inode's number is used again, so its time of birth goes with it.
-fn identity(path: &Path) -> Option<(u64, Option<SystemTime>)> {
-    path.metadata().ok().map(|file| (std::os::unix::fs::MetadataExt::ino(&file), file.created().ok()))
+/// Which `.git` the snapshot borrows from, and when git last packed or dropped objects there.
+fn lender_of(root: &Path) -> Option<(u64, Option<Stamp>)> {
+    let git = GitFolders::of(root)?;
+    Some((identity(&git.common), Stamp::at(&git.common.join("objects/pack"))))
 }

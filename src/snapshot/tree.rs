@@ -1,7 +1,6 @@
 //! Finds where a repository's files differ from its last snapshot. It reads no content.
 
-use std::cell::OnceCell;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -44,6 +43,7 @@ pub struct Tree {
     /// Whether git may have dropped what was borrowed from it. Those entries then count as changed.
     pub doubts_borrowed: bool,
     pub is_too_large: bool,
+    pub has_surveyed: bool,
     folders: Arc<Folders>,
     /// What the user's rules hide. Commands cannot reach it.
     blocked: Arc<Vec<Glob>>,
@@ -55,7 +55,8 @@ pub struct Tree {
 /// One pass over a part of the tree.
 struct Walk<'a> {
     tree: &'a mut Tree,
-    index: OnceCell<Option<Index>>,
+    /// By work tree.
+    indexes: HashMap<PathBuf, Option<Index>>,
     found: Vec<(Key, Found)>,
     must_restart: bool,
 }
@@ -68,6 +69,7 @@ impl Tree {
             pending: BTreeMap::new(),
             doubts_borrowed: true,
             is_too_large: false,
+            has_surveyed: false,
             folders,
             blocked: Arc::default(),
             watch: Watch::default(),
@@ -105,8 +107,8 @@ impl Tree {
     pub fn survey(&mut self, also: Vec<PathBuf>) -> Result<()> {
         let mut changed = self.watch.changed().filter(|_| self.is_current);
         changed.iter_mut().for_each(|changed| changed.extend(also.iter().cloned()));
-        self.is_current = false;
-        let mut walk = Walk { tree: self, index: OnceCell::new(), found: Vec::new(), must_restart: false };
+        (self.is_current, self.has_surveyed) = (false, true);
+        let mut walk = Walk { tree: self, indexes: HashMap::new(), found: Vec::new(), must_restart: false };
         match changed {
             None => walk.compare(Path::new(""))?,
             Some(changed) => {
@@ -218,15 +220,15 @@ impl Walk<'_> {
         };
         if !is_root {
             let names = entries.iter().map(|(name, _)| name.as_os_str());
-            if is_output(&key, names) && self.may_leave_out(&key) {
-                self.found.push((key.into(), Found::State(State::Output)));
+            if is_output(&path, names) && self.may_leave_out(&key) {
+                self.found.push((key.into(), Found::State(State::output(&path))));
                 return Ok(());
             }
             self.found.push((key.clone().into(), Found::State(State::Folder(stamp.permissions()))));
         }
         for (name, entry) in entries {
             match entry.metadata() {
-                Ok(metadata) => self.visit(key.join(name), Stamp::of(&metadata))?,
+                Ok(metadata) => self.visit(joined(&key, &name), Stamp::of(&metadata))?,
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
                 Err(_) => self.found.push((key.join(name).into(), Found::State(State::Unreadable))),
             }
@@ -235,16 +237,26 @@ impl Walk<'_> {
     }
 
     /// A mark does not take a folder out of the snapshot that is in it already, or that git tracks.
-    fn may_leave_out(&self, folder: &Path) -> bool {
-        match self.tree.known.get(folder.as_os_str()).map(|entry| entry.state) {
-            Some(State::Output) => true,
-            Some(State::Folder(_)) => false,
-            _ => {
-                let index = self.index.get_or_init(|| Index::read(&GitFolders::of(&self.tree.root)?).ok());
-                index.as_ref().is_none_or(|index| index.below(folder).next().is_none())
-            }
+    fn may_leave_out(&mut self, key: &Path) -> bool {
+        if let Some(Entry { state: State::Folder(_), .. }) = self.tree.known.get(key.as_os_str()) {
+            return false;
         }
+        let folder = self.tree.root.join(key);
+        let mut above = folder.ancestors().skip(1).take_while(|above| above.starts_with(&self.tree.root));
+        let Some(work_tree) = above.find(|above| above.join(".git").exists()) else { return true };
+        let read = || Index::read(&GitFolders::of(work_tree)?).ok();
+        let index = self.indexes.entry(work_tree.into()).or_insert_with(read).as_ref();
+        index
+            .zip(folder.strip_prefix(work_tree).ok())
+            .is_none_or(|(index, inside)| index.below(inside).next().is_none())
     }
+}
+
+/// Like `join`, but with room for both from the start.
+fn joined(folder: &Path, name: &OsStr) -> PathBuf {
+    let mut path = PathBuf::with_capacity(folder.as_os_str().len() + 1 + name.len());
+    path.extend([folder.as_os_str(), name]);
+    path
 }
 
 /// Inserts entries that are in order. Into an empty map that takes no search for each.

@@ -9,7 +9,7 @@ use super::content::Content;
 use super::journal::{Author, Journal};
 use super::state::{Change, State};
 use super::{Shared, version_1};
-use crate::error::{Context, Result};
+use crate::error::{Context, Result, fail};
 use crate::files::{Draft, Stamp};
 
 const CANNOT_KEEP: &str = "nothing was changed, because the change could not be kept for undo";
@@ -58,6 +58,9 @@ impl Undoable {
         version_1::migrate(&self.journal, &mut content)?;
         let change =
             Change { path: path.into(), before: content.capture(path)?, after: after(&mut content)? };
+        if !change.before.is_kept() {
+            fail!("{} is too large to keep, or cannot be read", path.display());
+        }
         content.sync()?;
         changes.push(change.clone());
         self.shared.account_for(&changes);

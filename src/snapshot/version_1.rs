@@ -56,7 +56,7 @@ fn changes_of(note: &Path, content: &mut Content) -> Result<Vec<Change>> {
     let before = if existed { keep(std::fs::read(&copy).at(&copy)?)? } else { State::Absent };
     let after = match read_if_present(&path)?.filter(|now| digest(now) == written) {
         Some(now) => keep(now)?,
-        None => State::Unreadable,
+        None => State::Unseen,
     };
     let mut changes = vec![Change { path: path.clone(), before, after }];
     if let Some(between) = read_if_present(&note.with_extension("between"))? {

@@ -1,4 +1,4 @@
-//! A running command, and the paths that it has written. That tells its changes from the user's.
+//! A running command, as snapshots know it.
 //!
 //! It keeps a note on disk for as long as it runs, so that after a kill its changes can still be found.
 
@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::journal::Journal;
 use super::lines;
+use super::reach::{Fact, Reach, Share};
 use super::state::any_path;
 use crate::error::Result;
 use crate::executor::locked;
@@ -20,45 +21,32 @@ use crate::executor::locked;
 const PREFIX: &str = "running-";
 
 pub struct Writer {
-    pub journal: Arc<Journal>,
+    pub(super) journal: Arc<Journal>,
     /// The repository. What is written elsewhere is in no snapshot.
-    root: PathBuf,
-    note: PathBuf,
+    pub(super) root: PathBuf,
     reach: Mutex<Reach>,
+    note: PathBuf,
+    /// The note, unless the command is a killed process's.
+    file: Option<File>,
 }
 
-#[derive(Default)]
-struct Reach {
-    paths: HashSet<PathBuf>,
-    /// Paths with all that is below them.
-    trees: HashSet<PathBuf>,
-    /// The files that it has written and that have several names.
-    inodes: HashSet<u64>,
-    note: Option<File>,
-}
-
+/// A note's first line. Facts follow it.
 #[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Line {
-    Began {
-        #[serde(with = "any_path")]
-        root: PathBuf,
-        #[serde(with = "any_path")]
-        journal: PathBuf,
-        turn: u64,
-    },
-    Path(#[serde(with = "any_path")] PathBuf),
-    Tree(#[serde(with = "any_path")] PathBuf),
-    Inode(u64),
+struct Began {
+    #[serde(with = "any_path")]
+    root: PathBuf,
+    #[serde(with = "any_path")]
+    journal: PathBuf,
+    turn: u64,
 }
 
 impl Writer {
     /// `folder` is that of the repository's listing.
     pub(super) fn begin(folder: &Path, root: &Path, journal: Arc<Journal>) -> Result<Self> {
         let note = folder.join(format!("{PREFIX}{}", fastrand::u64(..)));
-        let began = Line::Began { root: root.into(), journal: journal.path.clone(), turn: journal.turn() };
-        let reach = Reach { note: Some(lines::append(&note, [began])?), ..Reach::default() };
-        Ok(Self { journal, root: root.into(), note, reach: reach.into() })
+        let began = Began { root: root.into(), journal: journal.path.clone(), turn: journal.turn() };
+        let file = Some(lines::append(&note, [began])?);
+        Ok(Self { journal, root: root.into(), reach: Mutex::default(), note, file })
     }
 
     /// Those that were running when the last holder of a listing was killed.
@@ -70,78 +58,81 @@ impl Writer {
     }
 
     fn from_note(note: PathBuf) -> Option<Self> {
-        let mut lines = lines::read(&note).ok()?.into_iter();
-        let Some(Line::Began { root, journal, turn }) = lines.next() else {
-            let _ = std::fs::remove_file(note);
-            return None;
-        };
+        let Began { root, journal, turn } = lines::read(&note).ok()?.pop()?;
         let mut reach = Reach::default();
-        lines.for_each(|line| reach.add(line));
-        Some(Self { journal: Journal::resumed(journal, turn).into(), root, note, reach: reach.into() })
-    }
-
-    pub(super) fn root(&self) -> &Path {
-        &self.root
+        lines::read(&note).ok()?.iter().for_each(|fact| _ = reach.add(fact));
+        Some(Self {
+            journal: Journal::resumed(journal, turn).into(),
+            root,
+            reach: reach.into(),
+            note,
+            file: None,
+        })
     }
 
     /// Call it before the command changes `path`.
     pub fn writes(&self, path: &Path) {
-        if path.starts_with(&self.root) && !self.has_named(path) {
-            locked(&self.reach).add(Line::Path(path.into()));
+        if path.starts_with(&self.root) {
+            let shared = path.symlink_metadata().ok().filter(|file| file.is_file() && file.nlink() > 1);
+            self.learn(|_| {
+                [Fact::Writes(path.into())]
+                    .into_iter()
+                    .chain(shared.map(|file| Fact::Inode(file.ino())))
+                    .collect()
+            });
         }
-        if let Some(file) = path.symlink_metadata().ok().filter(|file| file.is_file() && file.nlink() > 1) {
-            let mut reach = locked(&self.reach);
-            if !reach.inodes.contains(&file.ino()) {
-                reach.add(Line::Inode(file.ino()));
-            }
+    }
+
+    /// Call it before the command moves anything from or to `path`.
+    pub fn moves(&self, path: &Path) {
+        if path.starts_with(&self.root) {
+            self.learn(|_| vec![Fact::Moves(path.into())]);
         }
+    }
+
+    /// For a command whose writes cannot be seen. All that changes while it runs then counts as its own.
+    pub fn writes_anywhere(&self) {
+        self.learn(|_| vec![Fact::Unobserved]);
+    }
+
+    /// Call it often while [`is_writing`](Self::is_writing), so that the user's next edit is not taken for the command's.
+    pub fn seal(&self) {
+        self.learn(Reach::finished);
+    }
+
+    pub fn is_writing(&self) -> bool {
+        locked(&self.reach).has_open()
+    }
+
+    pub(super) fn share_in(&self, path: &Path) -> Share {
+        locked(&self.reach).share_in(path)
+    }
+
+    pub(super) fn is_unobserved(&self) -> bool {
+        locked(&self.reach).is_unobserved
     }
 
     pub(super) fn inodes(&self) -> HashSet<u64> {
         locked(&self.reach).inodes.clone()
     }
 
-    /// Call it before the command moves a folder from or to `path`.
-    pub fn moves(&self, path: &Path) {
-        if path.starts_with(&self.root) && !locked(&self.reach).trees.contains(path) {
-            locked(&self.reach).add(Line::Tree(path.into()));
-        }
+    pub(super) fn forget_sealed(&self, time: i64) {
+        locked(&self.reach).forget_sealed(time);
     }
 
-    /// For a command whose writes cannot be seen. All that changes while it runs then counts as its own.
-    pub fn writes_anywhere(&self) {
-        self.moves(&self.root);
-    }
-
-    /// Whether it was seen to write this path.
-    pub(super) fn has_named(&self, path: &Path) -> bool {
-        let reach = locked(&self.reach);
-        let mut above = path.ancestors().take_while(|folder| *folder != self.root);
-        reach.paths.contains(path) || above.any(|folder| reach.trees.contains(folder))
-    }
-
-    pub(super) fn is_unobserved(&self) -> bool {
-        locked(&self.reach).trees.contains(&self.root)
-    }
-
-    /// For when all its changes are in its journal.
+    /// For when it has ended, and all its changes are in its journal.
     pub(super) fn forget(&self) {
         let _ = std::fs::remove_file(&self.note);
     }
-}
 
-impl Reach {
-    fn add(&mut self, line: Line) {
-        let mut bytes = Vec::new();
-        if let (Some(note), Ok(())) = (&mut self.note, lines::push(&mut bytes, &line)) {
-            // Without the line, a change is still kept after a kill, but as someone else's.
-            let _ = note.write_all(&bytes);
+    fn learn(&self, facts: impl FnOnce(&Reach) -> Vec<Fact>) {
+        let (mut reach, mut bytes) = (locked(&self.reach), Vec::new());
+        for fact in facts(&reach) {
+            if reach.add(&fact) {
+                let _ = lines::push(&mut bytes, &fact);
+            }
         }
-        match line {
-            Line::Path(path) => _ = self.paths.insert(path),
-            Line::Tree(path) => _ = self.trees.insert(path),
-            Line::Inode(inode) => _ = self.inodes.insert(inode),
-            Line::Began { .. } => {}
-        }
+        // Without these lines a change is still kept after a kill, but as someone else's.
+        let _ = self.file.as_ref().map(|mut file| file.write_all(&bytes));
     }
 }

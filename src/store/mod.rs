@@ -93,6 +93,13 @@ impl Store {
     }
 
     async fn read(&self, key: String) -> Result<Option<sled::IVec>> {
+        // Making the database takes far longer than finding that there is none. A copy that a kill cut short has a lock.
+        if !self.folder.exists()
+            && !self.folder.with_extension("lock").exists()
+            && self.worker.borrow().is_none()
+        {
+            return Ok(None);
+        }
         self.run(move |db| db.get(key.as_bytes())).await
     }
 

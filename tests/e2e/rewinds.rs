@@ -25,8 +25,8 @@ fn a_rewind_gives_back_every_byte_mode_and_link_and_a_redo_reverses_it() {
             local after = files()
             has(session:rewind(1).summary, 'Restored src/deep/b.')
             same({{ files(), git(), #session:turns() }}, {{ before, git_before, 0 }})
-            has(session:redo().summary, 'made/node_modules is not kept')
-            same({{ files(), #session:turns() }}, {{ (after:gsub('%./made/node_modules [^\\n]*\\n', '')), 2 }})
+            session:redo()
+            same({{ files(), #session:turns() }}, {{ after, 2 }})
             has(session:redo().summary, 'nothing to redo')"
         ));
     }
@@ -104,10 +104,65 @@ fn the_users_edits_stay_even_those_made_while_a_command_or_a_job_ran() {
             local summary = session:rewind(1).summary
             same(sh('cat later between during beside; ls'), ('user\\n'):rep(4) .. 'beside\\nbetween\\nduring\\ngo\\nlater\\n')
             for _, name in ipairs({ 'later', 'between', 'during' }) do
-              same(selkie.fs.read(summary:match('Kept ' .. name .. '[^\\n]* is (%S+)%.')), 'original\\n')
+              same(selkie.fs.read(summary:match('Kept [^\\n]* is (%S+/' .. name .. ')%.')), 'original\\n')
             end",
         );
     }
+}
+
+#[test]
+fn an_edit_by_the_user_stays_even_if_a_command_that_still_runs_wrote_the_file_before() {
+    let (world, _model) = World::for_play();
+    world.sh("echo one | tee a b");
+    world.play(
+        "session:activate('jobs')
+        local function sealed(name) return sh('cat ../selkie/data/snapshots/listings/*/running-* || true'):find('sealed[^\\n]*/' .. name .. '\"') end
+        turn({ 'job_start', { command = 'sed -i s/one/two/ a; while :; do echo line; sleep 0.01; done > log' } })
+        eventually(function() return sealed('a') end)
+        sh('echo user >> a')
+        local user = selkie.spawn(function()
+          eventually(function() return sealed('b') end)
+          sh('echo user >> b')
+        end)
+        turn('sed -i s/one/two/ b; until grep -q user b; do sleep 0.01; done')
+        turn('echo c > c')
+        has(session:undo().summary, 'Removed c.')
+        same(selkie.fs.read(session:undo().summary:match('Kept b, which has changed since. The earlier version is (%S+)%.')), 'one\\n')
+        has(session:undo().summary, 'Kept a')
+        same(sh('cat a b; ls'), 'two\\nuser\\ntwo\\nuser\\na\\nb\\n')",
+    );
+}
+
+#[test]
+fn only_what_a_build_makes_is_left_out_and_no_rewind_deletes_even_that() {
+    let (world, _model) = World::for_play();
+    world.sh(
+        "git init -q; mkdir -p web/node_modules bot/lib vendor/node_modules many; echo patched > web/node_modules/a
+        touch bot/pyvenv.cfg; echo mine > bot/main.py; echo later > vendor/node_modules/a; cd many; seq 300 | xargs touch",
+    );
+    world.play(
+        "local before = files()
+        turn('mv web frontend; rm bot/main.py; mkdir -p new/node_modules')
+        sh('echo mine > new/node_modules/notes; git add vendor')
+        turn('rm -r vendor')
+        turn('mkdir __pycache__')
+        has(session:undo().summary, 'Restored vendor/node_modules/a.')
+        local place = session:undo().summary:match('new/node_modules, so it was moved to (%S+)%.')
+        same({ files(), selkie.fs.read(place .. '/notes') }, { before, 'mine\\n' })",
+    );
+}
+
+#[test]
+fn a_fork_can_take_back_what_it_shares_and_turns_are_listed_while_the_session_is_open() {
+    let (world, _model) = World::for_play();
+    world.sh("git init -q; mkdir closed; chmod 555 closed");
+    world.play_on(
+        Machine::Ordinary,
+        "turn('chmod u+w closed; echo a > closed/a; chmod u-w closed', 'git add .')
+        has(sh('/proc/$PPID/exe session turns; /proc/$PPID/exe session diff 1'), '[closed/a]\\n--- /dev/null')
+        has(has(session:fork():rewind(1).summary, 'Removed closed/a.'), 'index stay as they are')
+        same(sh('ls closed; stat -c %a closed'), '555\\n')",
+    );
 }
 
 #[test]
@@ -188,15 +243,18 @@ fn a_turn_that_changes_nothing_stores_nothing() {
 #[test]
 fn a_file_too_large_to_keep_is_read_only_and_one_that_a_command_made_is_set_aside() {
     let (world, _model) = World::for_play();
-    world.sh("mkdir data; truncate -s 100M data/large");
+    world.sh("mkdir data; truncate -s 300M data/large");
     world.play(
         "for _, command in ipairs({ 'rm data/large', 'echo > data/large', 'mv data other' }) do
-          has(turn(command), 'which the sandbox protects')
+          has(turn(command), command:find('mv') and 'the sandbox protects' or 'too large')
         end
-        turn('truncate -s 100M made; echo a > data/small')
+        turn('truncate -s 300M made; echo a > data/small')
         local place = session:undo().summary:match('moved to (%S+)%.')
-        same({ sh('ls . data'), selkie.fs.stat(place).size, selkie.fs.stat('data/large').size }, { '.:\\ndata\\n\\ndata:\\nlarge\\n', 100 << 20, 100 << 20 })
-        same(asked(), {})",
+        same({ sh('ls . data'), selkie.fs.stat(place).size, selkie.fs.stat('data/large').size }, { '.:\\ndata\\n\\ndata:\\nlarge\\n', 300 << 20, 300 << 20 })
+        session:redo()
+        same({ asked(), selkie.fs.stat('made').size }, { {}, 300 << 20 })
+        sh('truncate -s 1100M huge')
+        has(turn({ 'write_file', { path = 'huge', content = '' } }), 'too large to keep')",
     );
 }
 

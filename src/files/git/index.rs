@@ -43,6 +43,11 @@ impl Index {
         if is_same && is_older { Some(entry.id) } else { None }
     }
 
+    /// Forgets the files that git has stored with other line endings, or as a pointer, and those that it lacks.
+    pub fn keep_exact(&mut self, objects: &Objects) {
+        self.0.remove_entries(|_, _, entry| objects.size(entry.id) != Some(entry.stat.size.into()));
+    }
+
     /// The tracked files below a folder.
     pub fn below(&self, folder: &Path) -> impl Iterator<Item = &Path> {
         let prefix = [folder.as_os_str().as_bytes(), b"/"].concat();

@@ -48,6 +48,8 @@ pub struct Running {
     inside: Inside,
 }
 
+pub type SocketEvents = UnboundedReceiver<SocketEvent>;
+
 /// What one run is for.
 pub struct Purpose {
     /// Learns what the command writes.
@@ -98,7 +100,7 @@ impl Confinement {
     pub fn prepare(
         &self,
         Purpose { writer, is_job, has_network }: Purpose,
-    ) -> Result<(Launch, Option<(Running, UnboundedReceiver<SocketEvent>)>)> {
+    ) -> Result<(Launch, Option<(Running, SocketEvents)>)> {
         let mut launch = Launch { mask: self.mask.clone(), ..self.plain_launch() };
         let Some(inside) = self.inside.clone() else {
             writer.iter().for_each(|writer| writer.writes_anywhere());
@@ -121,6 +123,7 @@ impl Confinement {
             is_job,
             proxy_clients: Default::default(),
             has_ended: false.into(),
+            reports: Default::default(),
             stops: Default::default(),
             created: Default::default(),
         });
@@ -152,7 +155,7 @@ impl Running {
         if self.observer.has_ended.swap(true, Ordering::AcqRel) {
             return;
         }
-        self.inside.enclosure.leave();
+        self.inside.enclosure.leave(self.observer.may_have_processes());
         self.inside.layout.remove_unwanted();
         if let Some(made) = &self.inside.made {
             let created = std::mem::take(&mut *locked(&self.observer.created));

@@ -40,6 +40,8 @@ pub struct Layout {
     pub uses: BTreeMap<PathBuf, Use>,
     /// What looks like a secret, and is left in the open on purpose.
     pub open_secrets: Vec<PathBuf>,
+    /// The files that are read-only because no snapshot holds them.
+    pub too_large: Vec<PathBuf>,
     /// Which files the paths in `uses` are. One that is replaced loses what was mounted on it, so the layout is then another.
     inodes: Vec<u64>,
 }

@@ -6,10 +6,12 @@
 
 use std::collections::HashSet;
 use std::net::SocketAddr;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::Serialize;
 use tokio::sync::mpsc::UnboundedSender;
 
@@ -43,6 +45,8 @@ pub enum StopKind {
     Git,
     /// A write to what is protected in the workspace.
     Protected,
+    /// A write to a file that is too large for a snapshot.
+    Large,
     /// A read or a write of a secret.
     Secret,
     /// The command names a path that it cannot see.
@@ -91,6 +95,8 @@ pub struct Observer {
     /// Whether it runs for long enough that secrets can appear meanwhile.
     pub is_job: bool,
     pub has_ended: AtomicBool,
+    /// Where its calls are reported. That hangs up when its last process has ended.
+    pub reports: OnceLock<Weak<OwnedFd>>,
     pub stops: Mutex<Vec<Stop>>,
     /// The files that it created and that could count as secrets.
     pub created: Mutex<HashSet<PathBuf>>,
@@ -99,6 +105,15 @@ pub struct Observer {
 impl Observer {
     pub fn has_ended(&self) -> bool {
         self.has_ended.load(Ordering::Acquire)
+    }
+
+    pub fn may_have_processes(&self) -> bool {
+        let Some(reports) = self.reports.get() else { return true };
+        reports.upgrade().is_some_and(|reports| {
+            let mut state = [PollFd::new(&reports, PollFlags::empty())];
+            poll(&mut state, Some(&Timespec::default())).is_err()
+                || !state[0].revents().contains(PollFlags::HUP)
+        })
     }
 
     pub fn has_one_client(&self) -> bool {
@@ -207,6 +222,7 @@ impl Observer {
             }
             Some((_, Use::Secret)) => StopKind::Secret,
             _ if in_workspace && !self.may_write => StopKind::ReadOnly,
+            _ if self.layout.too_large.iter().any(|large| large == path) => StopKind::Large,
             _ if path.iter().any(|name| name == ".git") => StopKind::Git,
             _ if in_workspace => StopKind::Protected,
             _ => StopKind::Outside,

@@ -42,6 +42,7 @@ impl Plan<'_> {
         let mut outer_first: Vec<_> = self.scan.work_trees().collect();
         outer_first.sort();
         outer_first.iter().for_each(|work_tree| git::add_folders(&mut layout, work_tree, git_use));
+        layout.too_large.clone_from(&self.request.too_large);
         for path in self.policy.protected.iter().chain(&self.request.too_large) {
             layout.protect(path);
         }

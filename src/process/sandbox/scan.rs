@@ -45,6 +45,8 @@ struct Walk<'a> {
     entries: usize,
     visited_folders: usize,
     must_restart: bool,
+    /// Whether the home folder or Selkie's data lies in the tree.
+    holds_private: bool,
 }
 
 impl Scan {
@@ -63,8 +65,16 @@ impl Scan {
         let is_current = self.rules_seen.take() == Some(settings.blocked.len());
         let changed =
             self.watch.changed().filter(|_| is_current).unwrap_or_else(|| [self.root.clone()].into());
-        let mut walk =
-            Walk { scan: self, folders, settings, entries: 0, visited_folders: 0, must_restart: false };
+        let holds_private = folders.home.starts_with(&self.root) || folders.data.starts_with(&self.root);
+        let mut walk = Walk {
+            holds_private,
+            scan: self,
+            folders,
+            settings,
+            entries: 0,
+            visited_folders: 0,
+            must_restart: false,
+        };
         let mut last: Option<PathBuf> = None;
         for path in changed {
             let path = walk.scan.to_search(path);
@@ -120,13 +130,14 @@ impl Walk<'_> {
 
     fn visit(&mut self, path: PathBuf, kind: FileType) -> Result<()> {
         self.entries += 1;
-        self.must_restart |= path != self.scan.root && self.scan.watch.begins_at(self.entries);
+        let is_root = path.as_os_str() == self.scan.root.as_os_str();
+        self.must_restart |= self.scan.watch.begins_at(self.entries);
         if self.must_restart {
             return Ok(());
         }
-        let found = if path.ends_with(".git") {
+        let found = if path.as_os_str().as_encoded_bytes().ends_with(b"/.git") {
             Found::Git
-        } else if path != self.scan.root && self.is_secret(&path, kind) {
+        } else if !is_root && self.is_secret(&path, kind) {
             match kind {
                 kind if kind.is_dir() => Found::SecretFolder,
                 kind if kind.is_symlink() => Found::SecretLink,
@@ -188,11 +199,10 @@ impl Walk<'_> {
     }
 
     fn is_secret(&mut self, path: &Path, kind: FileType) -> bool {
-        let may_be_private = path == self.folders.data || path.parent() == Some(&self.folders.home);
-        if may_be_private && self.folders.is_private(path) || self.is_blocked(path) {
+        if self.holds_private && self.folders.is_private(path) || self.is_blocked(path) {
             return true;
         } else if !kind.is_file() {
-            return secret::has_secret_name(path) && secret::is_secret_entry(path);
+            return secret::is_secret_by_name(path);
         } else if !secret::depends_on_content(path) {
             return false;
         }

@@ -68,7 +68,7 @@ impl Enclosure {
 
     pub fn enter(&self) {}
 
-    pub fn leave(&self) {}
+    pub fn leave(&self, _: bool) {}
 
     pub fn has_own_network(&self) -> bool {
         false

@@ -47,9 +47,15 @@ pub struct Enclosure {
     pub(super) namespaces: Option<Own>,
     /// The inodes of the sockets that its commands have listened on.
     pub(super) listeners: Mutex<HashSet<u64>>,
-    /// How many commands run in it.
-    running: Mutex<usize>,
+    running: Mutex<Commands>,
     temp: Arc<Temp>,
+}
+
+#[derive(Default)]
+struct Commands {
+    count: usize,
+    /// Whether one that has ended may have left a process behind.
+    has_strays: bool,
 }
 
 pub struct Walls {
@@ -146,15 +152,16 @@ impl Enclosure {
 
     /// Call it before a command starts, and [`leave`](Self::leave) when it has ended.
     pub fn enter(&self) {
-        *locked(&self.running) += 1;
+        locked(&self.running).count += 1;
     }
 
     /// The last to leave ends what commands have left running in sessions of their own.
-    pub fn leave(&self) {
+    pub fn leave(&self, has_strays: bool) {
         let mut running = locked(&self.running);
-        *running -= 1;
-        if let (0, Some(own)) = (*running, &self.namespaces) {
-            let _ = own.end_processes();
+        running.count -= 1;
+        running.has_strays |= has_strays;
+        if let (0, true, Some(own)) = (running.count, running.has_strays, &self.namespaces) {
+            running.has_strays = own.end_processes().is_err();
         }
     }
 

@@ -8,6 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, poll};
 
@@ -21,6 +22,8 @@ use crate::folders::follow_with;
 
 /// Has the kernel run us on the caller's core, which halves the wait. Older kernels do without.
 const SYNC_WAKE_UP: libc::c_ulong = 1;
+/// How soon it is noticed that a write is over.
+const SEALING: Duration = Duration::from_millis(50);
 const DNS: u16 = 53;
 
 pub struct Server {
@@ -48,11 +51,19 @@ impl Server {
     pub fn run(self) {
         // SAFETY: the request takes only a number.
         unsafe { libc::ioctl(self.listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
+        let mut sealed = Instant::now();
         loop {
-            let mut ready = [PollFd::new(&self.listener, PollFlags::IN)];
-            let polled = rustix::io::retry_on_intr(|| poll(&mut ready, None));
-            if polled.is_err() || !ready[0].revents().contains(PollFlags::IN) {
-                return;
+            let writer = self.observer.writer.as_ref().filter(|writer| writer.is_writing());
+            if let Some(writer) = writer.filter(|_| sealed.elapsed() >= SEALING) {
+                writer.seal();
+                sealed = Instant::now();
+            }
+            let (mut ready, patience) =
+                ([PollFd::new(&self.listener, PollFlags::IN)], writer.and(SEALING.try_into().ok()));
+            match rustix::io::retry_on_intr(|| poll(&mut ready, patience.as_ref())) {
+                Ok(0) => continue,
+                Ok(_) if ready[0].revents().contains(PollFlags::IN) => {}
+                _ => return,
             }
             // The caller may have been interrupted meanwhile.
             let Ok(held) = Held::receive(&self.listener) else { continue };

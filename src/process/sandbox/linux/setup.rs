@@ -92,6 +92,7 @@ impl ChildSetup for Setup {
             enclosure: Arc::downgrade(&self.enclosure),
             is_weaker: !self.has_namespaces(),
         };
+        let _ = self.observer.reports.set(Arc::downgrade(&server.listener));
         // A new thread would inherit this one's filter. If none can start, the listener closes and the calls fail.
         tokio::spawn(async {
             std::thread::Builder::new().name("selkie-observer".into()).spawn(|| server.run())
