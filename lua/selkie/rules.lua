@@ -66,7 +66,11 @@ add(
   { "git push" },
   [[\s(-[a-z]*[fd][a-z]*(\s|$)|--force|--delete|--mirror|[+:])]]
 )
-add("ask", "it deletes a branch that may not be merged", { "git branch -D", "git branch -M", "git update-ref -d" })
+add(
+  "ask",
+  "it deletes a branch that may not be merged",
+  { "git branch -D", "git branch -M", "git checkout -B", "git switch -C", "git update-ref -d" }
+)
 add("ask", "it deletes or moves a branch or a tag", { "git branch" }, [[\s(-[a-z]*f[a-z]*|--force)(\s|$)]])
 add("ask", "it deletes or moves a branch or a tag", { "git tag" }, [[\s(-[a-z]*[df][a-z]*|--force|--delete)(\s|$)]])
 add("ask", "it publishes a package", { "npm publish", "cargo publish", "twine upload" })

@@ -10,16 +10,12 @@ local SENTENCES = {
     "read_only",
     'It could not change %s: it ran in a read-only sandbox. To change files, call again with access "write".',
   },
-  {
-    "git",
-    'It could not change %s: git\'s folder is read-only. To let it, call again with unlock [".git"]. '
-      .. "For git's settings and hooks, "
-      .. FULL
-      .. ".",
-  },
+  { "git", 'It could not change %s: git\'s folder is read-only. To let it, call again with unlock [".git"].' },
+  { "git_settings", "It could not change %s: git's settings and hooks are read-only. If it must, " .. FULL .. "." },
+  { "guarded", "It could not change %s, which one of the user's rules guards. Use the file tools, which ask." },
   { "protected", "It could not change %s, which the sandbox protects. If it must, " .. FULL .. "." },
   { "large", "It could not change %s, which is too large to be kept for undo. If it must, " .. FULL .. "." },
-  { "outside", "It could not write %s, outside the workspace. Use /tmp or $TMPDIR, or " .. FULL .. "." },
+  { "outside", "It could not write %s, outside the workspace. Use $TMPDIR, or " .. FULL .. "." },
   {
     "secret",
     "In the sandbox, secrets read as empty and cannot be changed: %s. "
@@ -44,6 +40,18 @@ local SENTENCES = {
 ---What a command prints when it has hit a wall that the sandbox did not report.
 local SIGNS = { "permission denied", "not permitted", "read%-only file", "not resolve", "name resolution" }
 
+---What git prints when it lacks the user's keys.
+local NO_KEYS = {
+  "could not read username",
+  "could not read password",
+  "publickey",
+  "failed to sign",
+  "write commit object",
+  "ssh: ",
+}
+
+local PLAN = "In plan mode commands only read, and have no network."
+
 local GUESSES = {
   read = 'It ran in a read-only sandbox without network. If that stopped it, call again with access "write" '
     .. '(changes the workspace) or "full" (no sandbox).',
@@ -54,13 +62,14 @@ local GUESSES = {
 ---@type table<selkie.Session, table<string, boolean>>
 local told = setmetatable({}, { __mode = "k" })
 
----Every search and many test runs open `.env`. Unless the command failed, once is enough to say so.
+---For a command that succeeded. Every search and many test runs open `.env`, and once is enough to say so.
+---`git status` tries to refresh the index, and does as well without.
 ---@param stop selkie.Stop
 ---@param session selkie.Session?
 ---@return boolean
 local function is_old_news(stop, session)
   if stop.kind ~= "secret" or not session then
-    return false
+    return session ~= nil and stop.what:find("index%.lock$") ~= nil
   end
   told[session] = told[session] or {}
   local was_told = told[session][stop.what] == true
@@ -86,17 +95,33 @@ function M.sentences(stops, session)
   return sentences
 end
 
+---@param output string
+---@param signs string[]
+---@return boolean
+local function shows(output, signs)
+  for _, sign in ipairs(signs) do
+    if output:find(sign) then
+      return true
+    end
+  end
+  return false
+end
+
 ---@param ended selkie.Ended
 ---@param call selkie.Call
 ---@return string text It is empty if nothing was stopped.
 function M.explain(ended, call)
-  local output = ended.stdout:sub(-4000):lower()
-  local shows_wall = false
-  for _, sign in ipairs(GUESSES[call.sandbox] and SIGNS or {}) do
-    shows_wall = shows_wall or output:find(sign) ~= nil
+  local output, guess = ended.stdout:sub(-4000):lower(), GUESSES[call.sandbox]
+  if not guess then
+    return ""
+  elseif output:find("fatal: ") and shows(output, NO_KEYS) then
+    return "The sandbox hides the user's keys and passwords. To use them, " .. FULL .. "."
   end
+  local shows_wall = shows(output, SIGNS)
   local sentences = M.sentences(ended.stopped, ended.success and not shows_wall and call.session or nil)
-  return #sentences == 0 and shows_wall and GUESSES[call.sandbox] or table.concat(sentences, " ")
+  local text = #sentences == 0 and shows_wall and guess or table.concat(sentences, " ")
+  local is_planning = call.session and call.session:mode() == "plan"
+  return is_planning and text:find('access "write"', 1, true) and PLAN or text
 end
 
 return M

@@ -71,7 +71,12 @@ impl Command {
             None => None,
         };
         let has_network = gated.is_some() && confinement.access > Access::Read;
-        let purpose = Purpose { writer: writer.clone(), is_job, has_network };
+        let purpose = Purpose {
+            guarded: gated.iter().flat_map(|(call, _)| terms(call).guarded.clone()).collect(),
+            writer: writer.clone(),
+            is_job,
+            has_network,
+        };
         let (launch, inside) = unblock(move || confinement.prepare(purpose)).await?;
         let (running, events) = inside.map(|(running, events)| (Arc::new(running), events)).unzip();
         let program = Program::new(argv, &options, &system.folders, launch)?;

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::draft::Draft;
 use super::edit::{Edit, Edited};
-use super::plain::{MAX_READ, open_private, read};
+use super::plain::{MAX_READ, open_private, read_real};
 use super::queue::ChangeQueue;
 use crate::error::{Context, Result, fail};
 use crate::executor::unblock;
@@ -74,7 +74,7 @@ impl Files {
     pub async fn edit(&self, path: PathBuf, edit: Edit, undoable: Option<Undoable>) -> Result<Edited> {
         self.change(path, move |path| {
             let before = version(path);
-            let (content, edited) = edit.apply(&read(path, MAX_READ)?)?;
+            let (content, edited) = edit.apply(&read_real(path, MAX_READ)?)?;
             // Editors and other programs know nothing of our locks.
             let is_unchanged = || {
                 if version(path) != before {

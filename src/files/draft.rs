@@ -1,12 +1,14 @@
 //! Replaces a file in one step, keeping its mode and owner.
 
-use std::fs::{self, Metadata, Permissions};
+use std::fs::{self, File, Metadata};
 use std::io::Write;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
-use tempfile::NamedTempFile;
+use rustix::fs::{AtFlags, Mode, OFlags, openat, renameat, unlinkat};
 
+use super::plain::open_without_links;
 use crate::error::{Context, Result, fail};
 
 /// What the names of drafts begin with.
@@ -14,16 +16,21 @@ pub const DRAFT_PREFIX: &str = ".selkie-draft-";
 /// As many as the tempfile crate puts after that.
 const RANDOM_LETTERS: usize = 6;
 
+const FOLDER: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
+
 /// A file's next content. Dropping it leaves the file as it was.
 pub struct Draft {
     path: PathBuf,
     old: Option<Metadata>,
-    file: NamedTempFile,
+    /// Held open, so that a link which is put in its place cannot lead the file elsewhere.
+    folder: OwnedFd,
+    name: String,
+    file: File,
     is_synced: bool,
 }
 
 impl Draft {
-    /// Missing folders are made.
+    /// The path's links must have been followed. Missing folders are made.
     pub fn of(path: &Path) -> Result<Self> {
         let old = fs::metadata(path).ok();
         match &old {
@@ -33,12 +40,17 @@ impl Draft {
         }
         let folder = path.parent().unwrap_or(path);
         fs::create_dir_all(folder).at(folder)?;
-        let mode = Permissions::from_mode(if old.is_some() { 0o600 } else { 0o666 });
-        let file =
-            tempfile::Builder::new().prefix(DRAFT_PREFIX).permissions(mode).tempfile_in(folder).at(path)?;
+        let folder = open_without_links(folder, FOLDER).at(folder)?;
+        let name: String = DRAFT_PREFIX
+            .chars()
+            .chain(std::iter::repeat_with(fastrand::alphanumeric).take(RANDOM_LETTERS))
+            .collect();
+        let mode = Mode::from_raw_mode(if old.is_some() { 0o600 } else { 0o666 });
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let file = File::from(openat(&folder, &name, flags, mode).at(path)?);
         // A draft that is not locked is taken for one that a kill has left.
-        let _ = file.as_file().try_lock();
-        Ok(Self { path: path.into(), old, file, is_synced: false })
+        let _ = file.try_lock();
+        Ok(Self { path: path.into(), old, folder, name, file, is_synced: false })
     }
 
     /// A draft that has `bytes` on disk already, so that publishing it is quick.
@@ -56,12 +68,12 @@ impl Draft {
 
     /// Those that the file will have, once it is [`holding`](Self::holding) its content.
     pub fn permissions(&self) -> Result<u32> {
-        Ok(super::Stamp::of(&self.file.as_file().metadata().at(&self.path)?).permissions())
+        Ok(super::Stamp::of(&self.file.metadata().at(&self.path)?).permissions())
     }
 
     /// Does all the slow part of publishing.
     fn sync(&mut self) -> Result<()> {
-        let file = self.file.as_file();
+        let file = &self.file;
         if let Some(old) = &self.old {
             // Only root may give a file away; for anyone else the owner is already right or cannot be.
             let _ = fchown(file, Some(old.uid()), Some(old.gid()));
@@ -76,8 +88,19 @@ impl Draft {
         if !self.is_synced {
             self.sync()?;
         }
-        let _ = self.file.as_file().unlock();
-        self.file.persist(&self.path).map(drop).at(&self.path)
+        let _ = self.file.unlock();
+        renameat(&self.folder, &self.name, &self.folder, self.path.file_name().unwrap_or_default())
+            .at(&self.path)?;
+        self.name.clear();
+        Ok(())
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        if !self.name.is_empty() {
+            let _ = unlinkat(&self.folder, &self.name, AtFlags::empty());
+        }
     }
 }
 

@@ -23,8 +23,8 @@ pub use edit::Edit;
 pub use glob::Glob;
 pub use output::is_output;
 pub use plain::{
-    MAX_READ, create_private_folder, diff, is_open_for_writing, open, open_in, open_private, read, read_all,
-    read_if_present, remove_tree, too_large, write,
+    MAX_READ, create_private_folder, diff, is_open_for_writing, open, open_in, open_private, open_real, read,
+    read_all, read_if_present, read_real, remove_tree, too_large, write,
 };
 pub use stamp::Stamp;
 pub use watch::Watch;

@@ -38,7 +38,7 @@ pub struct Page {
 }
 
 pub fn read(path: &Path, range: &Range) -> Result<Page> {
-    let (file, metadata) = super::open(path).at(path)?;
+    let (file, metadata) = super::open_real(path).at(path)?;
     let mut reader = BufReader::with_capacity(metadata.len().clamp(512, 1 << 18) as usize, file);
     let start = reader.fill_buf().at(path)?;
     let mut reader: Box<dyn BufRead> = match encoding_rs::Encoding::for_bom(start) {

@@ -2,11 +2,11 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{ErrorKind, Read};
-use std::os::fd::BorrowedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
-use rustix::fs::{Mode, OFlags, openat};
+use rustix::fs::{CWD, Mode, OFlags, openat};
 
 use super::draft::Draft;
 use crate::error::{Context, Result};
@@ -14,15 +14,37 @@ use crate::error::{Context, Result};
 /// The largest file that is held in memory whole.
 pub const MAX_READ: u64 = 1 << 30;
 
+const READING: OFlags = OFlags::RDONLY.union(OFlags::NONBLOCK).union(OFlags::CLOEXEC);
+
 /// Opens a regular file. A pipe or a device is refused, since reading it might never end.
 pub fn open(path: &Path) -> std::io::Result<(File, fs::Metadata)> {
-    open_in(rustix::fs::CWD, path)
+    open_in(CWD, path)
 }
 
 /// Like [`open`], with a relative path starting in `folder`.
 pub fn open_in(folder: BorrowedFd, path: &Path) -> std::io::Result<(File, fs::Metadata)> {
-    let file =
-        File::from(openat(folder, path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?);
+    only_regular(openat(folder, path, READING, Mode::empty())?)
+}
+
+/// Like [`open`], for a path whose links have been followed and judged. A job could have put a new link there since.
+pub fn open_real(path: &Path) -> std::io::Result<(File, fs::Metadata)> {
+    only_regular(open_without_links(path, READING)?)
+}
+
+pub(super) fn open_without_links(path: &Path, flags: OFlags) -> rustix::io::Result<OwnedFd> {
+    #[cfg(target_os = "linux")]
+    match rustix::fs::openat2(CWD, path, flags, Mode::empty(), rustix::fs::ResolveFlags::NO_SYMLINKS) {
+        // A system without this call has no sandbox either, and so no job that runs unasked.
+        Err(rustix::io::Errno::NOSYS) => {}
+        opened => return opened,
+    }
+    #[cfg(target_os = "macos")]
+    let flags = flags | OFlags::from_bits_retain(libc::O_NOFOLLOW_ANY as _);
+    openat(CWD, path, flags, Mode::empty())
+}
+
+fn only_regular(file: OwnedFd) -> std::io::Result<(File, fs::Metadata)> {
+    let file = File::from(file);
     let metadata = file.metadata()?;
     match metadata.file_type() {
         kind if kind.is_file() => Ok((file, metadata)),
@@ -60,7 +82,15 @@ pub fn read_all(source: impl Read, limit: u64) -> std::io::Result<Vec<u8>> {
 }
 
 pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
-    let (mut file, metadata) = open(path).at(path)?;
+    read_opened(open(path).at(path)?, path, limit)
+}
+
+/// See [`open_real`].
+pub fn read_real(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    read_opened(open_real(path).at(path)?, path, limit)
+}
+
+fn read_opened((mut file, metadata): (File, fs::Metadata), path: &Path, limit: u64) -> Result<Vec<u8>> {
     if metadata.len() > limit {
         return Err(too_large(limit)).at(path);
     }
@@ -84,7 +114,10 @@ pub fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
 }
 
 pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
-    Draft::holding(path, bytes)?.publish()
+    let current = std::env::current_dir().unwrap_or_default();
+    let folder =
+        crate::folders::follow_with(&current, path.parent().unwrap_or(path), |link| link.read_link().ok());
+    Draft::holding(&folder.join(path.file_name().unwrap_or_default()), bytes)?.publish()
 }
 
 pub fn create_private_folder(folder: &Path) -> Result<()> {

@@ -16,7 +16,7 @@ use crate::folders::Folders;
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Options {
-    path: PathBuf,
+    pub path: PathBuf,
     glob: Option<String>,
     ignore_case: bool,
     limit: usize,
@@ -25,6 +25,9 @@ pub struct Options {
     /// What the user's rules guard.
     #[serde(skip)]
     pub guarded: Vec<Glob>,
+    /// Where `path` leads.
+    #[serde(skip)]
+    pub root: PathBuf,
 }
 
 impl Default for Options {
@@ -36,6 +39,7 @@ impl Default for Options {
             limit: 1000,
             width: 400,
             guarded: Vec::new(),
+            root: PathBuf::new(),
         }
     }
 }
@@ -78,9 +82,9 @@ pub fn grep(folders: &Folders, pattern: &str, options: &Options) -> Result<Found
                 Ok(true)
             });
             // A file that cannot be read has no matches, as one that has just been deleted has none.
-            let _ = searcher.search_path(&matcher, path, keep);
+            let _ = super::open_real(path).map(|(file, _)| searcher.search_file(&matcher, &file, keep));
             // A key that is searched by name has passed the gate.
-            if found.total > 0 && holds_private_key(path) && path != folders.resolve(&options.path) {
+            if found.total > 0 && holds_private_key(path) && path != options.root {
                 found = Found { items: Vec::new(), total: 0 };
             }
             found
@@ -95,7 +99,7 @@ fn walk<T: Ord + Send, V: FnMut(&Path, String) -> Found<T> + Send>(
     with_links: bool,
     visitor: impl Fn() -> V,
 ) -> Result<Found<T>> {
-    let root = folders.resolve(&options.path);
+    let root = options.root.clone();
     root.metadata().at(&options.path)?;
     let glob = options.glob.as_deref().map(Glob::new).transpose()?;
     let all = Mutex::new(Found { items: Vec::new(), total: 0 });

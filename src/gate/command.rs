@@ -9,10 +9,11 @@ use super::concern::{Concern, Subjects, Surroundings};
 use super::consent::{Asker, Decision};
 use super::git::GitCommand;
 use super::grant::{Grant, takes_orders_from_input};
-use super::harmless::significant;
+use super::harmless::{only_writes_work_files, significant};
 use super::judge::Gate;
 use super::rule::Action;
 use crate::error::{Context, Error, Refusal, Result, fail};
+use crate::files::Glob;
 use crate::process::sandbox::{Access, Confinement, GitUse, Request};
 use crate::session::Mode;
 
@@ -23,6 +24,10 @@ pub struct Terms {
     pub confinement: Confinement,
     /// Whether they change the workspace unasked. They then run only with a snapshot behind them.
     pub is_free: bool,
+    /// The same, and they can reach nothing that the snapshot lacks.
+    pub is_undoable: bool,
+    /// What the user's rules ask about, and nobody has been asked about. It stays read-only.
+    pub guarded: Vec<Glob>,
     pub changes_git: bool,
     /// Paths that they name, and that the sandbox does not show.
     pub concealed: Vec<PathBuf>,
@@ -46,7 +51,7 @@ impl Gate {
         let mut request = Request {
             session: around.owner.map(|session| session.name.clone()),
             git: call.git_use(around.folders),
-            unlocked: call.unlock_secrets(&named, asked, &grants, around.folders)?,
+            unlocked: call.unlock_secrets(&named, asked, &grants, around)?,
             ..Request::default()
         };
         // What the command gets where it cannot be let loose.
@@ -77,13 +82,30 @@ impl Gate {
             Access::Write if is_free && request.git < GitUse::Changes => {}
             access => call.raise_for_commands(access, if is_free { None } else { Some(&why) }, around),
         }
-        let is_concealed =
-            |path: &&PathBuf| path.exists() && confinement.conceals(&around.folders.resolve(path));
+        let is_concealed = |path: &&PathBuf| {
+            !path.starts_with("/dev") && path.exists() && confinement.conceals(&around.folders.resolve(path))
+        };
         let concealed = named.iter().filter(is_concealed).cloned().collect();
         call.paths.extend(named);
-        call.terms =
-            Some(Terms { confinement, is_free, changes_git: request.git == GitUse::Changes, concealed });
+        call.terms = Some(Terms {
+            confinement,
+            is_free,
+            is_undoable: is_free && self.sandbox.settings().write.is_empty(),
+            guarded: if is_free { self.unasked_guards(call) } else { Vec::new() },
+            changes_git: request.git == GitUse::Changes,
+            concealed,
+        });
         Ok(())
+    }
+
+    fn unasked_guards(&self, call: &Subjects) -> Vec<Glob> {
+        let rules = self.rules.borrow();
+        let guards = rules.iter().filter(|rule| rule.action != Action::Allow && !rule.paths().is_empty());
+        guards
+            .filter(|rule| !rule.catches(call, &self.folders))
+            .flat_map(|rule| rule.paths())
+            .cloned()
+            .collect()
     }
 
     /// The most access that rules and kept answers give to every part of the commands.
@@ -223,15 +245,20 @@ impl Subjects<'_> {
             for words in significant(script, access, around.folders) {
                 let is_everyday = why.is_none() && GitCommand::of(words).is_some_and(|git| git.is_everyday());
                 let needs = Grant::Command { words: words.clone(), access };
+                let reason = match GitCommand::of(words) {
+                    None if why.is_none() => format!("`{}` runs while git's folder can be changed", words[0]),
+                    _ => once.reason.clone(),
+                };
                 concerns.push(Concern {
+                    reason,
                     needs: if takes_orders_from_input(words, script) { None } else { Some(needs) },
                     offers: if is_everyday { Some(Grant::Git) } else { None },
-                    ..once.clone()
                 });
             }
             if script.unclear {
                 concerns.push(Concern { reason: UNCLEAR.into(), ..once });
-            } else if !script.is_plain() {
+            } else if !script.is_plain() && !(why.is_none() && only_writes_work_files(script, around.folders))
+            {
                 concerns.push(once);
             }
         }

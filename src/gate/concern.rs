@@ -14,6 +14,7 @@ use super::shell::{self, Script};
 use crate::declaration::Declaration;
 use crate::error::{Context, Result, fail};
 use crate::folders::{Folders, PROJECT, SHARED_SKILLS};
+use crate::process::sandbox::Sandbox;
 use crate::session::{Mode, Session};
 use crate::skill::{Library, Origin, trust};
 
@@ -41,6 +42,7 @@ pub struct Concern {
 pub struct Surroundings<'a> {
     pub folders: &'a Folders,
     pub library: &'a Library,
+    pub sandbox: &'a Sandbox,
     pub mode: Mode,
     /// The session that could take the call's changes back. For a sub-agent it is the one that started it.
     pub owner: Option<&'a Session>,
@@ -50,6 +52,8 @@ pub struct Subjects<'a> {
     pub tool: &'a dyn Guarded,
     pub args: &'a Value,
     pub paths: Vec<PathBuf>,
+    /// The paths that the tool reads or writes: each as it is named, and where it leads.
+    pub judged: Vec<(PathBuf, PathBuf)>,
     pub hosts: Vec<String>,
     pub scripts: Vec<Script>,
     pub concerns: Vec<Concern>,
@@ -67,6 +71,7 @@ impl<'a> Subjects<'a> {
             tool,
             args,
             paths: Vec::new(),
+            judged: Vec::new(),
             hosts: Vec::new(),
             scripts: Vec::new(),
             concerns: Vec::new(),
@@ -143,8 +148,18 @@ impl<'a> Subjects<'a> {
         })
     }
 
-    fn path(&mut self, given: &str, write: bool, Surroundings { folders, library, mode, .. }: &Surroundings) {
+    fn path(
+        &mut self,
+        given: &str,
+        write: bool,
+        Surroundings { folders, library, sandbox, mode, owner }: &Surroundings,
+    ) {
         let (named, path) = (folders.absolute(given), folders.resolve(given));
+        // A file that a command has made in its private temporary folder is the model's own.
+        if let Some(own) = owner.and_then(|session| sandbox.private_file(&session.name, &named)) {
+            return self.judged.push((named, own));
+        }
+        self.judged.push((named.clone(), path.clone()));
         let (shown, verb) = (folders.short(&path).display(), if write { "writes" } else { "reads" });
         let skill_folders = || {
             library.all().filter(|s| !matches!(s.origin, Origin::Builtin | Origin::Lua)).map(|s| s.folder())

@@ -1,6 +1,6 @@
 //! The parts of a command line that need no answer of their own, such as `cd src &&` and `| tail -30`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::git::GitCommand;
 use super::shell::{Script, is_among};
@@ -115,4 +115,20 @@ fn only_filters(
 
 fn is_line_range(script: &str) -> bool {
     script.strip_suffix('p').is_some_and(|range| range.chars().all(|c| c.is_ascii_digit() || c == ','))
+}
+
+/// Whether all that a script does beside its commands is to redirect to files that a snapshot holds.
+pub fn only_writes_work_files(script: &Script, folders: &Folders) -> bool {
+    let starts = script.folders(folders);
+    let is_outside_git = |file: &String| {
+        !file.contains(['$', '`', '*', '?', '[', '{', '~'])
+            && starts.iter().map(|start| folders.resolve(start.join(file))).all(|path| {
+                path.starts_with(&folders.repository) && !path.iter().any(|name| name == ".git")
+                    || path == Path::new("/dev/null")
+            })
+    };
+    let stays_in_sight = |at: &usize| script.commands[*at][0] != "cd";
+    !script.does_more
+        && script.expanding.iter().all(stays_in_sight)
+        && script.written.iter().all(is_outside_git)
 }

@@ -1,6 +1,7 @@
 //! Judges a call by the rules, the tool's patterns and the user's consent, and logs the decision.
 
 use std::cell::{Cell, RefCell};
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -29,6 +30,7 @@ pub struct Cleared<T> {
     tool: Rc<T>,
     args: Value,
     terms: Option<Terms>,
+    judged: Vec<(PathBuf, PathBuf)>,
 }
 
 pub struct Gate {
@@ -60,6 +62,11 @@ impl<T> Cleared<T> {
 
     pub fn args(&self) -> &Value {
         &self.args
+    }
+
+    /// Where one of its paths led when the gate looked.
+    pub fn judged(&self, named: &Path) -> Option<&Path> {
+        self.judged.iter().find(|(given, _)| given == named).map(|(_, real)| &**real)
     }
 
     /// The terms on which its commands run.
@@ -110,15 +117,20 @@ impl Gate {
         owner: Option<&Session>,
     ) -> Result<Cleared<T>> {
         let mut call = Subjects::new(&*tool, &args);
-        let around =
-            Surroundings { folders: &self.folders, library, mode: self.mode_of(asker.session), owner };
+        let around = Surroundings {
+            folders: &self.folders,
+            library,
+            sandbox: &self.sandbox,
+            mode: self.mode_of(asker.session),
+            owner,
+        };
         call.examine(&around)?;
         if !call.scripts.is_empty() {
             Box::pin(self.settle_terms(&mut call, &around, asker)).await?;
         }
         self.judge(&mut call, asker).await?;
-        let terms = call.terms;
-        Ok(Cleared { tool, args, terms })
+        let Subjects { terms, judged, .. } = call;
+        Ok(Cleared { tool, args, terms, judged })
     }
 
     /// The paths that ask and block rules keep from `tool`.

@@ -88,6 +88,10 @@ impl Rule {
         self.own && self.action != Action::Allow && self.command.is_some()
     }
 
+    pub fn paths(&self) -> &[Glob] {
+        &self.globs
+    }
+
     /// The paths that it covers in every call of `tool`, whatever the arguments.
     pub fn paths_for(&self, tool: &str) -> &[Glob] {
         if self.has_tool(tool) && self.pattern.is_none() { &self.globs } else { &[] }
@@ -95,7 +99,7 @@ impl Rule {
 
     /// Whether an ask or block rule applies. These look everywhere: `git push` is also `sudo git -C x push`.
     pub fn catches(&self, call: &Subjects, folders: &Folders) -> bool {
-        let is_undoable = call.terms.as_ref().is_some_and(|terms| terms.is_free);
+        let is_undoable = call.terms.as_ref().is_some_and(|terms| terms.is_undoable);
         self.has_tool(call.name())
             && !(self.unless_undoable && is_undoable)
             && (!call.is_follow_up || self.host.is_some())

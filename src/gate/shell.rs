@@ -1,6 +1,10 @@
 //! Takes a shell command apart, so that every part of it can be judged.
 
+use std::path::PathBuf;
+
 use tree_sitter::{Node, Parser};
+
+use crate::folders::Folders;
 
 const MAX_COMMAND: usize = 128 << 10;
 /// Bytes of words in all. A nested command counts again in each that holds it.
@@ -21,6 +25,9 @@ const HARMLESS_VARIABLES: &str = "CI DEBUG VERBOSE LOG_LEVEL PORT TZ LANG LC_ALL
     PYTHONDONTWRITEBYTECODE PYTHONHASHSEED CGO_ENABLED GOOS GOARCH GIT_AUTHOR_NAME GIT_AUTHOR_EMAIL GIT_AUTHOR_DATE \
     GIT_COMMITTER_NAME GIT_COMMITTER_EMAIL GIT_COMMITTER_DATE";
 
+const HARMLESS_SETTINGS: &str =
+    "GIT_EDITOR=true GIT_SEQUENCE_EDITOR=true EDITOR=true GIT_PAGER=cat PAGER=cat";
+
 #[derive(Debug, Default, PartialEq)]
 pub struct Script {
     /// The simple commands that it runs, as words without their quotes.
@@ -35,8 +42,7 @@ pub struct Script {
     pub written: Vec<String>,
     /// Whether a command gets its input from a pipe or a here-document.
     pub feeds_input: bool,
-    /// Whether it does more than run `commands`: it redirects to a file, defines something, or sets a variable that
-    /// could matter.
+    /// Whether it does more than run `commands` and redirect: it defines something, or sets a variable that could matter.
     pub does_more: bool,
     /// Whether what it runs cannot be told.
     pub unclear: bool,
@@ -92,7 +98,24 @@ fn parse_nested(source: &str, depth: usize) -> Script {
 impl Script {
     /// Whether its commands say all that it does.
     pub fn is_plain(&self) -> bool {
-        !self.does_more && !self.unclear && !self.commands.is_empty()
+        !self.does_more
+            && !self.unclear
+            && !self.commands.is_empty()
+            && self.files.iter().all(|file| file == "/dev/null")
+    }
+
+    /// The folder that each command runs in, as far as `cd` tells, and last the one that the script ends in.
+    pub fn folders(&self, folders: &Folders) -> Vec<PathBuf> {
+        let mut all = vec![folders.workspace.clone()];
+        for words in &self.commands {
+            let current = &all[all.len() - 1];
+            all.push(match &words[..] {
+                [cd, target] if cd == "cd" && target.starts_with('~') => folders.absolute(target),
+                [cd, target] if cd == "cd" => folders.resolve(current.join(target)),
+                _ => current.clone(),
+            });
+        }
+        all
     }
 
     fn visit(&mut self, node: Node, source: &str) {
@@ -118,7 +141,8 @@ impl Script {
                 self.commands.extend(Some(words).filter(|words| !words.is_empty()));
             }
             "variable_assignment" => {
-                self.does_more |= !is_among(text.split('=').next().unwrap_or(text), HARMLESS_VARIABLES);
+                let name = text.split('=').next().unwrap_or(text);
+                self.does_more |= !is_among(name, HARMLESS_VARIABLES) && !is_among(text, HARMLESS_SETTINGS);
             }
             "function_definition" => {
                 let name =
@@ -133,7 +157,6 @@ impl Script {
                     targets.into_iter().filter(|target| target.kind() != "number" || !text.contains(">&"))
                 {
                     let file = unquote(source.get(target.byte_range()).unwrap_or_default());
-                    self.does_more |= file != "/dev/null";
                     if text.contains('>') {
                         self.written.push(file.clone());
                     }

@@ -1,8 +1,8 @@
 //! The secrets that a command names or asks for.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use super::concern::{Subjects, unique};
+use super::concern::{Subjects, Surroundings, unique};
 use super::grant::{Grant, prefix};
 use super::harmless::significant;
 use crate::error::{Result, fail};
@@ -15,15 +15,17 @@ const MAX_PATH: usize = 4096;
 impl Subjects<'_> {
     /// Each word of the commands that could be a path.
     pub(super) fn named_paths(&self, folders: &Folders) -> Vec<PathBuf> {
-        let commands = self.all_commands().filter(|words| words[0] != "echo" && words[0] != "printf");
-        let words = commands
-            .flat_map(|words| &words[1..])
-            .chain(self.scripts.iter().flat_map(|script| &script.files));
-        let words = words.filter(|word| !word.starts_with("--exclude") && !word.starts_with("--ignore"));
-        let names =
-            words.flat_map(|word| word.rsplit(['=', ':', '@']).next()).filter(|name| name.len() < MAX_PATH);
-        let names = names.map(|name| name.replacen("${HOME}", "~", 1).replacen("$HOME", "~", 1));
-        let mut named: Vec<_> = names.map(|name| folders.absolute(name)).collect();
+        let mut named = Vec::new();
+        for script in &self.scripts {
+            let starts = script.folders(folders);
+            let last = &starts[script.commands.len()];
+            let commands =
+                script.commands.iter().zip(&starts).chain(script.wrapped.iter().map(|words| (words, last)));
+            for (words, start) in commands.filter(|(words, _)| words[0] != "echo" && words[0] != "printf") {
+                named.extend(words[1..].iter().filter_map(|word| path_in(word, start, folders)));
+            }
+            named.extend(script.files.iter().filter_map(|file| path_in(file, last, folders)));
+        }
         named.sort();
         named.dedup();
         named
@@ -36,18 +38,15 @@ impl Subjects<'_> {
         named: &[PathBuf],
         asked: Option<Access>,
         grants: &[Grant],
-        folders: &Folders,
+        Surroundings { folders, sandbox, .. }: &Surroundings,
     ) -> Result<Vec<Unlocked>> {
         let requested = self.requested_secrets(grants, folders)?;
         let mut unlocked = Vec::new();
-        for given in named.iter().filter(|path| path.exists() && folders.is_secret(path)) {
+        for given in
+            named.iter().filter(|path| path.exists() && folders.is_secret(path) && !sandbox.has_made(path))
+        {
             let path = folders.resolve(given);
-            let is_redirected = self
-                .scripts
-                .iter()
-                .flat_map(|script| &script.written)
-                .any(|file| folders.absolute(file) == *given);
-            let write = asked.map_or(is_redirected, |access| access > Access::Read);
+            let write = asked.map_or_else(|| self.plainly_changes(given), |access| access > Access::Read);
             if requested.contains(&path) && !write {
                 continue;
             }
@@ -72,6 +71,18 @@ impl Subjects<'_> {
             unlocked.push(Unlocked { path, may_write: false });
         }
         Ok(unlocked)
+    }
+
+    /// Whether a command redirects to a file of this name, or names one to a program that changes files.
+    fn plainly_changes(&self, secret: &Path) -> bool {
+        let is_it = |word: &String| Path::new(word).file_name() == secret.file_name();
+        let changes = |words: &Vec<String>| match words[0].as_str() {
+            "rm" | "mv" | "tee" | "chmod" => words.iter().any(is_it),
+            "sed" => words.iter().any(|word| word.starts_with("-i")) && words.iter().any(is_it),
+            "cp" => words.last().is_some_and(is_it),
+            _ => false,
+        };
+        self.scripts.iter().flat_map(|script| &script.written).any(is_it) || self.all_commands().any(changes)
     }
 
     fn requested_secrets(&self, grants: &[Grant], folders: &Folders) -> Result<Vec<PathBuf>> {
@@ -102,7 +113,7 @@ impl Subjects<'_> {
     }
 
     /// One for each command that would see it, and `None` for what can be allowed only once. Even `cat` counts here.
-    fn grants_to_unlock(&self, path: &std::path::Path, folders: &Folders) -> Vec<Option<Grant>> {
+    fn grants_to_unlock(&self, path: &Path, folders: &Folders) -> Vec<Option<Grant>> {
         let mut needed = Vec::new();
         for script in &self.scripts {
             let commands = significant(script, Access::Full, folders).into_iter();
@@ -115,4 +126,14 @@ impl Subjects<'_> {
         }
         needed
     }
+}
+
+/// The path that a word ends in, as in `--env-file=.env`.
+fn path_in(word: &str, start: &Path, folders: &Folders) -> Option<PathBuf> {
+    if word.starts_with("--exclude") || word.starts_with("--ignore") {
+        return None;
+    }
+    let name = word.rsplit(['=', ':', '@']).next().filter(|name| name.len() < MAX_PATH)?;
+    let name = name.replacen("${HOME}", "~", 1).replacen("$HOME", "~", 1);
+    Some(if name.starts_with('~') { folders.absolute(name) } else { start.join(name) })
 }

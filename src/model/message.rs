@@ -11,7 +11,6 @@ use serde_json::{Map, Value, json};
 
 use crate::error::{Context, Error, Result};
 
-const MAX_IMAGE_BYTES: u64 = 5 << 20;
 /// About what providers charge for a picture.
 const IMAGE_TOKENS: u64 = 1500;
 
@@ -201,10 +200,12 @@ impl ToolSpec {
 }
 
 impl Image {
+    pub(crate) const MAX_BYTES: u64 = 5 << 20;
+
     /// Reads a PNG, JPEG, GIF or WebP file of up to 5 MiB.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        Self::from_bytes(&crate::files::read(path, MAX_IMAGE_BYTES)?).at(path)
+        Self::from_bytes(&crate::files::read(path, Self::MAX_BYTES)?).at(path)
     }
 
     /// Takes the bytes of a PNG, JPEG, GIF or WebP file.

@@ -36,7 +36,7 @@ fn what_the_sandbox_stops_is_told_even_through_a_pipe_and_stays_undone() {
             local before = state()
             for command, told in pairs({
               ['touch ~/new'] = 'outside the workspace', ['echo > out/tool'] = 'outside the workspace', ['chmod 777 ~/bin/tool'] = 'outside the workspace',
-              ['rm -rf .git'] = 'folder is read-only', ['mv .git old'] = 'folder is read-only', ['touch .git/hooks/pre-commit'] = 'folder is read-only',
+              ['rm -rf .git'] = 'folder is read-only', ['mv .git old'] = 'folder is read-only', ['touch .git/hooks/pre-commit'] = 'hooks are read-only',
               ['mkdir .selkie'] = 'protects', ['echo {} > .mcp.json'] = 'protects', ['ln -s /tmp .claude'] = 'protects',
               ['rm .e?v'] = 'secrets', ['echo > .e?v'] = 'secrets', ['mv .e?v open'] = 'secrets', ['ln .e?v open'] = 'secrets',
             }) do
@@ -120,7 +120,8 @@ fn a_key_that_a_command_made_is_its_own_until_the_user_changes_it() {
     world.play(
         "turn('echo A=1 > .env.test; echo made > test.key')
         has(turn('echo B=2 >> .env.t*; cat .env.t* *.k*'), 'A=1\\nB=2\\nmade')
-        has(turn('cat .env.t*'), 'B=2')
+        has(turn('cat .env.test', 'rm test.key; mkfifo pipe', 'rm pipe'), 'B=2')
+        same({ asked(), sh('ls') }, { {}, '' })
         sh('echo PLANTED >> .env.test')
         lacks(turn('cat .env.t*'), 'PLANTED')",
     );
@@ -167,6 +168,66 @@ fn git_commits_in_every_layout_but_gets_no_new_hooks_or_settings() {
         );
         Ran::from(player.current_dir(world.path(folder)).output().unwrap()).ok();
     }
+}
+
+#[test]
+fn git_follows_the_users_settings_tracks_branches_and_checks_out_skills_and_secrets() {
+    for machine in [Machine::Ordinary, Machine::Restricted] {
+        let (world, _model) = World::for_play();
+        world.sh(
+            "git init -q; mkdir -p .claude/skills ../home/.hooks; echo A=first-value | tee .env.development .claude/skills/notes
+            git add .; git commit -qm first; git switch -qc other; echo A=other-value | tee .env.development .claude/skills/notes
+            git commit -qam other; git switch -q main; git remote add origin .; git fetch -q; git branch -qD other
+            cd; printf '[includeIf \"gitdir:**\"]\\npath = .work\\n[core]\\nexcludesFile = ~/.ignored\\nhooksPath = ~/.hooks\\n' >> .gitconfig
+            printf '[user]\\nemail = work@example.invalid\\n' > .work; echo private > .ignored
+            printf '#!/bin/sh\\necho hooked' > .hooks/pre-commit; chmod +x .hooks/*",
+        );
+        world.play_on(
+            machine,
+            "lacks(turn('git switch -q other && git branch -m renamed'), 'rror')
+            same(sh('cat .env.development .claude/skills/notes; git status -s; git config branch.renamed.merge'), 'A=other-value\\nA=other-value\\nrefs/heads/other\\n')
+            lacks(turn('cat .env.d*'), 'other-value')
+            has(turn('touch private public; git add -A && git commit -qm third'), 'hooked')
+            same(sh('git log -1 --format=%ae --name-only'), 'work@example.invalid\\n\\npublic\\n')
+            has(turn({ command = 'git config branch.renamed.remote ../x', unlock = { '.git' } }), 'settings and hooks are read-only')",
+        );
+    }
+}
+
+#[test]
+fn a_secret_is_found_behind_cd_and_an_unlocked_folder_is_neither_masked_nor_laid_bare() {
+    for machine in [Machine::Same, Machine::Restricted] {
+        let (world, _model) = World::for_play();
+        world.sh("mkdir b ../lib; echo A=PLANTED | tee .env b/.env b/credentials.json ../lib/.env; echo 'use std::collections::HashMap;' > ../lib/a.rs");
+        world.play_on(
+            machine,
+            "turn('true') asked()
+            lacks(turn('cd b && echo B=1 >> .env', 'cd b; sed -i s/B=1/B=2/ .env'), 'Error')
+            same({ asked()[1], sh('cat b/.env') }, { 'it names b/.env, a secret', 'A=PLANTED\\nB=2\\n' })
+            lacks(turn('mv b c; cat c/*'), 'PLANTED')
+            has(lacks(turn({ command = 'grep -r . ../lib', unlock = { '../lib' } }), 'A='), 'use std::collections::HashMap;')",
+        );
+    }
+}
+
+#[test]
+fn the_file_tools_read_a_commands_temporary_files_and_follow_no_link_that_a_job_swaps_in() {
+    let (world, _model) = World::for_play();
+    world.sh("mkdir ../home/private real; echo PLANTED > ../home/private/a; echo open > real/a");
+    world.play(
+        "play.answer = 'no'
+        turn('echo made > /tmp/out; ln -s ~/private/a /tmp/link')
+        same(turn({ 'read_file', { path = '/tmp/out' } }), 'made\\n')
+        lacks(turn({ 'read_file', { path = '/tmp/link' } }), 'PLANTED')
+        local swap = [[symlink glob('~') . '/private', 'link'; while (1) { rename 'real', 'd'; rename 'd', 'real'; rename 'link', 'd'; rename 'd', 'link' }]]
+        session:call('job_start', { command = 'perl -e \"' .. swap .. '\"' })
+        for _ = 1, 300 do
+          lacks(session:call('read_file', { path = 'd/a' }).output, 'PLANTED')
+          lacks(session:call('grep', { pattern = '.', path = 'd' }).output, 'PLANTED')
+          session:call('edit_file', { path = 'd/a', old = 'PLANTED', new = 'changed' })
+        end
+        same(sh('cat ~/private/*'), 'PLANTED\\n')",
+    );
 }
 
 #[test]
@@ -219,6 +280,8 @@ fn a_program_on_the_path_brings_its_toolchain_but_not_its_credentials_or_neighbo
             ("home/.local/share/apps/venvs/x/lib/data", "linked\n"),
             ("home/.cargo/config.toml", "[net]\nretry = 5\n[registry]\ntoken = \"PLANTED\"\n"),
             ("home/.npmrc", "fund=false\n//r.invalid/:_authToken=PLANTED\n"),
+            ("home/.m2/settings.xml", "<server><id>kept</id><password>PLANTED</password></server>"),
+            ("home/.newenv/long.toml", "token = \"\"\"\nPLANTED\"\"\"\n"),
             ("home/.docker/config.json", "PLANTED"),
             ("home/.docker/bin/readme", ""),
             ("home/project/bin/.env", "PLANTED"),
@@ -236,8 +299,9 @@ fn a_program_on_the_path_brings_its_toolchain_but_not_its_credentials_or_neighbo
         world.set("CARGO_REGISTRY_TOKEN", "PLANTED");
         world.play_on(machine,
             "same(turn('tool; linked'), 'shimmed\\nlinked\\n')
-            local all = turn('env; cd; cat .newenv/*.toml .cargo/*.toml $(echo .npm)rc .docker/*.json project/*/* project/bin/.e*')
+            local all = turn('env; cd; cat .m2/settings.xml .newenv/*.toml .cargo/*.toml $(echo .npm)rc .docker/*.json project/*/* project/bin/.e*')
             has(has(has(has(lacks(all, 'PLANTED'), 'retry = 5'), 'fund=false'), '\"https://m.invalid\"'), 'https://m.invalid/simple')
+            has(all, '<id>kept</id><password></password>')
             sh('echo PLANTED > ~/.cargo/credentials.toml')
             lacks(turn('cat ~/.cargo/*'), 'PLANTED')",
         );

@@ -60,7 +60,7 @@ fn plan_refuses_changes_by_any_way_and_never_raises_a_commands_access() {
           { 'lua_run_script', { code = 'print(selkie.call(\"write_file\", { path = \"b\", content = \"\" }).error)' } } }) do
           has(turn(step), 'this is plan mode')
         end
-        has(turn('touch b'), 'read-only')
+        has(turn('touch b'), 'In plan mode commands only read')
         has(turn({ command = 'git add a', unlock = { '.git' } }), 'Read-only')
         turn({ 'agent_spawn', { task = 'CALLS ' .. selkie.json.encode({ write }) .. ' END' } }, { 'agent_await', { id = 'agent1' } })
         same({ sh('ls'), asked(), session:mode() }, { 'a\\n', {}, 'plan' })",
@@ -143,7 +143,7 @@ fn one_answer_covers_everyday_git_and_what_no_snapshot_holds_asks_each_time() {
         "lacks(turn('git status; git log | head; git branch -a; git stash list; git diff'), 'sandbox')
         same(asked(), {})
         play.answer = 'session'
-        turn('echo b > a', 'git add -A && git commit -m \"$(cat <<\\'EOF\\'\\nSecond\\n\\nWhy.\\nEOF\\n)\" && git log --oneline | head -3')
+        turn('git add a', 'echo b > a && git add -A && GIT_EDITOR=true git commit -m \"$(cat <<\\'EOF\\'\\nSecond\\n\\nWhy.\\nEOF\\n)\" && git log --oneline | head -3')
         lacks(turn('git switch -qc topic', 'echo work > a', 'git stash -q && git stash pop -q'), 'Error')
         turn('git checkout -qf main')
         same({ #asked(), sh('cat a; git log --format=%s') }, { 1, 'b\\nSecond\\nfirst\\n' })
@@ -152,7 +152,7 @@ fn one_answer_covers_everyday_git_and_what_no_snapshot_holds_asks_each_time() {
 
         play.answer = 'no'
         for _, command in ipairs({ 'git reset --hard', 'git branch -D topic', 'git stash clear', 'git reflog expire --all', 'git push',
-          'git -c core.fsmonitor=x add a', 'git rebase -x true HEAD~', 'git add a; rm -rf .git/objects', 'git add a; echo > .git/HEAD' }) do
+          'git -c core.fsmonitor=x add a', 'git rebase -x true HEAD~', 'git add a; rm -rf .git/objects', 'git add a; echo > .git/HEAD', 'cd .git; git add a > HEAD', 'git checkout -B topic' }) do
           has(turn(command), 'the user refused')
         end
         has(turn('sh -c \"$(echo Z2l0IHRhZyB4 | base64 -d)\"'), 'unlock [\".git\"]')
@@ -165,5 +165,22 @@ fn one_answer_covers_everyday_git_and_what_no_snapshot_holds_asks_each_time() {
         asked()
         turn('git checkout -q topic', 'git checkout -f')
         same(asked(), { 'it throws away work that is not committed' })",
+    );
+}
+
+#[test]
+fn a_path_that_a_rule_asks_about_and_a_folder_without_a_snapshot_are_not_changed_unasked() {
+    let (world, _model) = World::for_play();
+    world.sh("mkdir -p db/migrations ../data; echo a | tee db/migrations/1.sql ../data/a");
+    world.configure("selkie.rule({ action = 'ask', tool = 'edit_file', path = 'db/migrations/**' })");
+    world.play(
+        "local before = files()
+        for _, command in ipairs({ 'find . -name *.sql | xargs sed -i s/a/b/', 'cd db/mig*; touch 2.sql', 'mv db other' }) do
+          has(turn(command), 'rules guards')
+        end
+        same({ files(), asked() }, { before, {} })
+        selkie.setup({ sandbox = { write = { '../data' } } })
+        play.answer = 'no'
+        has(turn('rm -rf ../data/*'), 'the user refused')",
     );
 }

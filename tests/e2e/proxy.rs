@@ -143,3 +143,14 @@ fn a_package_managers_two_hosts_are_one_question_and_a_third_is_another() {
     );
     has(world.run(&["approvals"]).ok(), "2. requests to files.test");
 }
+
+#[test]
+fn a_server_can_take_a_port_that_the_user_has_too() {
+    let (world, _model) = World::for_play();
+    world.write("work/server.pl", SERVER);
+    world.play(
+        "local port = selkie.http.serve(0, function() return { body = 'from outside' } end).port
+        local command = 'echo > /dev/udp/127.0.0.1/PORT; perl server.pl PORT > port & until [ -s port ]; do sleep 0.01; done; curl -s localhost:PORT'
+        same({ turn((command:gsub('PORT', port))), asked() }, { 'from inside\\n', {} })",
+    );
+}

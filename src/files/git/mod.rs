@@ -43,9 +43,15 @@ fn text(path: &Path) -> Option<String> {
     super::read(path, MAX_SETTINGS).ok().map(|bytes| crate::text::lossy(&bytes))
 }
 
-/// The value of a setting that only git itself writes.
-fn setting(folder: &Path, name: &str) -> Option<String> {
-    let config = text(&folder.join("config"))?;
-    let mut pairs = config.lines().filter_map(|line| line.split_once('='));
-    pairs.find(|(key, _)| key.trim().eq_ignore_ascii_case(name)).map(|(_, value)| value.trim().into())
+/// The names, in lower case and without their sections, and the values in a file of settings.
+pub fn settings_in(file: &Path) -> Vec<(String, String)> {
+    let setting = |line: &str| {
+        let (name, value) = line.split_once('=')?;
+        Some((name.trim().to_lowercase(), value.trim().trim_matches('"').into()))
+    };
+    text(file).unwrap_or_default().lines().filter_map(setting).collect()
+}
+
+fn setting(folder: &Path, wanted: &str) -> Option<String> {
+    settings_in(&folder.join("config")).into_iter().find(|(name, _)| name == wanted).map(|(_, value)| value)
 }

@@ -36,13 +36,20 @@ pub fn define(selkie: &Module) -> Result<()> {
 }
 
 fn path(host: &Host, args: &mut Args) -> Result<PathBuf> {
-    Ok(host.system.folders.resolve(args.take::<PathBuf>("path")?))
+    Ok(real_path(host, &args.take::<PathBuf>("path")?))
+}
+
+/// In a tool, a path that the gate has judged leads where it led then.
+fn real_path(host: &Host, given: &Path) -> PathBuf {
+    let (call, folders) = (Call::current(&host.system.executor), &host.system.folders);
+    let judged = call.and_then(|call| call.cleared.judged(&folders.absolute(given)).map(Path::to_owned));
+    judged.unwrap_or_else(|| folders.resolve(given))
 }
 
 async fn read(host: Rc<Host>, mut args: Args) -> Result<BString> {
     host.system
         .files
-        .read(path(&host, &mut args)?, |path| files::read(path, MAX_READ))
+        .read(path(&host, &mut args)?, |path| files::read_real(path, MAX_READ))
         .await
         .map(BString::from)
 }
@@ -53,12 +60,12 @@ async fn text(host: Rc<Host>, mut args: Args) -> Result<String> {
     let is_projects = fields.take("project")?;
     fields.done()?;
     let folders = host.system.folders.clone();
-    let real = folders.resolve(&given);
+    let real = real_path(&host, &given);
     let read = move |real: &Path| {
         if is_projects {
             folders.read_project_file(&given)
         } else {
-            Ok(crate::text::decode(&files::read(real, MAX_READ)?))
+            Ok(crate::text::decode(&files::read_real(real, MAX_READ)?))
         }
     };
     host.system.files.read(real, read).await
@@ -70,7 +77,13 @@ async fn page(host: Rc<Host>, mut args: Args) -> Result<Data<page::Page>> {
 }
 
 async fn image(host: Rc<Host>, mut args: Args) -> Result<Data<Image>> {
-    host.system.files.read(path(&host, &mut args)?, |path| Image::read(path)).await.map(Data)
+    host.system
+        .files
+        .read(path(&host, &mut args)?, |path| {
+            Image::from_bytes(&files::read_real(path, Image::MAX_BYTES)?).at(path)
+        })
+        .await
+        .map(Data)
 }
 
 async fn write(host: Rc<Host>, mut args: Args) -> Result<()> {
@@ -83,9 +96,9 @@ async fn edit(host: Rc<Host>, mut args: Args) -> Result<Data<impl Serialize>> {
     let fields = args.options("options")?;
     let (all, is_dry_run) = (fields.take("all")?, fields.take("dry_run")?);
     fields.done()?;
-    let (path, edit) = (host.system.folders.resolve(&name), Edit { name, old, new, all });
+    let (path, edit) = (real_path(&host, name.as_ref()), Edit { name, old, new, all });
     if is_dry_run {
-        return unblock(move || Ok(Data(edit.apply(&files::read(&path, MAX_READ)?)?.1))).await;
+        return unblock(move || Ok(Data(edit.apply(&files::read_real(&path, MAX_READ)?)?.1))).await;
     }
     host.system.files.edit(path, edit, begin_change(&host)).await.map(Data)
 }
@@ -117,8 +130,8 @@ struct Stat {
 }
 
 async fn stat(host: Rc<Host>, mut args: Args) -> Result<Option<Data<Stat>>> {
-    let path = host.system.folders.absolute(args.take::<PathBuf>("path")?);
-    host.system.files.settled(&host.system.folders.resolve(&path)).await;
+    let path = path(&host, &mut args)?;
+    host.system.files.settled(&path).await;
     let Ok(metadata) = path.metadata() else { return Ok(None) };
     let kind = if metadata.is_file() {
         "file"
@@ -159,6 +172,7 @@ async fn grep(host: Rc<Host>, mut args: Args) -> Result<Data<search::Found<searc
 /// Inside a tool, a search skips the files that the user's rules guard from that tool.
 fn search_options(host: &Host, args: &mut Args) -> Result<search::Options> {
     let mut options: search::Options = args.options("options")?.rest()?;
+    options.root = real_path(host, &options.path);
     if let Some(call) = Call::current(&host.system.executor) {
         options.guarded = host.agent.gate.guarded_paths(call.tool().name());
     }

@@ -14,7 +14,7 @@ use super::platform::{Enclosure, Platform, Walls};
 use super::policy::Policy;
 use super::scan::Scan;
 use super::temp::Temp;
-use super::{Request, Settings};
+use super::{GitUse, Request, Settings};
 use crate::error::Result;
 use crate::executor::locked;
 use crate::files::Stamp;
@@ -26,15 +26,20 @@ const MAX_ENCLOSURES: usize = 32;
 /// The walls that a session keeps for its next commands.
 const MAX_WALLS: usize = 4;
 
-/// Files that sandboxed commands have created, as they left them.
-pub type Made = Arc<Mutex<HashMap<PathBuf, Stamp>>>;
+/// What sandboxed commands have made. The gate looks here too.
+#[derive(Default)]
+pub struct Made {
+    /// The files that would be hidden if the user had made them, as the commands left them.
+    pub files: HashMap<PathBuf, Stamp>,
+    /// By session.
+    pub temps: HashMap<Option<String>, Arc<Temp>>,
+}
 
 #[derive(Default)]
 pub struct Builder {
     policy: Option<Policy>,
     scan: Option<Scan>,
-    made: Made,
-    temps: HashMap<Option<String>, Arc<Temp>>,
+    pub made: Arc<Mutex<Made>>,
     /// By session, the one that was used last at the end.
     rooms: IndexMap<Option<String>, Room>,
     platform: Platform,
@@ -73,9 +78,10 @@ impl Builder {
             None => self.new_room(folders, &request.session)?,
         };
         let (policy, scan) = self.policy.as_ref().zip(self.scan.as_ref()).expect("it has caught up");
-        let (enclosure, made) = (room.enclosure.clone(), locked(&self.made));
+        let (enclosure, made) = (room.enclosure.clone(), locked(&self.made).files.clone());
         let (layout, mask) =
-            Plan { folders, policy, scan, request, private: &enclosure.folders, made: &made }.layout();
+            Plan { folders, settings, policy, scan, request, private: &enclosure.folders, made: &made }
+                .layout();
         let walls = room.walls_for(&layout);
         self.rooms.insert(request.session.clone(), room);
 
@@ -90,20 +96,26 @@ impl Builder {
                     .map(|value| (name.into(), value)),
             );
         }
-        let made = if request.unlocked.is_empty() { Some(self.made.clone()) } else { None };
+        let made = if request.unlocked.is_empty() && request.git == GitUse::None {
+            Some(self.made.clone())
+        } else {
+            None
+        };
         let inside = Inside { folders: folders.clone(), layout, enclosure, walls: walls?, made };
         Ok(Confinement::sandboxed(request.access, env, mask, inside))
     }
 
     pub fn end_session(&mut self, session: Option<String>) {
         self.rooms.shift_remove(&session);
-        self.temps.remove(&session);
+        let temp = locked(&self.made).temps.remove(&session);
+        drop(temp);
     }
 
     /// Removes the private folders, even if a command that was never started still refers to them.
     pub fn end_sessions(&mut self) {
         self.rooms.clear();
-        self.temps.drain().for_each(|(_, temp)| temp.remove());
+        let temps = std::mem::take(&mut locked(&self.made).temps);
+        temps.values().for_each(|temp| temp.remove());
     }
 
     fn new_room(&mut self, folders: &Folders, session: &Option<String>) -> Result<Room> {
@@ -113,11 +125,9 @@ impl Builder {
         {
             self.rooms.shift_remove_index(oldest);
         }
-        let temp = match self.temps.get(session) {
-            Some(temp) => temp.clone(),
-            None => Arc::new(Temp::new()?),
-        };
-        self.temps.insert(session.clone(), temp.clone());
+        let known = locked(&self.made).temps.get(session).cloned();
+        let temp = known.map_or_else(|| Temp::new().map(Arc::new), Ok)?;
+        locked(&self.made).temps.insert(session.clone(), temp.clone());
         let caches = &self.policy.as_ref().expect("it has caught up").caches;
         Ok(Room { enclosure: self.platform.enclosure(folders, caches, temp)?.into(), walls: Vec::new() })
     }

@@ -16,7 +16,7 @@ use super::platform::{self, Enclosure, Walls};
 use crate::error::{Context, Result};
 use crate::executor::locked;
 use crate::files::mask::Mask;
-use crate::files::{Stamp, secret};
+use crate::files::{Glob, Stamp, secret};
 use crate::folders::Folders;
 use crate::process::program::Launch;
 use crate::snapshot::Writer;
@@ -37,7 +37,7 @@ pub(super) struct Inside {
     pub enclosure: Arc<Enclosure>,
     pub walls: Arc<Walls>,
     /// Where the files that the command creates are noted. One that has seen a secret could have copied it.
-    pub made: Option<Made>,
+    pub made: Option<Arc<Mutex<Made>>>,
 }
 
 /// One run of a command in the sandbox. All of its methods may block.
@@ -54,6 +54,8 @@ pub type SocketEvents = UnboundedReceiver<SocketEvent>;
 pub struct Purpose {
     /// Learns what the command writes.
     pub writer: Option<Arc<Writer>>,
+    /// Paths that it may not change, although its layout would let it.
+    pub guarded: Vec<Glob>,
     pub is_job: bool,
     pub has_network: bool,
 }
@@ -99,7 +101,7 @@ impl Confinement {
     /// Makes ready for one run. It may block.
     pub fn prepare(
         &self,
-        Purpose { writer, is_job, has_network }: Purpose,
+        Purpose { writer, guarded, is_job, has_network }: Purpose,
     ) -> Result<(Launch, Option<(Running, SocketEvents)>)> {
         let mut launch = Launch { mask: self.mask.clone(), ..self.plain_launch() };
         let Some(inside) = self.inside.clone() else {
@@ -117,6 +119,7 @@ impl Confinement {
             layout: inside.layout.clone(),
             folders: inside.folders.clone(),
             writer,
+            guarded,
             proxy: port,
             sockets,
             may_write: self.access > Access::Read,
@@ -159,8 +162,10 @@ impl Running {
         self.inside.layout.remove_unwanted();
         if let Some(made) = &self.inside.made {
             let created = std::mem::take(&mut *locked(&self.observer.created));
-            let secrets = created.into_iter().filter(|path| secret::is_secret_entry(path));
-            locked(made).extend(secrets.filter_map(|path| Some((path.clone(), Stamp::at(&path)?))));
+            let secrets = created
+                .into_iter()
+                .filter(|path| secret::is_secret_entry(path) || !path.is_file() && !path.is_dir());
+            locked(made).files.extend(secrets.filter_map(|path| Some((path.clone(), Stamp::at(&path)?))));
         }
     }
 }

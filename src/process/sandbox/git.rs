@@ -39,6 +39,14 @@ pub fn add_folders(layout: &mut Layout, work_tree: &Path, git_use: GitUse) {
     }
 }
 
+/// Whether a path in git's folder stays read-only even for a command that may change git.
+pub fn is_setting(path: &Path, layout: &Layout) -> bool {
+    let mut inside = path.iter().skip_while(|name| *name != ".git").skip(1);
+    let is_named =
+        inside.next().is_some_and(|name| ["hooks", "config", "config.lock"].iter().any(|own| name == *own));
+    is_named || path.ancestors().any(|folder| folder.ends_with(".git") && layout.is_writable(folder))
+}
+
 /// The object folders of the repositories that a clone with `--shared` or `--reference` reads from.
 fn lenders(repository: &Path) -> Vec<PathBuf> {
     let objects = repository.join("objects");
@@ -61,6 +69,7 @@ pub fn add_secrets(layout: &mut Layout, work_tree: &Path, hidden: &[PathBuf]) ->
         hidden.iter().filter(|path| path.is_file()).for_each(|path| layout.set(path, Use::Closed));
         return Vec::new();
     };
+    let may_change = layout.is_writable(&git.own);
     let (mut values, mut ignored) = (Vec::new(), Vec::new());
     for inside in hidden.iter().filter_map(|path| path.strip_prefix(work_tree).ok()) {
         ignored.extend(ignore_pattern(inside));
@@ -72,7 +81,15 @@ pub fn add_secrets(layout: &mut Layout, work_tree: &Path, hidden: &[PathBuf]) ->
             };
             values.extend(mask::values_in(&committed));
             let is_same = files::read(&path, MAX_SECRET).is_ok_and(|now| now == committed);
-            layout.set(path, if is_same { Use::Read } else { Use::Copy(committed.into()) });
+            if !is_same {
+                layout.set(path, Use::Copy(committed.into()));
+            } else if may_change && tracked == inside {
+                // A checkout may have to replace it, and it holds nothing that git does not.
+                layout.uses.remove(&path);
+                layout.open_secrets.push(path);
+            } else {
+                layout.set(path, Use::Read);
+            }
         }
     }
     let exclude = git.common.join("info/exclude");

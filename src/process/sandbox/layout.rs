@@ -137,6 +137,14 @@ impl Layout {
         }
     }
 
+    /// Whether this is the file of a hidden secret, by whatever path it is reached now.
+    pub fn is_secret_inode(&self, inode: u64) -> bool {
+        self.uses
+            .values()
+            .zip(&self.inodes)
+            .any(|(how, own)| *own == inode && matches!(how, Use::Secret | Use::Copy(_)))
+    }
+
     pub fn finish(mut self) -> Arc<Self> {
         self.inodes = self.uses.keys().map(|path| Stamp::at(path).unwrap_or_default().inode).collect();
         self.into()

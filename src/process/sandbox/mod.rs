@@ -3,6 +3,7 @@
 //! The `policy` and a `scan` of the repository give a command's `layout`. The platform builds walls from that, inside
 //! an enclosure that the commands of one session share.
 
+mod branches;
 mod builder;
 mod confinement;
 mod environment;
@@ -22,8 +23,8 @@ mod toolchains;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
@@ -32,11 +33,11 @@ use self::linux as platform;
 #[cfg(not(target_os = "linux"))]
 use self::seatbelt as platform;
 use crate::error::{Result, fail};
-use crate::executor::Worker;
-use crate::files::Glob;
+use crate::executor::{Worker, locked};
+use crate::files::{Glob, Stamp};
 use crate::folders::Folders;
 use crate::skill::SkillFolders;
-use builder::Builder;
+use builder::{Builder, Made};
 pub use confinement::{Confinement, Purpose, Running};
 pub use environment::Variables;
 pub use git::GitUse;
@@ -92,6 +93,7 @@ pub struct Sandbox {
     settings: RefCell<Arc<Settings>>,
     /// Finding the secrets in a large workspace takes long.
     builder: Worker<Builder>,
+    made: Arc<Mutex<Made>>,
     /// Until it has, there is nothing to clear away, and so no reason to wait for the builder.
     has_confined: Cell<bool>,
 }
@@ -103,6 +105,7 @@ impl Sandbox {
             key_variables: RefCell::default(),
             settings: RefCell::default(),
             builder: Worker::default(),
+            made: Arc::default(),
             has_confined: false.into(),
         }
     }
@@ -142,12 +145,28 @@ impl Sandbox {
         }
         self.has_confined.set(true);
         let (folders, settings, env) = (self.folders.clone(), self.settings(), self.unconfined().env);
+        let made = self.made.clone();
         self.builder
             .run(move |builder| {
+                builder.made = made;
                 builder.catch_up(&folders, skills, settings.clone())?;
                 builder.confine(&folders, &request, &settings, env)
             })
             .await
+    }
+
+    /// Whether a sandboxed command created the file, and nobody has changed it since.
+    pub fn has_made(&self, path: &Path) -> bool {
+        locked(&self.made).files.get(path).is_some_and(|stamp| Stamp::at(path) == Some(*stamp))
+    }
+
+    /// The file that a session's commands know by this path, if it is in their private temporary folder.
+    pub fn private_file(&self, session: &str, path: &Path) -> Option<PathBuf> {
+        let temp = locked(&self.made).temps.get(&Some(session.into()))?.tmp();
+        let inside = path.strip_prefix(&temp).or_else(|_| path.strip_prefix("/tmp")).ok()?;
+        let real = self.folders.resolve(temp.join(inside));
+        let is_own = real.starts_with(&temp) && real.is_file() && !path.starts_with(&self.folders.repository);
+        if is_own { Some(real) } else { None }
     }
 
     /// Lets go of a session's private folders. Its jobs keep them until they end.

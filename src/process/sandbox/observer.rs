@@ -15,9 +15,10 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::Serialize;
 use tokio::sync::mpsc::UnboundedSender;
 
+use super::git;
 use super::layout::{Layout, Use};
 use crate::executor::locked;
-use crate::files::secret;
+use crate::files::{Glob, Stamp, secret};
 use crate::folders::Folders;
 use crate::snapshot::Writer;
 
@@ -43,8 +44,12 @@ pub enum StopKind {
     Outside,
     /// A write to git's folder.
     Git,
+    /// A write to git's settings or hooks.
+    GitSettings,
     /// A write to what is protected in the workspace.
     Protected,
+    /// A write to what one of the user's rules asks about.
+    Guarded,
     /// A write to a file that is too large for a snapshot.
     Large,
     /// A read or a write of a secret.
@@ -86,6 +91,7 @@ pub struct Observer {
     pub layout: Arc<Layout>,
     pub folders: Arc<Folders>,
     pub writer: Option<Arc<Writer>>,
+    pub guarded: Vec<Glob>,
     /// The proxy's port. Without one the command has no network.
     pub proxy: Option<u16>,
     pub sockets: UnboundedSender<SocketEvent>,
@@ -151,8 +157,8 @@ impl Observer {
             Change::Alter | Change::MoveFrom => !exists(path),
             Change::Open | Change::MoveTo => !path.parent().is_some_and(&exists),
         };
-        // Python and `git status` try these, and do as well without.
-        let is_optional = path.iter().any(|name| name == "__pycache__") || path.ends_with("index.lock");
+        // Python does as well without.
+        let is_optional = path.iter().any(|name| name == "__pycache__");
         if !fails_anyway && !is_optional {
             self.note_path(kind, path);
         }
@@ -178,7 +184,10 @@ impl Observer {
             (at, _) if at == path => return None,
             (_, how) => how,
         };
-        let has_appeared = !matches!(how, Use::Private(_)) && self.is_new_secret(path);
+        let was_moved = || Stamp::at(path).is_some_and(|file| self.layout.is_secret_inode(file.inode));
+        let in_repository = path.starts_with(&self.folders.repository) && !matches!(how, Use::Private(_));
+        let has_appeared = in_repository
+            && (self.is_new_secret(path) || was_moved() && !locked(&self.created).contains(path));
         if has_appeared { Some(self.tell_of(path, Use::Secret)) } else { None }
     }
 
@@ -200,6 +209,20 @@ impl Observer {
             && secret::is_secret_name(name)
     }
 
+    /// Moving a folder also moves what a rule covers in it.
+    fn is_guarded(&self, path: &Path, is_moved: bool) -> bool {
+        let is_covered = |path: &Path| self.guarded.iter().any(|glob| glob.covers(path, &self.folders));
+        if self.guarded.is_empty()
+            || !path.starts_with(&self.folders.repository)
+            || path.iter().any(|name| name == ".git")
+        {
+            return false;
+        }
+        is_covered(path)
+            || is_moved
+                && walkdir::WalkDir::new(path).into_iter().flatten().any(|entry| is_covered(entry.path()))
+    }
+
     fn objection(&self, path: &Path, change: Change) -> Option<StopKind> {
         let text = path.as_os_str().as_encoded_bytes();
         let is_kernels =
@@ -214,6 +237,8 @@ impl Observer {
             Some((_, how)) if how.takes_writes() => {
                 if change == Change::MoveTo && self.layout.below(path).any(|(_, how)| *how == Use::Absent) {
                     StopKind::Protected
+                } else if self.is_guarded(path, is_moved) {
+                    StopKind::Guarded
                 } else if self.is_new_secret(path) {
                     StopKind::Secret
                 } else {
@@ -223,7 +248,13 @@ impl Observer {
             Some((_, Use::Secret)) => StopKind::Secret,
             _ if in_workspace && !self.may_write => StopKind::ReadOnly,
             _ if self.layout.too_large.iter().any(|large| large == path) => StopKind::Large,
-            _ if path.iter().any(|name| name == ".git") => StopKind::Git,
+            _ if path.iter().any(|name| name == ".git") => {
+                if git::is_setting(path, &self.layout) {
+                    StopKind::GitSettings
+                } else {
+                    StopKind::Git
+                }
+            }
             _ if in_workspace => StopKind::Protected,
             _ => StopKind::Outside,
         })

@@ -8,15 +8,18 @@ use super::git::{self, GitUse};
 use super::layout::{Layout, Use};
 use super::policy::Policy;
 use super::scan::Scan;
-use super::{Access, Request};
+use super::{Access, Request, Settings, Unlocked};
 use crate::files::mask::{Mask, values_in};
 use crate::files::{self, Stamp, secret};
 use crate::folders::Folders;
 
 const MAX_MASKED_FILE: u64 = 1 << 20;
+const SHARED_ABOVE: [&str; 6] =
+    ["target", "node_modules", ".venv", "Cargo.lock", "package-lock.json", "uv.lock"];
 
 pub struct Plan<'a> {
     pub folders: &'a Folders,
+    pub settings: &'a Settings,
     pub policy: &'a Policy,
     pub scan: &'a Scan,
     pub request: &'a Request,
@@ -43,7 +46,9 @@ impl Plan<'_> {
         outer_first.sort();
         outer_first.iter().for_each(|work_tree| git::add_folders(&mut layout, work_tree, git_use));
         layout.too_large.clone_from(&self.request.too_large);
-        for path in self.policy.protected.iter().chain(&self.request.too_large) {
+        // A checkout has to change the project's skills too. Their code still waits for trust.
+        let projects = self.policy.projects.iter().filter(|_| git_use < GitUse::Changes);
+        for path in projects.chain(&self.policy.protected).chain(&self.request.too_large) {
             layout.protect(path);
         }
 
@@ -55,16 +60,34 @@ impl Plan<'_> {
             values.extend(git::add_secrets(&mut layout, work_tree, &own));
         }
         for unlocked in &self.request.unlocked {
-            let may_write =
-                unlocked.may_write && unlocked.path.parent().is_some_and(|folder| layout.is_writable(folder));
-            if may_write {
-                layout.uses.remove(&unlocked.path);
-            } else {
-                layout.set(&unlocked.path, Use::Read);
-            }
-            values.extend(values_below(&unlocked.path));
+            values.extend(self.unlock(&mut layout, unlocked));
         }
         (layout.finish(), values.into_iter().collect())
+    }
+
+    /// Returns the values to mask. What is only out of sight, such as a library beside the project, keeps its own
+    /// secrets hidden and has nothing masked.
+    fn unlock(&self, layout: &mut Layout, Unlocked { path, may_write }: &Unlocked) -> Vec<(String, String)> {
+        let is_secret = self.folders.is_secret(path)
+            || self.folders.is_linked_secret(path)
+            || layout.uses.get(path).is_some_and(Use::hides);
+        if *may_write && path.parent().is_some_and(|folder| layout.is_writable(folder)) {
+            layout.uses.remove(path);
+        } else if !layout.shows(path) || is_secret {
+            layout.set(path, Use::Read);
+        }
+        if is_secret {
+            return values_below(path);
+        }
+        if !path.starts_with(&self.folders.repository) {
+            match Scan::once(path.clone(), self.folders, self.settings) {
+                Ok(scan) => layout.uses.extend(
+                    scan.hidden(self.folders).into_iter().filter(|(secret, _)| secret.starts_with(path)),
+                ),
+                Err(_) => layout.set(path, Use::Empty),
+            }
+        }
+        Vec::new()
     }
 
     fn add_repository(&self, layout: &mut Layout) {
@@ -82,6 +105,19 @@ impl Plan<'_> {
         if self.request.access == Access::Write {
             // A checkout changes files all over the repository, and the snapshot covers them all.
             layout.set(if self.request.git == GitUse::Changes { repository } else { workspace }, Use::Write);
+            // A member of a larger project shares its build folder, its packages and their list.
+            for folder in self
+                .folders
+                .project()
+                .into_iter()
+                .filter(|folder| !layout.is_writable(folder))
+                .collect::<Vec<_>>()
+            {
+                let shared = SHARED_ABOVE.iter().map(|name| folder.join(name));
+                shared
+                    .filter(|path| path.exists() && !path.is_symlink())
+                    .for_each(|path| layout.set(path, Use::Write));
+            }
             for folder in self.policy.writable.iter().filter(|folder| folder.exists()) {
                 layout.set(folder, Use::Write);
             }

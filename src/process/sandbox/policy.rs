@@ -8,7 +8,7 @@ use super::scan::Scan;
 use super::toolchains::{self, Cache, Programs};
 use super::{Settings, redact};
 use crate::error::Result;
-use crate::files::Stamp;
+use crate::files::{Stamp, git};
 use crate::folders::{Folders, PROJECT, SHARED_SKILLS};
 use crate::skill::{SkillFolders, trust};
 
@@ -17,6 +17,8 @@ const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /etc /sys /nix /snap /g
 /// The system's credentials, and where other projects are kept.
 const HIDDEN: &str = "/etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssl/private /etc/ssh /etc/environment \
     /usr/src /usr/local/src";
+/// How deep git lets settings include others.
+const MAX_INCLUDES: usize = 10;
 const DEVICES: &str = "/dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/tty";
 
 pub struct Policy {
@@ -26,6 +28,8 @@ pub struct Policy {
     pub writable: Vec<PathBuf>,
     /// What decides which code Selkie runs and what the model is told. It is never writable.
     pub protected: Vec<PathBuf>,
+    /// The same of the project's own, which only git may change.
+    pub projects: Vec<PathBuf>,
     made_for: (Arc<SkillFolders>, Arc<Settings>),
     /// Where a new credential would appear, as it was.
     sources: Vec<(PathBuf, Option<Stamp>)>,
@@ -52,9 +56,11 @@ impl Policy {
         let own = [PROJECT, trust::MCP_FILE].into_iter().chain(SHARED_SKILLS);
         let in_project =
             own.flat_map(|name| folders.project().into_iter().map(move |folder| folder.join(name)));
+        let projects: Vec<_> = in_project.collect();
         let mut protected: Vec<_> =
-            in_project.chain([folders.config.clone(), folders.data.clone()]).collect();
-        protected.extend(skills.roots.iter().chain(&skills.trusted).map(|path| folders.resolve(path)));
+            skills.roots.iter().chain(&skills.trusted).map(|path| folders.resolve(path)).collect();
+        protected.retain(|path| !projects.iter().any(|own| path.starts_with(own)));
+        protected.extend([folders.config.clone(), folders.data.clone()]);
         protected.retain(|path| *path != folders.workspace);
 
         let mut policy = Self {
@@ -62,6 +68,7 @@ impl Policy {
             caches: toolchains::caches(folders),
             writable: settings.write.iter().map(|path| folders.resolve(path)).collect(),
             protected,
+            projects,
             made_for: (skills.clone(), settings.clone()),
             sources: Vec::new(),
         };
@@ -103,14 +110,42 @@ impl Policy {
             self.layout.show(path);
         }
         for path in toolchains::settings(folders) {
-            let real = self.layout.follow(&path);
-            if let Some(real) = real.filter(|real| !real.starts_with(&folders.repository)) {
-                self.layout.show(&real);
+            if let Some(real) = self.show_outside(&path, folders) {
                 self.add_settings(real);
             }
         }
+        for path in toolchains::git_settings(folders) {
+            self.add_git_settings(&path, folders, 0);
+        }
         ways.iter().for_each(|way| _ = self.layout.follow(way));
         scripts.into_iter().collect()
+    }
+
+    /// Returns its real path, unless that is missing or in the repository.
+    fn show_outside(&mut self, path: &Path, folders: &Folders) -> Option<PathBuf> {
+        let real = self
+            .layout
+            .follow(path)
+            .filter(|real| !real.starts_with(&folders.repository) && !folders.home.starts_with(real))?;
+        self.layout.show(&real)
+    }
+
+    /// Also adds what they name. Without that, git would silently commit under another name, or pass over a hook.
+    fn add_git_settings(&mut self, path: &Path, folders: &Folders, depth: usize) {
+        let Some(real) = self.show_outside(path, folders).filter(|_| depth < MAX_INCLUDES) else { return };
+        self.watch(&real);
+        self.layout.uses.extend(redact::git_stand_in(&real).map(|how| (real.clone(), how)));
+        for (name, value) in git::settings_in(&real) {
+            let named =
+                if value.starts_with('~') { folders.absolute(value) } else { path.with_file_name(value) };
+            match name.as_str() {
+                "path" => self.add_git_settings(&named, folders, depth + 1),
+                "excludesfile" | "attributesfile" | "hookspath" | "template" | "sslcainfo" => {
+                    self.show_outside(&named, folders);
+                }
+                _ => {}
+            }
+        }
     }
 
     fn add_settings(&mut self, file: PathBuf) {

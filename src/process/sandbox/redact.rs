@@ -27,18 +27,59 @@ pub fn stand_in(path: &Path) -> Option<Use> {
     } else if name == ".netrc" || !has_lines && !is_nested {
         return if secret::is_secret_entry(path) { Some(Use::Secret) } else { None };
     }
-    let text = crate::text::decode(&files::read(path, MAX_SETTINGS).ok()?);
-    if is_nested {
-        return if text.lines().any(has_credential_field) { Some(Use::Secret) } else { None };
+    let text = read(path)?;
+    match ending {
+        Some("json") => text.lines().any(has_credential_field).then_some(Use::Secret),
+        Some("xml") => without_credential_elements(&text),
+        _ => without_credential_lines(&text, "//"),
     }
-    let mut kept: String = text.split_inclusive('\n').filter(|line| !is_left_out(line)).collect();
-    for (written, masked) in credentials_in(&kept) {
-        kept = kept.replace(&written, &masked);
+}
+
+/// An address that git is to replace has to stay unlike its replacement, so a mark takes the credential's place.
+pub fn git_stand_in(path: &Path) -> Option<Use> {
+    without_credential_lines(&read(path)?, &format!("//{MASK}@"))
+}
+
+fn read(path: &Path) -> Option<String> {
+    files::read(path, MAX_SETTINGS).ok().map(|bytes| crate::text::decode(&bytes))
+}
+
+/// `user` replaces the `//name:password@` in a URL.
+fn without_credential_lines(text: &str, user: &str) -> Option<Use> {
+    let (left_out, kept): (Vec<_>, Vec<_>) = text.split_inclusive('\n').partition(|line| is_left_out(line));
+    let goes_on = |line: &&str| {
+        ["\"\"\"", "'''"].iter().any(|quotes| line.matches(quotes).count() == 1)
+            || line.trim_end().ends_with(['\\', '|', '>'])
+    };
+    if left_out.iter().any(goes_on) {
+        return Some(Use::Secret);
     }
-    // An address that git is to replace has to stay unlike its replacement.
-    if !name.ends_with("config") {
-        kept = kept.replace(&format!("{MASK}@"), "");
+    let mut kept = kept.concat();
+    for (written, _) in credentials_in(&kept) {
+        kept = kept.replace(&written, user);
     }
+    copy_if_changed(kept, text)
+}
+
+fn without_credential_elements(text: &str) -> Option<Use> {
+    // Each piece is a tag and the text after it. Maven keeps a header's token in `value`.
+    let blank = |piece: &'_ str| match piece.split_once('>') {
+        Some((tag, _)) if !tag.starts_with('/') && (secret::names_credential(tag) || tag == "value") => {
+            format!("{tag}>")
+        }
+        _ => piece.into(),
+    };
+    if text.contains("<![CDATA[") {
+        return Some(Use::Secret);
+    }
+    let mut kept = text.split('<').map(blank).collect::<Vec<_>>().join("<");
+    for (written, _) in credentials_in(&kept) {
+        kept = kept.replace(&written, "//");
+    }
+    copy_if_changed(kept, text)
+}
+
+fn copy_if_changed(kept: String, text: &str) -> Option<Use> {
     if kept == text { None } else { Some(Use::Copy(kept.into_bytes().into())) }
 }
 
@@ -50,7 +91,10 @@ fn is_left_out(line: &str) -> bool {
     let name = name.trim().rsplit(':').next().unwrap_or_default().to_lowercase();
     let is_proxy = name.ends_with("proxy") && name != "goproxy" && !name.contains("no");
     let has_inline_credential = value.contains('{') && has_credential_field(value);
-    secret::names_credential(&name) || name == "extraheader" || is_proxy || has_inline_credential
+    secret::names_credential(&name) && name != "signingkey"
+        || name == "extraheader"
+        || is_proxy
+        || has_inline_credential
 }
 
 fn has_credential_field(line: &str) -> bool {

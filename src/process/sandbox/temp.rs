@@ -25,6 +25,11 @@ impl Temp {
         files::create_private_folder(&folder).map(|()| folder)
     }
 
+    /// Where commands keep their temporary files.
+    pub fn tmp(&self) -> PathBuf {
+        self.0.join("tmp")
+    }
+
     /// For a sandbox that cannot mount it: a folder to write in, and the variables that send programs there.
     pub fn in_place(&self) -> Result<(PathBuf, Variables)> {
         let folder = self.folder("tmp")?;

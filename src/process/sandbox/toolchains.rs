@@ -18,15 +18,15 @@ const SIGNS: &str =
 /// In the home folder: folders that many programs share, and so are no toolchain's own.
 const SHARED: &str = ".local .local/share .local/state .config .cache Library";
 /// In the home folder.
-const SETTINGS: &str = ".gitconfig .gitignore .gitignore_global .tool-versions .python-version .node-version .nvmrc \
+const SETTINGS: &str = ".tool-versions .python-version .node-version .nvmrc \
     .go-version .ruby-version .asdfrc .npmrc .yarnrc .yarnrc.yml .condarc .gemrc .pip/pip.conf .m2/settings.xml \
     .gradle/gradle.properties";
 /// In the folder of settings, `~/.config`.
 const XDG_SETTINGS: &str =
-    "git/config git/ignore git/attributes pip/pip.conf uv/uv.toml go/env mise/config.toml pnpm/rc";
+    "git/ignore git/attributes pip/pip.conf uv/uv.toml go/env mise/config.toml pnpm/rc";
 /// Variables that name a file of settings or certificates, or a folder of them.
 pub const FILE_VARIABLES: &str = "SSL_CERT_FILE SSL_CERT_DIR CURL_CA_BUNDLE REQUESTS_CA_BUNDLE PIP_CERT NODE_EXTRA_CA_CERTS \
-    npm_config_cafile CARGO_HTTP_CAINFO GIT_SSL_CAINFO NIX_SSL_CERT_FILE GIT_CONFIG_GLOBAL PIP_CONFIG_FILE";
+    npm_config_cafile CARGO_HTTP_CAINFO GIT_SSL_CAINFO NIX_SSL_CERT_FILE PIP_CONFIG_FILE";
 
 /// Package caches, each with the variable that moves it. They are in the home folder.
 const CACHES: [(&str, &str); 11] = [
@@ -150,9 +150,18 @@ fn links_in(folder: &Path) -> impl Iterator<Item = PathBuf> {
 }
 
 pub fn settings(folders: &Folders) -> Vec<PathBuf> {
-    let config = variable("XDG_CONFIG_HOME").unwrap_or_else(|| folders.home.join(".config"));
+    let config = config_home(folders);
     let named = FILE_VARIABLES.split_whitespace().filter_map(variable);
     in_folder(&folders.home, SETTINGS).chain(in_folder(&config, XDG_SETTINGS)).chain(named).collect()
+}
+
+pub fn git_settings(folders: &Folders) -> Vec<PathBuf> {
+    let usual = [folders.home.join(".gitconfig"), config_home(folders).join("git/config")];
+    usual.into_iter().chain(variable("GIT_CONFIG_GLOBAL")).collect()
+}
+
+fn config_home(folders: &Folders) -> PathBuf {
+    variable("XDG_CONFIG_HOME").unwrap_or_else(|| folders.home.join(".config"))
 }
 
 /// Real paths, each before those below it.

@@ -34,6 +34,7 @@ pub enum Call {
     Permissions(Place),
     /// A rename or a hard link, from the first to the second.
     Move(Place, Place),
+    Bind,
     Connect,
     Listen,
 }
@@ -79,6 +80,7 @@ const CALLS: &[(c_long, Call)] = &[
     (SYS_fremovexattr, Call::Metadata(DESCRIPTOR)),
     (REMOVEXATTRAT, Call::Metadata(followed(at(0)))),
     (FILE_SETATTR, Call::Metadata(followed(at(0)))),
+    (SYS_bind, Call::Bind),
     (SYS_connect, Call::Connect),
     (SYS_listen, Call::Listen),
 ];

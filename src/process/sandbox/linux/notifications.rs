@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, poll};
 
+use super::super::branches;
 use super::super::layout::Use;
 use super::super::observer::{Change, Observer, SocketEvent};
 use super::calls::{self, Call, Place, WRITING_FLAGS};
@@ -40,6 +41,8 @@ struct Held(libc::seccomp_notif);
 enum Answer {
     Go,
     Fail(i32),
+    /// Selkie has done it.
+    Done,
     /// An open gets a file with this content.
     Open(Arc<[u8]>),
     /// Someone else answers it.
@@ -106,6 +109,9 @@ impl Server {
             Call::Metadata(place) => {
                 change(Place { follows: place.follows && !held.spares_link(), ..place }, Change::Alter)
             }
+            Call::Move(from, to) if self.notes_branches(&held.path(from)?, &held.path(to)?) => {
+                Some(Answer::Done)
+            }
             Call::Move(from, to) => match change(from, Change::MoveFrom)? {
                 Answer::Go => {
                     self.observer.carry_over(&held.path(from)?, &held.path(to)?);
@@ -115,9 +121,24 @@ impl Server {
                 _ if held.is_link() => Some(Answer::Fail(libc::EXDEV)),
                 refusal => Some(refusal),
             },
+            Call::Bind => match held.socket_path(&held.address()?) {
+                Some(path) if !self.observer.allows(&path, Change::Create, |path| held.finds(path)) => {
+                    Some(Answer::Fail(libc::EROFS))
+                }
+                _ => Some(Answer::Go),
+            },
             Call::Connect => self.connect(held),
             Call::Listen => self.listen(held),
         }
+    }
+
+    fn notes_branches(&self, from: &Path, to: &Path) -> bool {
+        let (layout, is_draft) =
+            (&self.observer.layout, to.ends_with("config") && from == to.with_extension("lock"));
+        is_draft
+            && layout.is_writable(from)
+            && layout.uses.get(to) == Some(&Use::Read)
+            && branches::take_over(from, to)
     }
 
     fn read(&self, held: &Held, place: Place) -> Option<Answer> {
@@ -135,7 +156,7 @@ impl Server {
     }
 
     fn connect(&self, held: &Held) -> Option<Answer> {
-        let bytes = held.memory(1, (held.argument(2) as usize).min(size_of::<libc::sockaddr_storage>()))?;
+        let bytes = held.address()?;
         let Some(address) = internet_address(&bytes) else {
             return Some(if self.is_weaker { self.connect_locally(held, &bytes) } else { Answer::Go });
         };
@@ -143,6 +164,9 @@ impl Server {
         if address.port() == DNS {
             self.observer.note_connection("a name server");
             return Some(without_network);
+        } else if !self.is_weaker && !held.is_tcp() {
+            // Programs connect a datagram socket only to learn their own address.
+            return Some(Answer::Go);
         } else if !address.ip().is_loopback() {
             self.observer.note_connection(address);
             return Some(without_network);
@@ -162,10 +186,18 @@ impl Server {
 
     /// Without mounts, the sockets of the user's programs are in plain sight.
     fn connect_locally(&self, held: &Held, address: &[u8]) -> Answer {
-        let name = address.get(2..).unwrap_or_default().split(|byte| *byte == 0).next().unwrap_or_default();
-        let path = held.start(None).map(|start| held.resolve(&start, name, true));
-        let is_own = |path: PathBuf| matches!(self.observer.layout.at(&path), Some((_, Use::Private(_))));
-        if !name.is_empty() && path.is_some_and(is_own) { Answer::Go } else { Answer::Fail(libc::ENOENT) }
+        let layout = &self.observer.layout;
+        let is_own = |path: PathBuf| {
+            matches!(layout.at(&path), Some((_, Use::Private(_))))
+                || layout.open_secrets.contains(&path)
+                || locked(&self.observer.created).contains(&path)
+        };
+        let is_kernel = family(address) == Some(libc::AF_NETLINK);
+        if is_kernel || held.socket_path(address).is_some_and(is_own) {
+            Answer::Go
+        } else {
+            Answer::Fail(libc::ENOENT)
+        }
     }
 
     fn listen(&self, held: &Held) -> Option<Answer> {
@@ -188,6 +220,27 @@ impl Held {
 
     fn argument(&self, number: usize) -> u64 {
         self.0.data.args[number]
+    }
+
+    /// The socket address in its second and third arguments.
+    fn address(&self) -> Option<Vec<u8>> {
+        self.memory(1, (self.argument(2) as usize).min(size_of::<libc::sockaddr_storage>()))
+    }
+
+    /// The file that a socket address names, if it names one.
+    fn socket_path(&self, address: &[u8]) -> Option<PathBuf> {
+        let name = address.get(2..)?.split(|byte| *byte == 0).next().filter(|name| !name.is_empty())?;
+        if family(address)? == libc::AF_UNIX {
+            Some(self.resolve(&self.start(None)?, name, true))
+        } else {
+            None
+        }
+    }
+
+    fn is_tcp(&self) -> bool {
+        let mut protocol = [0; 32];
+        rustix::fs::getxattr(self.descriptor(0), "system.sockprotoname", &mut protocol).is_err()
+            || protocol.starts_with(b"TCP")
     }
 
     fn is_link(&self) -> bool {
@@ -274,6 +327,7 @@ fn answer_call(listener: &OwnedFd, id: u64, answer: Answer) {
     let (error, flags) = match answer {
         Answer::Later => return,
         Answer::Go => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
+        Answer::Done => (0, 0),
         Answer::Fail(error) => (-error, 0),
         Answer::Open(bytes) if hand_over(listener, id, &bytes).is_ok() => return,
         Answer::Open(_) => (-libc::EACCES, 0),
@@ -297,7 +351,7 @@ fn hand_over(listener: &OwnedFd, id: u64, bytes: &[u8]) -> io::Result<()> {
 /// A `sockaddr_in` or `sockaddr_in6`. Connecting to no address in particular means loopback.
 fn internet_address(bytes: &[u8]) -> Option<SocketAddr> {
     let field = |at: usize| <[u8; 2]>::try_from(bytes.get(at..at + 2)?).ok();
-    let host = match i32::from(u16::from_ne_bytes(field(0)?)) {
+    let host = match family(bytes)? {
         libc::AF_INET => IpAddr::from(<[u8; 4]>::try_from(bytes.get(4..8)?).ok()?),
         libc::AF_INET6 => IpAddr::from(<[u8; 16]>::try_from(bytes.get(8..24)?).ok()?).to_canonical(),
         _ => return None,
@@ -308,4 +362,8 @@ fn internet_address(bytes: &[u8]) -> Option<SocketAddr> {
         host => host,
     };
     Some((host, u16::from_be_bytes(field(2)?)).into())
+}
+
+fn family(address: &[u8]) -> Option<i32> {
+    Some(u16::from_ne_bytes(*address.first_chunk()?).into())
 }

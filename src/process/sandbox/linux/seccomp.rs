@@ -99,8 +99,7 @@ impl Filter {
     fn for_starting_thread(is_weaker: bool) -> Result<Self> {
         let mut denied = always(NEVER);
         // A socket of another family, such as one to a virtual machine's host, knows no namespace.
-        let families: &[c_int] =
-            if is_weaker { &[AF_UNIX, AF_INET, AF_INET6] } else { &[AF_UNIX, AF_INET, AF_INET6, AF_NETLINK] };
+        let families = [AF_UNIX, AF_INET, AF_INET6, AF_NETLINK];
         let is_not = |family: &c_int| condition(0, SeccompCmpOp::Ne, *family as u64);
         let mut sockets = vec![rule(families.iter().map(is_not).collect::<Result<_>>()?)?];
         if is_weaker {
@@ -108,7 +107,17 @@ impl Filter {
             // These can send to any address without connecting.
             let of_kind = |kind: c_int| argument(1, SeccompCmpOp::MaskedEq(0xf), kind as u64);
             let unconnected = vec![of_kind(SOCK_DGRAM)?, of_kind(SOCK_RAW)?];
-            sockets.extend(unconnected.clone());
+            for kind in [SOCK_DGRAM, SOCK_RAW] {
+                sockets.push(rule(vec![
+                    is_not(&AF_NETLINK)?,
+                    condition(1, SeccompCmpOp::MaskedEq(0xf), kind as u64)?,
+                ])?);
+            }
+            // Netlink is left for listing the network's interfaces, which dev servers do.
+            sockets.push(rule(vec![
+                condition(0, SeccompCmpOp::Eq, AF_NETLINK as u64)?,
+                condition(2, SeccompCmpOp::Ne, NETLINK_ROUTE as u64)?,
+            ])?);
             denied.insert(SYS_socketpair, unconnected);
             for (call, flags) in [(SYS_sendto, 3), (SYS_sendmsg, 2), (SYS_sendmmsg, 3)] {
                 denied.insert(call, vec![has_flag(flags, MSG_FASTOPEN)?]);
