@@ -2,13 +2,14 @@
 
 import ssl
 import subprocess
-import threading
 from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple
 from urllib.parse import urlsplit
+
+from serving import Serving
 
 
 class Page(NamedTuple):
@@ -83,7 +84,7 @@ class Tunnel(BaseHTTPRequestHandler):
         pass
 
 
-class Proxy(ThreadingHTTPServer):
+class Proxy(Serving, ThreadingHTTPServer):
     """Serves `pages`, by URL, for the length of a `with` block. Other destinations are kept in `refused`."""
 
     def __init__(self, pages: dict[str, Page], folder: Path) -> None:
@@ -96,11 +97,3 @@ class Proxy(ThreadingHTTPServer):
         self.authority = (folder / "ca.pem").read_text()
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self.tls.load_cert_chain(folder / "server.pem", folder / "server.key")
-
-    def __enter__(self) -> Self:
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.shutdown()
-        self.server_close()

@@ -36,17 +36,19 @@ end
 
 ---@param ended selkie.Ended
 ---@param timeout number
----@param call selkie.Call
+---@param sandbox string?
+---@param call selkie.Call? With it, a script gets the output as it is, and a model is told of each secret only once.
 ---@return selkie.ToolResult
-function M.result(ended, timeout, call)
-  if call.whole and ended.cut then
+function M.result(ended, timeout, sandbox, call)
+  local whole = call and call.whole
+  if whole and ended.cut then
     local reason = "it ended with status %d, but printed more than can be kept; have it write to a file"
     return { success = false, output = selkie.text.clip(ended.stdout, EXCERPT), error = reason:format(ended.status) }
   end
   -- A pipeline succeeds even if its first part was stopped, so a model is told then too.
-  local output, stopped = ended.stdout, stops.explain(ended, call)
+  local output, stopped = ended.stdout, stops.explain(ended, sandbox, call and call.session)
   if ended.success then
-    return { success = true, output = (stopped == "" or call.whole) and output or ("%s\n[%s]"):format(output, stopped) }
+    return { success = true, output = (stopped == "" or whole) and output or ("%s\n[%s]"):format(output, stopped) }
   end
   local reason = ended.timed_out and ("timed out after %g s"):format(timeout) or "exit status " .. ended.status
   return { success = false, output = output, error = stopped == "" and reason or reason .. ". " .. stopped }

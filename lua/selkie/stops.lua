@@ -108,19 +108,20 @@ local function shows(output, signs)
 end
 
 ---@param ended selkie.Ended
----@param call selkie.Call
+---@param sandbox string?
+---@param session selkie.Session?
 ---@return string text It is empty if nothing was stopped.
-function M.explain(ended, call)
-  local output, guess = ended.stdout:sub(-4000):lower(), GUESSES[call.sandbox]
+function M.explain(ended, sandbox, session)
+  local output, guess = ended.stdout:sub(-4000):lower(), GUESSES[sandbox]
   if not guess then
     return ""
   elseif output:find("fatal: ") and shows(output, NO_KEYS) then
     return "The sandbox hides the user's keys and passwords. To use them, " .. FULL .. "."
   end
   local shows_wall = shows(output, SIGNS)
-  local sentences = M.sentences(ended.stopped, ended.success and not shows_wall and call.session or nil)
+  local sentences = M.sentences(ended.stopped, ended.success and not shows_wall and session or nil)
   local text = #sentences == 0 and shows_wall and guess or table.concat(sentences, " ")
-  local is_planning = call.session and call.session:mode() == "plan"
+  local is_planning = session and session:mode() == "plan"
   return is_planning and text:find('access "write"', 1, true) and PLAN or text
 end
 

@@ -4,6 +4,7 @@
 //! the `content` store and the session's `journal`. A rewind reads only those two.
 
 mod asides;
+mod attribution;
 mod content;
 mod diff;
 mod journal;

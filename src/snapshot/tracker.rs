@@ -4,17 +4,18 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::attribution::give_out;
 use super::content::Content;
-use super::journal::{Author, Journal};
+use super::journal::Journal;
 use super::keep::{self, Lender, MAX_LEFT_OUT};
 use super::listing::{self, Listing};
-use super::reach::{self, Share};
+use super::reach;
 use super::state::{Change, State, identity};
 use super::tree::{Entry, Key, Tree, add_sorted};
 use super::writer::Writer;
 use crate::error::{Result, fail};
 use crate::files::git::{GitFolders, Index};
-use crate::files::{Claim, DRAFT_PREFIX, Glob, Stamp};
+use crate::files::{Claim, Glob, Stamp};
 use crate::folders::Folders;
 
 /// New stamps alone are stored only in numbers that make the next start quicker.
@@ -209,7 +210,7 @@ impl Tracker {
             entries.retain(|(key, entry)| self.tree.known.get(key) != Some(entry));
             let changes = if self.has_writers() { self.changes(&entries, &lender)? } else { Vec::new() };
             self.content.sync()?;
-            self.give_out(changes)?;
+            give_out(changes, &self.running.iter().chain(&self.ended).map(Arc::as_ref).collect::<Vec<_>>())?;
             self.commit(entries)?;
         }
         self.tree.doubts_borrowed = false;
@@ -234,49 +235,6 @@ impl Tracker {
             }
         }
         Ok(changes)
-    }
-
-    /// A change belongs to the commands that were seen to make it, or else to those whose writes cannot be seen.
-    /// If there are none it is someone else's, and each session keeps it in case a write was missed.
-    fn give_out<'a>(&'a self, changes: Vec<Change>) -> Result<()> {
-        let writers: Vec<_> = self.running.iter().chain(&self.ended).collect();
-        let mut shares: HashMap<&Path, (&Journal, Vec<_>)> = HashMap::new();
-        // All that is in a folder seems to go or come when the folder is closed or opened.
-        let closed =
-            changes.iter().filter(|change| [change.before, change.after].contains(&State::Unreadable));
-        let closed: Vec<_> = closed.map(|change| change.path.clone()).collect();
-        for change in changes {
-            let cause = closed.iter().find(|folder| change.path.starts_with(folder)).unwrap_or(&change.path);
-            let with_share = |share| {
-                writers.iter().copied().filter(|writer| writer.share_in(cause) == share).collect::<Vec<_>>()
-            };
-            let mut authors = with_share(Share::All);
-            if authors.is_empty() {
-                authors.extend(writers.iter().copied().filter(|writer| writer.is_unobserved()));
-            }
-            let mut give = |mut writers: Vec<&'a Arc<Writer>>, author, change: Change| {
-                writers.sort_by_key(|writer| &writer.journal.path);
-                writers.dedup_by_key(|writer| &writer.journal.path);
-                for journal in writers.into_iter().map(|writer| &*writer.journal) {
-                    shares
-                        .entry(&journal.path)
-                        .or_insert((journal, Vec::new()))
-                        .1
-                        .push((author, change.clone()));
-                }
-            };
-            if !authors.is_empty() {
-                give(authors, Author::Session, change.clone());
-            } else if !is_draft(&change.path) {
-                give(
-                    with_share(Share::Overtaken),
-                    Author::Session,
-                    Change { after: State::Unseen, ..change.clone() },
-                );
-                give(writers.clone(), Author::Other, change.clone());
-            }
-        }
-        shares.into_values().try_for_each(|(journal, changes)| journal.add(changes))
     }
 
     fn commit(&mut self, mut entries: Vec<(Key, Entry)>) -> Result<()> {
@@ -308,10 +266,6 @@ impl Tracker {
 
 fn is_left_out(entry: &Entry) -> bool {
     matches!(entry.state, State::Large(..) | State::Unreadable)
-}
-
-fn is_draft(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(DRAFT_PREFIX.as_bytes()))
 }
 
 /// Which `.git` the snapshot borrows from, and when git last packed or dropped objects there.

@@ -21,7 +21,7 @@ function tools.lua_run_script(args, call)
     local last = ended.stdout:sub(1, -2):match("^.*\n()") or 1
     return { success = false, output = ended.stdout:sub(1, last - 1), error = ended.stdout:sub(last, -2) }
   end
-  return running.result(ended, timeout, call)
+  return running.result(ended, timeout, nil, call)
 end
 
 return require("selkie.plugin")(tools)

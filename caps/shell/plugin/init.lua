@@ -14,7 +14,7 @@ function tools.shell_exec(args, call)
   function options.on_output(text)
     call:progress(text)
   end
-  return running.result(selkie.process.run(argv, options), options.timeout, call)
+  return running.result(selkie.process.run(argv, options), options.timeout, call.sandbox, call)
 end
 
 return require("selkie.plugin")(tools)

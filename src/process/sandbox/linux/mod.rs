@@ -4,6 +4,7 @@
 mod caches;
 mod calls;
 mod enclosure;
+mod held;
 mod landlock;
 mod mounts;
 mod namespaces;
