@@ -106,7 +106,9 @@ def snapshots(scratch: Scratch, size: int) -> Rows:
         if fresh:
             shutil.rmtree(scratch.root / "selkie", ignore_errors=True)
         with scratch.model([call("shell_exec", command="true"), {"text": "Done."}] * 20):
-            times: Json = json.loads(scratch.run(SELKIE, "run", str(ROOT / "bench/snapshots.lua"), str(thinking), *more))
+            times: Json = json.loads(
+                scratch.run(SELKIE, "run", str(ROOT / "bench/snapshots.lua"), str(thinking), *more)
+            )
         return times
 
     yield "first turn with a command, ms", median(measure(0)["first"] for _ in range(RUNS))

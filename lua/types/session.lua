@@ -148,7 +148,7 @@ local sessions = {}
 ---@return { name: string, title: string, workspace: string, updated: string, parent: string?, scripted: boolean }[]
 function sessions.list(limit) end
 
----All messages of a stored session, compacted ones too.
+---The messages of a stored session. Compacted ones are included, and rewound ones are not.
 ---@param name string
 ---@return selkie.Message[]
 function sessions.history(name) end

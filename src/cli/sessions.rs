@@ -12,7 +12,7 @@ use crate::agent::{ListedTurn, Parts};
 use crate::error::{Result, fail};
 use crate::event::Level;
 use crate::model::Message;
-use crate::session::{Header, Listing, Record, Session};
+use crate::session::{Header, Listing, Session};
 use crate::text::{clip, one_line};
 
 pub fn run(app: &App, command: &SessionCommand) -> Outcome {
@@ -41,8 +41,8 @@ pub fn run(app: &App, command: &SessionCommand) -> Outcome {
             done(all()?.into_iter().map(entry).collect::<Value>().to_string())
         }
         SessionCommand::Show { name, json } => {
-            let log = app.block_on(folder.read(name))?;
-            let messages = log.records.iter().filter_map(Record::as_message);
+            let messages = app.block_on(folder.read(name))?.into_messages();
+            let messages = messages.iter();
             if *json {
                 return done(messages.map(|message| message.outline()).collect::<Value>().to_string());
             }

@@ -4,11 +4,14 @@ use std::fs::{File, TryLockError};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::names::name_of;
 use super::record::{Header, Record, VERSION};
+use super::rewinds::Standing;
 use crate::error::{Context, Result, fail};
 use crate::files;
+use crate::model::Message;
 
 pub struct Log {
     pub path: PathBuf,
@@ -27,6 +30,13 @@ pub struct Contents {
     /// Messages for the user about lines that could not be read.
     pub damage: Vec<String>,
     length: u64,
+}
+
+impl Contents {
+    /// Compacted ones are included, and those that a rewind has taken back are not.
+    pub fn into_messages(self) -> Vec<Arc<Message>> {
+        Standing::of(self.records).records.iter().filter_map(Record::as_message).cloned().collect()
+    }
 }
 
 impl Log {

@@ -108,9 +108,8 @@ fn every_killed_session_resumes_with_all_that_was_acknowledged() {
         world.use_model(&model, "");
         let mut child =
             world.command(&["-s", "s", "-p", "Loop"]).stderr(std::process::Stdio::null()).spawn().unwrap();
-        if random.u8(..10) > 0 {
-            eventually("a request", || !model.requests().is_empty());
-        }
+        let requests = random.usize(..4);
+        eventually("the requests", || model.requests().len() >= requests);
         std::thread::sleep(Duration::from_micros(random.u64(..60_000)));
         child.kill().unwrap();
         child.wait().unwrap();

@@ -69,3 +69,23 @@ fn a_version_2_log_opens() {
     );
     has(&request.items()[3], "This was cut to fit the context window");
 }
+
+#[test]
+fn version_2_of_undo_opens() {
+    let world = World::new();
+    world.sh(&format!("cp -R '{ROOT}/tests/fixtures/v2/.' ../selkie"));
+    let here = world.path("work").display().to_string();
+    for file in ["selkie/data/undo/rewound.jsonl", "selkie/data/sessions/rewound.jsonl"] {
+        world.write(file, world.read(file).replace(&format!("{MADE_IN}/work"), &here));
+    }
+    world.sh("echo first > a.txt && chmod 644 a.txt");
+
+    lacks(world.run(&["session", "show", "rewound"]).ok(), "Second answer.");
+    assert_eq!(world.lua("print(#selkie.sessions.history('rewound'))").ok(), "4\n");
+    world.run(&["session", "redo", "rewound"]).ok();
+    assert_eq!(world.read("work/link"), "second\n");
+    has(world.run(&["session", "show", "rewound"]).ok(), "Second answer.");
+
+    world.run(&["session", "rewind", "rewound", "1"]).ok();
+    assert_eq!(world.sh("test ! -e d && test ! -L link && cat a.txt"), "old\n");
+}

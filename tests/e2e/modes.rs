@@ -184,3 +184,21 @@ fn a_path_that_a_rule_asks_about_and_a_folder_without_a_snapshot_are_not_changed
         has(turn('rm -rf ../data/*'), 'the user refused')",
     );
 }
+
+#[test]
+fn rules_let_the_file_tools_write_in_ask_mode_and_keep_commands_offline() {
+    let (world, _model) = World::for_play();
+    world.configure(
+        "selkie.setup({ mode = 'ask' })
+        selkie.rule({ action = 'allow', tool = 'write_file' })
+        selkie.rule({ action = 'block', tool = 'shell_exec', host = '*' })",
+    );
+    world.play(
+        "turn({ 'write_file', { path = 'w', content = 'w' } })
+        same({ asked(), sh('ls') }, { {}, 'w\\n' })
+        session:mode('auto')
+        local server = selkie.http.serve(0, function() return { body = 'served' } end)
+        has(turn('curl -sSp --noproxy \"\" ' .. server.url), 'blocked')
+        same(asked(), {})",
+    );
+}

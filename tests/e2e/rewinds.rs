@@ -129,7 +129,7 @@ fn an_edit_by_the_user_stays_even_if_a_command_that_still_runs_wrote_the_file_be
         has(session:undo().summary, 'Removed c.')
         same(selkie.fs.read(session:undo().summary:match('Kept b, which has changed since. The earlier version is (%S+)%.')), 'one\\n')
         has(session:undo().summary, 'Kept a')
-        same(sh('cat a b; ls'), 'two\\nuser\\ntwo\\nuser\\na\\nb\\n')",
+        same(sh('cat a b; test ! -e c'), 'two\\nuser\\ntwo\\nuser\\n')",
     );
 }
 

@@ -78,3 +78,8 @@ test("cron follows local time across both daylight-saving changes", function(t)
   t.equal(after("30 1 * * *", "2030-11-03 00:00Z"), "11-03 05:30")
   t.equal(after("30 1 * * *", "2030-11-03 05:30Z"), "11-04 06:30")
 end)
+
+test("a plugin can word a command's end without its call", function(t)
+  local ended = selkie.process.run({ "sh", "-c", "touch file" }, { sandbox = "read", merge = true })
+  t.contains(require("selkie.running").result(ended, 10, "read").error, "read-only sandbox")
+end)

@@ -19,7 +19,7 @@ use crate::lua::host::Host;
 use crate::lua::json::Data;
 use crate::lua::vm::Callback;
 use crate::model::{Image, Message};
-use crate::session::{Limits, Mode, Record, Session};
+use crate::session::{Limits, Mode, Session};
 
 type Json = Data<serde_json::Value>;
 
@@ -71,7 +71,7 @@ pub fn define(selkie: &Module) -> Result<()> {
     })?;
     sessions.offloading("history", async |host, mut args| {
         let log = host.agent.sessions.folder.read(&args.take::<String>("name")?).await?;
-        Ok(history(log.records.iter().filter_map(Record::as_message)))
+        Ok(history(log.into_messages().iter()))
     })?;
     sessions.waiting("delete", async |host, mut args| {
         host.agent.sessions.delete(&args.take::<String>("name")?).await
