@@ -128,12 +128,11 @@ impl Dispatcher {
         outcome
     }
 
-    /// Gets ready for the calls of a turn, while the model answers.
-    pub(super) async fn prepare(&self, session: &Session) -> Result<()> {
+    /// Starts in the background on what the session's commands will need, if it can run any.
+    pub(super) fn prepare(&self, session: &Session) {
         if self.registry.visible_tools(session).iter().any(|tool| tool.declared.effects.access.is_some()) {
             self.gate.prepare(Some(session), &self.registry.library());
         }
-        self.load_mode(Some(session)).await
     }
 
     pub(super) fn forget_credentials(&self) {
@@ -203,7 +202,7 @@ impl Dispatcher {
         Ok(Call::new(cleared, origin, parent))
     }
 
-    async fn load_mode(&self, session: Option<&Session>) -> Result<()> {
+    pub(super) async fn load_mode(&self, session: Option<&Session>) -> Result<()> {
         if self.gate.mode_of(session) == Mode::Plan {
             self.scripting.get()?.load_plan_mode().await
         } else {

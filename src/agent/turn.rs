@@ -1,6 +1,8 @@
 //! The agent loop.
 
+use std::convert::Infallible;
 use std::rc::Rc;
+use std::time::Duration;
 
 use serde_json::json;
 
@@ -20,6 +22,9 @@ use crate::model::{Content, Message};
 use crate::schema::Answers;
 use crate::session::{Record, Session, Turn};
 use crate::snapshot::Snapshots;
+
+/// The time that a request gets to go out before a search of the workspace competes with it for the cores.
+const HEAD_START: Duration = Duration::from_millis(5);
 
 pub struct Turns {
     pub(super) steps: Steps,
@@ -71,7 +76,11 @@ impl Turns {
         loop {
             limits.check(reply.steps, reply.usage.total())?;
             reply.steps += 1;
-            let said = self.steps.take(session, reply.steps, ask.on_text.as_ref()).await?;
+            let said = tokio::select! {
+                biased;
+                said = self.steps.take(session, reply.steps, ask.on_text.as_ref()) => said?,
+                never = self.prepare_meanwhile(session), if reply.steps == 1 => match never {},
+            };
             reply.usage += said.usage;
             let calls: Vec<_> = said.calls().cloned().collect();
             if !calls.is_empty() {
@@ -84,6 +93,13 @@ impl Turns {
                 None => return Ok(reply),
             }
         }
+    }
+
+    /// Gets the sandbox and the snapshot ready while the model answers.
+    async fn prepare_meanwhile(&self, session: &Session) -> Infallible {
+        self.executor.sleep(HEAD_START).await;
+        self.calls.dispatcher.prepare(session);
+        std::future::pending().await
     }
 
     /// Appends the user's message, with all that goes before it.
@@ -103,7 +119,7 @@ impl Turns {
 
         session.entitle(&request.text);
         registry.list_tools(session).await;
-        self.calls.dispatcher.prepare(session).await?;
+        self.calls.dispatcher.load_mode(Some(session)).await?;
         let context = self.context.gather(session, &request.text).await?;
         request.notes = context.notes;
         session.record([Record::Turn { id: turn.id, time: jiff::Timestamp::now().as_second() }])?;
