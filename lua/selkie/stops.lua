@@ -15,6 +15,7 @@ local SENTENCES = {
   { "guarded", "It could not change %s, which one of the user's rules guards. Use the file tools, which ask." },
   { "protected", "It could not change %s, which the sandbox protects. If it must, " .. FULL .. "." },
   { "large", "It could not change %s, which is too large to be kept for undo. If it must, " .. FULL .. "." },
+  { "cache", "It could not write %s. Later commands have package caches of their own, so if it failed, run it again." },
   { "outside", "It could not write %s, outside the workspace. Use $TMPDIR, or " .. FULL .. "." },
   {
     "secret",
@@ -87,6 +88,10 @@ function M.sentences(stops, session)
       by_kind[stop.kind] = by_kind[stop.kind] or {}
       table.insert(by_kind[stop.kind], stop.what)
     end
+  end
+  if by_kind.cache then
+    -- The rest of what a package manager writes goes with its cache.
+    by_kind.outside = nil
   end
   for _, entry in ipairs(SENTENCES) do
     local things = by_kind[entry[1]]

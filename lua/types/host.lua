@@ -115,7 +115,7 @@ local process = {}
 
 ---Something that the sandbox kept a program from.
 ---@class selkie.Stop
----@field kind "read_only"|"outside"|"git"|"git_settings"|"protected"|"guarded"|"large"|"secret"|"hidden"|"direct"|"offline"|"refused"|"unreachable"
+---@field kind "read_only"|"outside"|"cache"|"git"|"git_settings"|"protected"|"guarded"|"large"|"secret"|"hidden"|"direct"|"offline"|"refused"|"unreachable"
 ---@field what string The path or the address. For the last two kinds, the reason follows it.
 
 ---Runs a program to its end.

@@ -103,7 +103,8 @@ fn is_never_key(path: &Path) -> bool {
     path.extension().and_then(OsStr::to_str).is_some_and(|ending| NEVER_KEYS.binary_search(&ending).is_ok())
 }
 
-/// A virtual environment called `.env`, a bundle of certificates, or npm settings without a credential.
+/// A virtual environment called `.env`, a bundle of certificates, npm settings without a credential, or the defaults
+/// of a Go toolchain.
 fn is_something_else(path: &Path) -> bool {
     let text = || super::read(path, MAX_EXAMINED).map(|bytes| String::from_utf8_lossy(&bytes).to_lowercase());
     if path.extension().is_some_and(|ending| ending == "pem") {
@@ -114,6 +115,8 @@ fn is_something_else(path: &Path) -> bool {
                 && ["auth", "token", "pass", "key", "secret"].iter().all(|word| !text.contains(word))
                 && super::git::credentials_in(&text).is_empty()
         })
+    } else if path.ends_with("go.env") {
+        path.with_file_name("src").join("runtime").is_dir()
     } else {
         path.join("pyvenv.cfg").exists()
     }

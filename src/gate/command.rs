@@ -255,10 +255,10 @@ impl Subjects<'_> {
                     offers: if is_everyday { Some(Grant::Git) } else { None },
                 });
             }
+            let redirects_freely = why.is_none() && only_writes_work_files(script, around.folders);
             if script.unclear {
                 concerns.push(Concern { reason: UNCLEAR.into(), ..once });
-            } else if !script.is_plain() && !(why.is_none() && only_writes_work_files(script, around.folders))
-            {
+            } else if !script.is_plain() && !redirects_freely {
                 concerns.push(once);
             }
         }

@@ -12,7 +12,9 @@ use crate::files::DRAFT_PREFIX;
 
 /// The lines that each session's journal gets, by the journal's path.
 #[derive(Default)]
-struct Shares<'a>(HashMap<&'a Path, (&'a Journal, Vec<(Author, Change)>)>);
+struct Shares<'a>(HashMap<&'a Path, (&'a Journal, Lines)>);
+
+type Lines = Vec<(Author, Change)>;
 
 /// A change belongs to the commands that were seen to make it, or else to those whose writes cannot be seen.
 /// If there are none it is someone else's, and each session keeps it in case a write was missed.

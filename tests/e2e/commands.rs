@@ -374,3 +374,27 @@ fn without_namespaces_a_project_is_asked_once_and_write_never_becomes_full() {
         world.play_on(Machine::Restricted, "turn('rm a') same({ asked(), sh('ls') }, { {}, 'in\\n' })");
     assert_eq!(later.err, "");
 }
+
+#[test]
+fn without_namespaces_a_refused_download_gives_the_session_caches_of_its_own() {
+    let (world, _model) = World::for_play();
+    world.sh("cd; mkdir -p .cargo/registry/cache/r go/pkg/mod/cache/download/m
+        echo users | tee .cargo/registry/cache/r/a.crate go/pkg/mod/cache/download/m/v1.zip
+        printf 'jobs = 2\\ntoken = \"PLANTED-TOKEN\"\\n' > .cargo/config.toml");
+    world.play_on(Machine::Restricted,
+        "local function users() return sh('find ~/.cargo ~/go | sort; cat ~/.cargo/registry/cache/r/*') end
+        local before, download = users(), 'echo ours > ${CARGO_HOME:-~/.cargo}/registry/cache/r/b.crate'
+        lacks(has(turn(download), 'run it again'), 'full')
+        same(turn(download .. '; cat $CARGO_HOME/registry/cache/r/* $GOMODCACHE/cache/download/m/*'), 'users\\nours\\nusers\\n')
+        lacks(has(turn('cat $CARGO_HOME/config.toml'), 'jobs = 2'), 'PLANTED')
+        has(turn('echo ours > $CARGO_HOME/registry/cache/r/a.crate'), 'outside the workspace')
+        same(users(), before)",
+    );
+}
+
+#[test]
+fn the_defaults_of_a_go_toolchain_are_no_secret() {
+    let (world, _model) = World::for_play();
+    world.sh("echo PLANTED > go.env; mkdir -p ~/.goenv/src/runtime; echo GOTOOLCHAIN=auto > ~/.goenv/go.env");
+    world.play("lacks(has(turn('cat ~/.goenv/*.env *.env'), 'GOTOOLCHAIN=auto'), 'PLANTED')");
+}

@@ -8,7 +8,8 @@ use indexmap::IndexMap;
 
 use super::confinement::{Confinement, Inside};
 use super::environment::{self, Variables};
-use super::layout::Layout;
+use super::layout::{Layout, Use};
+use super::own_caches::OwnCaches;
 use super::plan::Plan;
 use super::platform::{Enclosure, Platform, Walls};
 use super::policy::Policy;
@@ -47,6 +48,8 @@ pub struct Builder {
 
 struct Room {
     enclosure: Arc<Enclosure>,
+    /// Only the weaker sandbox has them.
+    own_caches: Option<Arc<OwnCaches>>,
     walls: Vec<(Arc<Layout>, Arc<Walls>)>,
 }
 
@@ -79,14 +82,20 @@ impl Builder {
         };
         let (policy, scan) = self.policy.as_ref().zip(self.scan.as_ref()).expect("it has caught up");
         let (enclosure, made) = (room.enclosure.clone(), locked(&self.made).files.clone());
+        let (own_caches, mut private) = (room.own_caches.clone(), enclosure.folders.clone());
+        environment::narrow(&mut env);
+        env.extend(enclosure.env.clone());
+        if let Some(caches) = &own_caches
+            && let Some((folder, variables)) = caches.in_use(folders)?
+        {
+            private.push((folder.clone(), Use::Private(folder)));
+            env.extend(variables);
+        }
         let (layout, mask) =
-            Plan { folders, settings, policy, scan, request, private: &enclosure.folders, made: &made }
-                .layout();
+            Plan { folders, settings, policy, scan, request, private: &private, made: &made }.layout();
         let walls = room.walls_for(&layout);
         self.rooms.insert(request.session.clone(), room);
 
-        environment::narrow(&mut env);
-        env.extend(enclosure.env.clone());
         for (name, value) in &settings.env {
             env.extend(
                 value
@@ -101,7 +110,7 @@ impl Builder {
         } else {
             None
         };
-        let inside = Inside { folders: folders.clone(), layout, enclosure, walls: walls?, made };
+        let inside = Inside { folders: folders.clone(), layout, enclosure, own_caches, walls: walls?, made };
         Ok(Confinement::sandboxed(request.access, env, mask, inside))
     }
 
@@ -129,7 +138,9 @@ impl Builder {
         let temp = known.map_or_else(|| Temp::new().map(Arc::new), Ok)?;
         locked(&self.made).temps.insert(session.clone(), temp.clone());
         let caches = &self.policy.as_ref().expect("it has caught up").caches;
-        Ok(Room { enclosure: self.platform.enclosure(folders, caches, temp)?.into(), walls: Vec::new() })
+        let enclosure = self.platform.enclosure(folders, caches, temp.clone())?;
+        let own_caches = enclosure.weakness.as_ref().map(|_| Arc::new(OwnCaches::new(folders, temp)));
+        Ok(Room { enclosure: enclosure.into(), own_caches, walls: Vec::new() })
     }
 }
 

@@ -12,6 +12,7 @@ use super::builder::Made;
 use super::environment::{self, Variables};
 use super::layout::{Layout, Use};
 use super::observer::{Observer, SocketEvent, Stop, StopKind};
+use super::own_caches::OwnCaches;
 use super::platform::{self, Enclosure, Walls};
 use crate::error::{Context, Result};
 use crate::executor::locked;
@@ -35,6 +36,7 @@ pub(super) struct Inside {
     pub folders: Arc<Folders>,
     pub layout: Arc<Layout>,
     pub enclosure: Arc<Enclosure>,
+    pub own_caches: Option<Arc<OwnCaches>>,
     pub walls: Arc<Walls>,
     /// Where the files that the command creates are noted. One that has seen a secret could have copied it.
     pub made: Option<Arc<Mutex<Made>>>,
@@ -118,6 +120,7 @@ impl Confinement {
         let observer = Arc::new(Observer {
             layout: inside.layout.clone(),
             folders: inside.folders.clone(),
+            own_caches: inside.own_caches.clone(),
             writer,
             guarded,
             proxy: port,

@@ -12,6 +12,7 @@ mod layout;
 #[cfg(target_os = "linux")]
 mod linux;
 mod observer;
+mod own_caches;
 mod plan;
 mod policy;
 mod redact;

@@ -17,6 +17,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::git;
 use super::layout::{Layout, Use};
+use super::own_caches::OwnCaches;
 use crate::executor::locked;
 use crate::files::{Glob, Stamp, secret};
 use crate::folders::Folders;
@@ -24,6 +25,8 @@ use crate::snapshot::Writer;
 
 /// The most stops of one kind that are kept.
 const MAX_STOPS: usize = 3;
+/// What Python and Cargo try to write, and do as well without.
+const OPTIONAL: [&str; 4] = ["__pycache__", ".package-cache", ".package-cache-mutate", ".global-cache"];
 /// What programs leave in `/dev/shm` to share a lock or memory.
 const SHARED_MEMORY: [&str; 3] = ["/dev/shm/sem.", "/dev/shm/psm_", "/dev/shm/pym-"];
 
@@ -42,6 +45,8 @@ pub enum StopKind {
     ReadOnly,
     /// A write outside the workspace.
     Outside,
+    /// A download into the user's package cache. Later commands have one of their own.
+    Cache,
     /// A write to git's folder.
     Git,
     /// A write to git's settings or hooks.
@@ -90,6 +95,7 @@ pub enum SocketEvent {
 pub struct Observer {
     pub layout: Arc<Layout>,
     pub folders: Arc<Folders>,
+    pub own_caches: Option<Arc<OwnCaches>>,
     pub writer: Option<Arc<Writer>>,
     pub guarded: Vec<Glob>,
     /// The proxy's port. Without one the command has no network.
@@ -157,10 +163,10 @@ impl Observer {
             Change::Alter | Change::MoveFrom => !exists(path),
             Change::Open | Change::MoveTo => !path.parent().is_some_and(&exists),
         };
-        // Python does as well without.
-        let is_optional = path.iter().any(|name| name == "__pycache__");
+        let is_optional = path.iter().any(|name| OPTIONAL.iter().any(|optional| name == *optional));
         if !fails_anyway && !is_optional {
-            self.note_path(kind, path);
+            let is_download = self.own_caches.as_ref().is_some_and(|caches| caches.take_over(path));
+            self.note_path(if is_download { StopKind::Cache } else { kind }, path);
         }
         fails_anyway
     }

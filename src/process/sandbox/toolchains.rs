@@ -28,11 +28,13 @@ const XDG_SETTINGS: &str =
 pub const FILE_VARIABLES: &str = "SSL_CERT_FILE SSL_CERT_DIR CURL_CA_BUNDLE REQUESTS_CA_BUNDLE PIP_CERT NODE_EXTRA_CA_CERTS \
     npm_config_cafile CARGO_HTTP_CAINFO GIT_SSL_CAINFO NIX_SSL_CERT_FILE PIP_CONFIG_FILE";
 
+pub const CARGO_HOME: (&str, &str) = (".cargo", "CARGO_HOME");
+pub const GO_MODULES: (&str, &str) = ("go/pkg/mod", "GOMODCACHE");
 /// Package caches, each with the variable that moves it. They are in the home folder.
 const CACHES: [(&str, &str); 11] = [
-    (".cargo", "CARGO_HOME"),
+    CARGO_HOME,
     (".npm", "npm_config_cache"),
-    ("go/pkg/mod", "GOMODCACHE"),
+    GO_MODULES,
     ("go/pkg/sumdb", ""),
     (".m2/repository", ""),
     (".gradle/caches", ""),
@@ -168,12 +170,7 @@ fn config_home(folders: &Folders) -> PathBuf {
 pub fn caches(folders: &Folders) -> Vec<Cache> {
     let home = &folders.home;
     let shared = variable("XDG_CACHE_HOME").unwrap_or_else(|| home.join(".cache"));
-    let go_path = search_path("GOPATH").into_iter().next().unwrap_or_else(|| home.join("go"));
-    let place = |(path, name): (&str, &str)| match (variable(name), path.strip_prefix("go/")) {
-        (Some(moved), _) => moved,
-        (None, Some(rest)) => go_path.join(rest),
-        (None, None) => home.join(path),
-    };
+    let place = |cache| place_of(cache, folders);
     let named = CACHE_VARIABLES.split(' ').filter_map(variable);
     let filled = CACHES.into_iter().map(place).chain(in_folder(&shared, XDG_CACHES)).chain(named);
     let empty = in_folder(home, STATE).chain([shared.clone()]);
@@ -184,6 +181,15 @@ pub fn caches(folders: &Folders) -> Vec<Cache> {
     caches.sort_by(|a, b| a.path.cmp(&b.path));
     caches.dedup_by(|a, b| a.path == b.path);
     caches
+}
+
+/// Where one of the [`CACHES`] is.
+pub fn place_of((path, name): (&str, &str), folders: &Folders) -> PathBuf {
+    match (variable(name), path.strip_prefix("go/"), search_path("GOPATH").first()) {
+        (Some(moved), ..) => moved,
+        (None, Some(rest), Some(go_path)) => go_path.join(rest),
+        _ => folders.home.join(path),
+    }
 }
 
 fn in_folder<'a>(folder: &'a Path, names: &'static str) -> impl Iterator<Item = PathBuf> + 'a {
