@@ -53,17 +53,19 @@ local function set(names)
   return members
 end
 
+---@param text string
+---@return string
+local function shorten(text)
+  local cut = utf8.offset(text, 100)
+  return cut and cut < #text and text:sub(1, cut - 1) .. "…" or text
+end
+
 ---@param marked any
 ---@param name string
 ---@param about string
 ---@return string
 local function row(marked, name, about)
-  local cut = utf8.offset(about, 100)
-  return ("%s %-18s %s"):format(
-    marked and "●" or " ",
-    name,
-    cut and cut < #about and about:sub(1, cut - 1) .. "…" or about
-  )
+  return ("%s %-18s %s"):format(marked and "●" or " ", name, shorten(about))
 end
 
 ---@return selkie.ToolSpec[]
@@ -219,7 +221,7 @@ command("rewind", "list the turns, or go back to before one: /rewind [TURN [file
   if text == "" then
     return lines(session:turns(), function(turn)
       local files = #turn.files > 0 and (" [%s]"):format(table.concat(turn.files, ", ")) or ""
-      return (row(false, tostring(turn.number), (turn.words:gsub("%s+", " ")) .. files):gsub("(%d) +", "%1  ", 1))
+      return ("%3d  %s%s"):format(turn.number, shorten((turn.words:gsub("%s+", " "))), shorten(files))
     end, "There are no turns yet.")
   end
   local turn, only = text:match("^(%d+)%s*(%a*)$")

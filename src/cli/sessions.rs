@@ -13,7 +13,7 @@ use crate::error::{Result, fail};
 use crate::event::Level;
 use crate::model::Message;
 use crate::session::{Header, Listing, Session};
-use crate::text::{clip, one_line};
+use crate::text::one_line;
 
 pub fn run(app: &App, command: &SessionCommand) -> Outcome {
     let (agent, events) = (&app.selkie.host.agent, &app.selkie.host.system.events);
@@ -73,7 +73,7 @@ pub fn run(app: &App, command: &SessionCommand) -> Outcome {
                 } else {
                     format!("[{}]", turn.files.join(", "))
                 };
-                let [words, files] = [clip(&turn.words, 80), clip(&files, 200)].map(|text| one_line(&text));
+                let [words, files] = [beginning(&turn.words, 80), beginning(&files, 200)];
                 format!("{:>3}  {words}  {files}", turn.number).trim_end().to_owned() + "\n"
             };
             done(turns.iter().map(line).collect::<String>())
@@ -111,6 +111,12 @@ fn open(app: &App, name: Option<&String>) -> Result<Rc<Session>> {
     let (folder, name) = (&app.selkie.host.agent.sessions.folder, name_or_latest(app, name)?);
     folder.existing(&name)?;
     Ok(app.block_on(folder.open(Some(name), Header::default()))?.0)
+}
+
+/// The first bytes of `text`, on one line.
+fn beginning(text: &str, bytes: usize) -> String {
+    let kept = one_line(&text[..text.floor_char_boundary(bytes)]);
+    if text.len() > bytes { kept + "…" } else { kept }
 }
 
 fn show(message: &Message) -> String {
