@@ -141,9 +141,9 @@ fn work_in_the_background_ends_and_is_cancelled_while_lua_is_blocked() {
     let script = "local cancelled = selkie.spawn(selkie.process.run, { 'sh', '-c', 'echo $$ > pid; exec sleep 600' })
         while not selkie.fs.stat('pid') or selkie.fs.read('pid') == '' do selkie.sleep(0.001) end
         cancelled:cancel() pcall(cancelled.await, cancelled)
-        local flood = selkie.spawn(selkie.process.run, { 'sh', '-c', 'head -c 1000000 /dev/zero; touch done' })
-        selkie.sleep(0)
-        os.execute('while [ ! -e done ] || kill -0 $(cat pid) 2>/dev/null; do sleep 0.01; done')
+        local flood = selkie.spawn(selkie.process.run, { 'sh', '-c', 'touch began; until [ -e go ]; do sleep 0.01; done; head -c 1000000 /dev/zero; touch done' })
+        while not selkie.fs.stat('began') do selkie.sleep(0.001) end
+        os.execute('touch go; while [ ! -e done ] || kill -0 $(cat pid) 2>/dev/null; do sleep 0.01; done')
         print(#flood:await().stdout)";
     assert_eq!(World::new().lua(script).ok(), "1000000\n");
 }
