@@ -50,6 +50,11 @@ pub fn is_secret_name(name: &OsStr) -> bool {
             && (name.starts_with('.') || !is_never_key(name.as_ref()))
 }
 
+/// The same, for `.env` and its like alone.
+pub fn is_env_name(name: &OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(b".env") && is_secret_name(name)
+}
+
 /// Whether this file or folder is itself a secret, by its name or because it is a private key.
 pub fn is_secret_entry(path: &Path) -> bool {
     if has_secret_name(path) { !is_something_else(path) } else { holds_private_key(path) }

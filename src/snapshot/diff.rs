@@ -20,13 +20,12 @@ pub fn diff<'a>(
     let mut text = String::new();
     for (path, net) in net(changes, Author::Session) {
         let (before, after) = (net.original, net.after);
-        let is_folder_or_absent = |state| matches!(state, State::Absent | State::Folder(_));
-        if is_folder_or_absent(before) && is_folder_or_absent(after) {
+        if before.is_folder_or_absent() && after.is_folder_or_absent() {
             continue;
         }
         let name = crate::text::printable(&folders.short(&path).to_string_lossy()).replace('\n', "\\n");
-        let side = |prefix, state| {
-            if is_folder_or_absent(state) { "/dev/null".into() } else { format!("{prefix}/{name}") }
+        let side = |prefix, state: State| {
+            if state.is_folder_or_absent() { "/dev/null".into() } else { format!("{prefix}/{name}") }
         };
         let _ = writeln!(text, "--- {}\n+++ {}", side("a", before), side("b", after));
         if let (State::File(_, old), State::File(_, new)) = (before, after)

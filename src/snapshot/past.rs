@@ -47,9 +47,7 @@ impl<'a> Past<'a> {
     pub fn files(&self) -> BTreeMap<u64, Vec<String>> {
         let files_of = |changes: &[Noted]| {
             let mut all = edits(changes);
-            all.retain(|_, net| {
-                [net.before, net.after].iter().any(|state| !matches!(state, State::Absent | State::Folder(_)))
-            });
+            all.retain(|_, net| !net.before.is_folder_or_absent() || !net.after.is_folder_or_absent());
             let names = all.keys().map(|path| self.shared.folders.short(path).to_string_lossy().into());
             (changes[0].turn, names.collect())
         };

@@ -152,7 +152,8 @@ impl Restorer<'_> {
         }
         fs::create_dir_all(folder).at(folder)?;
         let owner = path.symlink_metadata().or_else(|_| folder.metadata()).at(folder)?;
-        match self.asides.parked(*after).filter(|_| !after.is_kept()) {
+        let parked = if after.is_kept() { None } else { self.asides.parked(*after) };
+        match parked {
             Some(parked) => move_to(&parked, path)?,
             None => self.content.write_out(path, *after)?,
         }

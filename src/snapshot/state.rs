@@ -67,6 +67,10 @@ impl State {
         }
     }
 
+    pub fn is_folder_or_absent(self) -> bool {
+        matches!(self, Self::Absent | Self::Folder(_))
+    }
+
     /// Whether it can be put back.
     pub fn is_kept(self) -> bool {
         !matches!(self, Self::Output(_) | Self::Large(..) | Self::Unreadable | Self::Unseen)

@@ -53,6 +53,15 @@ pub fn credentials_in(settings: &str) -> Vec<(String, String)> {
     found
 }
 
+/// The settings with `stand_in` in the place of each of those.
+pub fn replace_credentials(settings: &str, stand_in: &str) -> String {
+    let mut text = settings.to_owned();
+    for (written, _) in credentials_in(settings) {
+        text = text.replace(&written, stand_in);
+    }
+    text
+}
+
 /// As against the name of a user or an organisation.
 fn is_token(word: &str) -> bool {
     word.len() >= 32

@@ -5,7 +5,7 @@ mod index;
 
 use std::path::{Path, PathBuf};
 
-pub use credentials::{credentials, credentials_in};
+pub use credentials::{credentials, credentials_in, replace_credentials};
 pub use index::{Index, Objects};
 
 /// The folders in which git keeps a work tree's repository.

@@ -1,15 +1,13 @@
 //! The methods with which a session looks back at its turns, and takes them back.
 
-use std::rc::Rc;
-
 use mlua::Value;
 
+use super::session::this;
 use crate::agent::Parts;
 use crate::error::Result;
 use crate::lua::args::Args;
 use crate::lua::bind::Module;
 use crate::lua::json::Data;
-use crate::session::Session;
 
 pub fn define(class: &Module) -> Result<()> {
     class.offloading("turns", async |host, mut args| {
@@ -35,10 +33,6 @@ pub fn define(class: &Module) -> Result<()> {
         host.agent.rewinds.rewind(&session, turn, parts).await.map(Data)
     })?;
     Ok(())
-}
-
-fn this(args: &mut Args) -> Result<Rc<Session>> {
-    args.this()
 }
 
 /// A turn's number, or one of the tables that `turns` gives.

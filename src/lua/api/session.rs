@@ -79,7 +79,7 @@ pub fn define(selkie: &Module) -> Result<()> {
     Ok(())
 }
 
-fn this(args: &mut Args) -> Result<Rc<Session>> {
+pub(super) fn this(args: &mut Args) -> Result<Rc<Session>> {
     args.this()
 }
 

@@ -17,9 +17,9 @@ pub enum Use {
     Pinned,
     /// Writable, and really this other folder.
     Private(PathBuf),
-    Device,
     /// The same, but the other folder also shows what the user has here.
     Overlay(PathBuf),
+    Device,
     /// A symbolic link to this target.
     Link(PathBuf),
     /// A folder whose entries are hidden.

@@ -206,13 +206,11 @@ impl Observer {
 
     /// One that the layout does not know, because it has been made or moved since the command started.
     fn is_new_secret(&self, path: &Path) -> bool {
-        let name = path.file_name().unwrap_or_default();
-        name.as_encoded_bytes().starts_with(b".env")
+        path.file_name().is_some_and(secret::is_env_name)
             && path.starts_with(&self.folders.repository)
             && !self.layout.open_secrets.iter().any(|open| path.starts_with(open))
             && !locked(&self.created).contains(path)
             && path.is_file()
-            && secret::is_secret_name(name)
     }
 
     /// Moving a folder also moves what a rule covers in it.

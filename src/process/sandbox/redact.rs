@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::layout::Use;
-use crate::files::git::credentials_in;
+use crate::files::git::replace_credentials;
 use crate::files::mask::MASK;
 use crate::files::{self, secret};
 
@@ -54,11 +54,7 @@ fn without_credential_lines(text: &str, user: &str) -> Option<Use> {
     if left_out.iter().any(goes_on) {
         return Some(Use::Secret);
     }
-    let mut kept = kept.concat();
-    for (written, _) in credentials_in(&kept) {
-        kept = kept.replace(&written, user);
-    }
-    copy_if_changed(kept, text)
+    copy_if_changed(replace_credentials(&kept.concat(), user), text)
 }
 
 fn without_credential_elements(text: &str) -> Option<Use> {
@@ -72,11 +68,8 @@ fn without_credential_elements(text: &str) -> Option<Use> {
     if text.contains("<![CDATA[") {
         return Some(Use::Secret);
     }
-    let mut kept = text.split('<').map(blank).collect::<Vec<_>>().join("<");
-    for (written, _) in credentials_in(&kept) {
-        kept = kept.replace(&written, "//");
-    }
-    copy_if_changed(kept, text)
+    let kept = text.split('<').map(blank).collect::<Vec<_>>().join("<");
+    copy_if_changed(replace_credentials(&kept, "//"), text)
 }
 
 fn copy_if_changed(kept: String, text: &str) -> Option<Use> {

@@ -186,11 +186,8 @@ impl Walk<'_> {
     fn secrets_in_output(&self, folder: &Path) -> Vec<PathBuf> {
         let files =
             walkdir::WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.file_type().is_file());
-        let is_secret = |file: &walkdir::DirEntry| {
-            file.file_name().as_encoded_bytes().starts_with(b".env")
-                && secret::is_secret_name(file.file_name())
-                || self.is_blocked(file.path())
-        };
+        let is_secret =
+            |file: &walkdir::DirEntry| secret::is_env_name(file.file_name()) || self.is_blocked(file.path());
         files.filter(is_secret).map(walkdir::DirEntry::into_path).collect()
     }
 

@@ -70,10 +70,7 @@ impl Server {
 
     fn judge(&self, held: &Held) -> Option<Answer> {
         let (_, call) = calls::all().find(|(number, _)| *number == held.number())?;
-        let change = |place, change| {
-            let allowed = self.observer.allows(&held.path(place)?, change, |path| held.finds(path));
-            Some(if allowed { Answer::Go } else { Answer::Fail(libc::EROFS) })
-        };
+        let change = |place, change| Some(self.change(held, &held.path(place)?, change));
         let open = |place, flags: i32| match WRITING_FLAGS.iter().any(|flag| flags & flag != 0) {
             true if flags & libc::O_EXCL != 0 => change(Place { follows: false, ..place }, Change::Create),
             true => change(place, Change::Open),
@@ -91,26 +88,37 @@ impl Server {
             Call::Metadata(place) => {
                 change(Place { follows: place.follows && !held.spares_link(), ..place }, Change::Alter)
             }
-            Call::Move(from, to) if self.notes_branches(&held.path(from)?, &held.path(to)?) => {
-                Some(Answer::Done)
-            }
-            Call::Move(from, to) => match change(from, Change::MoveFrom)? {
-                Answer::Go => {
-                    self.observer.carry_over(&held.path(from)?, &held.path(to)?);
-                    change(to, Change::MoveTo)
-                }
-                // Programs then copy, which is judged in its turn.
-                _ if held.is_link() => Some(Answer::Fail(libc::EXDEV)),
-                refusal => Some(refusal),
-            },
+            Call::Move(from, to) => Some(self.move_entry(held, &held.path(from)?, &held.path(to)?)),
             Call::Bind => match held.socket_path(&held.address()?) {
-                Some(path) if !self.observer.allows(&path, Change::Create, |path| held.finds(path)) => {
-                    Some(Answer::Fail(libc::EROFS))
-                }
-                _ => Some(Answer::Go),
+                Some(path) => Some(self.change(held, &path, Change::Create)),
+                None => Some(Answer::Go),
             },
             Call::Connect => self.connect(held),
             Call::Listen => self.listen(held),
+        }
+    }
+
+    fn change(&self, held: &Held, path: &Path, change: Change) -> Answer {
+        if self.observer.allows(path, change, |path| held.finds(path)) {
+            Answer::Go
+        } else {
+            Answer::Fail(libc::EROFS)
+        }
+    }
+
+    /// A rename or a hard link.
+    fn move_entry(&self, held: &Held, from: &Path, to: &Path) -> Answer {
+        if self.notes_branches(from, to) {
+            return Answer::Done;
+        }
+        match self.change(held, from, Change::MoveFrom) {
+            Answer::Go => {
+                self.observer.carry_over(from, to);
+                self.change(held, to, Change::MoveTo)
+            }
+            // Programs then copy, which is judged in its turn.
+            _ if held.is_link() => Answer::Fail(libc::EXDEV),
+            refusal => refusal,
         }
     }
 
