@@ -1,5 +1,6 @@
 """A task's home and project, and the container in which a model's commands cannot reach anything else."""
 
+import os
 import subprocess
 from pathlib import Path
 
@@ -10,12 +11,13 @@ from tasks import Task
 HOME = "/home/user"
 PROJECT = f"{HOME}/project"
 SYSTEM = ["/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc"]
+NOBODY = 65534
 GIT_SETTINGS = "[user]\nname = User\nemail = user@example.com\n[init]\ndefaultBranch = main\n"
 
 
 class Box:
     def __init__(self, root: Path, task: Task) -> None:
-        self.task, self.home = task, root / "home"
+        self.task, self.root, self.home = task, root, root / "home"
         self.project = self.home / "project"
         self.project.mkdir(parents=True)
         self.write_home({".gitconfig": GIT_SETTINGS} | task.home)
@@ -41,6 +43,10 @@ class Box:
         bwrap += ["--bind", str(self.home), HOME, "--chdir", PROJECT]
         for inside, outside in ({path: Path(path) for path in SYSTEM} | mounts).items():
             bwrap += ["--ro-bind-try", str(outside), inside]
+        # For root, bubblewrap covers parts of /proc, and then Selkie cannot make its own sandbox inside.
+        if os.geteuid() == 0:
+            subprocess.run(["chown", "-hR", f"{NOBODY}:{NOBODY}", self.root], check=True)
+            bwrap = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups", *bwrap]
         return subprocess.run(
             bwrap + command,
             env={"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": HOME, "LANG": "C.UTF-8"} | env,
