@@ -178,7 +178,7 @@ def serve_many(scratch: Scratch, steps: list[Json]) -> None:
 
 def concurrent(scratch: Scratch, size: int) -> Rows:
     """Sessions of five steps."""
-    serve_many(scratch, [*[call("read_file", path="a")] * 4, {"text": "Done."}])
+    serve_many(scratch, [*(call("read_file", path="a", limit=n) for n in range(1, 5)), {"text": "Done."}])
     scratch.write("work/a", sentence(100))
     code = f"""selkie.map({{ string.byte(('x'):rep({size}), 1, -1) }}, function()
         assert(selkie.session():ask('Go').steps == 5) end, {{ limit = {size} }})

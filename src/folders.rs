@@ -38,15 +38,18 @@ impl Folders {
             None => (real(&platform.config_dir().join("selkie")), real(&platform.data_dir().join("selkie"))),
         };
         let home = real(platform.home_dir());
-        // A repository of dotfiles does not make the whole home folder a project.
-        let mut candidates = workspace.ancestors().take_while(|folder| !home.starts_with(folder));
-        let repository = candidates.find(|folder| folder.join(".git").exists()).unwrap_or(&workspace).into();
+        let repository = repository_above(&workspace, &home).unwrap_or(&workspace).into();
         Ok(Self { workspace, repository, home, config, data })
     }
 
     /// Where built-in folders are written when something needs them as real paths.
     pub fn cache(&self) -> PathBuf {
         self.data.join("cache")
+    }
+
+    /// Where other programs keep their settings.
+    pub fn config_home(&self) -> PathBuf {
+        variable("XDG_CONFIG_HOME").unwrap_or_else(|| self.home.join(".config"))
     }
 
     /// The folders from the repository's root down to the workspace.
@@ -73,6 +76,18 @@ impl Folders {
     pub fn short<'a>(&self, path: &'a Path) -> &'a Path {
         path.strip_prefix(&self.workspace).ok().filter(|rest| *rest != Path::new("")).unwrap_or(path)
     }
+}
+
+/// The root of the git repository that holds `path`. A repository of dotfiles does not make the whole home folder one.
+pub fn repository_above<'a>(path: &'a Path, home: &Path) -> Option<&'a Path> {
+    path.ancestors()
+        .take_while(|folder| !home.starts_with(folder))
+        .find(|folder| folder.join(".git").exists())
+}
+
+/// The absolute path in an environment variable.
+pub fn variable(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute())
 }
 
 /// Like `canonicalize`, but the end of the path, or of a link in it, need not exist.

@@ -54,7 +54,7 @@ impl Corpus {
         let stemmer = Stemmer::create(Algorithm::English);
         let mut scores = vec![0.0; self.documents];
         for term in terms(query, &stemmer) {
-            let counts = self.count(&term, &stemmer);
+            let counts = self.count(&term, &stemmer, PARTIAL);
             let found: f32 = counts.iter().map(|count| count.min(1.0)).sum();
             let rarity = (1.0 + (self.documents as f32 - found + 0.5) / (found + 0.5)).ln();
             for (score, count) in scores.iter_mut().zip(counts) {
@@ -71,8 +71,20 @@ impl Corpus {
         best
     }
 
-    /// The weighted number of times that `stem` occurs in each document.
-    fn count(&self, stem: &str, stemmer: &Stemmer) -> Vec<f32> {
+    /// How many of the query's words each document has.
+    pub fn shared_words(&self, query: &str) -> Vec<usize> {
+        let (stemmer, mut shared) = (Stemmer::create(Algorithm::English), vec![0; self.documents]);
+        for term in terms(query, &stemmer) {
+            for (document, count) in self.count(&term, &stemmer, 0.0).into_iter().enumerate() {
+                shared[document] += usize::from(count > 0.0);
+            }
+        }
+        shared
+    }
+
+    /// The weighted number of times that `stem` occurs in each document. A word that only begins with it counts
+    /// for `partial`.
+    fn count(&self, stem: &str, stemmer: &Stemmer, partial: f32) -> Vec<f32> {
         // "studi" and "code" are the stems of "study" and "coding".
         let start = stem.strip_suffix(['i', 'e']).filter(|start| start.len() > 2).unwrap_or(stem);
         let spaceless = stem.starts_with(is_spaceless);
@@ -86,7 +98,7 @@ impl Corpus {
                 let word = self.text[at..].split(|c| !is_letter(c)).next().unwrap_or_default();
                 *credits.entry(word).or_insert_with(|| match stemmer.stem(word) == stem {
                     true => 1.0,
-                    false if stem.len() > 3 && word.starts_with(stem) => PARTIAL,
+                    false if stem.len() > 3 && word.starts_with(stem) => partial,
                     false => 0.0,
                 })
             };

@@ -47,10 +47,15 @@ impl Answers {
         format!("Give your final answer as JSON alone, matching this JSON Schema:\n{}", self.written)
     }
 
+    /// The data in an answer, or why it will not do.
+    pub fn check(&self, answer: &str) -> Result<Value, String> {
+        let data = extract(answer)?;
+        self.schema.check(&data).map(|()| data)
+    }
+
     /// The data, or what to tell the model. When the retries are used up, that is an error.
     pub fn read(&mut self, answer: &str) -> Result<Result<Value, String>> {
-        let checked = extract(answer).and_then(|data| self.schema.check(&data).map(|()| data));
-        match (checked, self.retries.checked_sub(1)) {
+        match (self.check(answer), self.retries.checked_sub(1)) {
             (Ok(data), _) => Ok(Ok(data)),
             (Err(reason), None) => fail!("the answer does not match the schema: {reason}"),
             (Err(reason), Some(left)) => {
@@ -61,16 +66,35 @@ impl Answers {
     }
 }
 
-/// The JSON in an answer, which models like to put in a code fence or after a sentence.
+/// The JSON in an answer, which models like to put in a code fence or after a sentence. Of several it is the last,
+/// since a model that corrects itself leaves its draft standing.
 fn extract(answer: &str) -> Result<Value, String> {
-    serde_json::from_str(answer).or_else(|error| {
-        let fenced = answer.split("```").nth(1).map(|code| code.trim_start_matches("json"));
-        let bracketed = answer
-            .find(['{', '['])
-            .zip(answer.rfind(['}', ']']))
-            .and_then(|(from, to)| answer.get(from..=to));
-        let found =
-            [fenced, bracketed].into_iter().flatten().find_map(|text| serde_json::from_str(text).ok());
-        found.ok_or_else(|| format!("it is not JSON ({error})"))
-    })
+    let error = match serde_json::from_str(answer) {
+        Ok(data) => return Ok(data),
+        Err(error) => error,
+    };
+    // Prose and code take turns.
+    let parts: Vec<_> = answer.split("```").collect();
+    let (prose, code) = match parts.as_slice() {
+        [.., code, prose] if parts.len() % 2 == 1 => (*prose, *code),
+        [_, .., unclosed] => ("", *unclosed),
+        _ => (answer, ""),
+    };
+    let fenced = code.trim_start_matches(|c: char| c.is_ascii_alphabetic());
+    let fenced = serde_json::from_str(code).or_else(|_| serde_json::from_str(fenced)).ok();
+    let found = match (fenced, bracketed(prose)) {
+        (Some(first), Some(second)) if first != second => {
+            return Err("it holds more than one JSON value".into());
+        }
+        (Some(data), _) | (None, Some(data)) => Some(data),
+        // A fence may be part of a string.
+        (None, None) => bracketed(answer).filter(|data| data.to_string().contains("```")),
+    };
+    found.ok_or_else(|| format!("it is not JSON ({error})"))
+}
+
+/// The value from the first opening bracket to the last closing one, if that is JSON.
+fn bracketed(text: &str) -> Option<Value> {
+    let (from, to) = text.find(['{', '[']).zip(text.rfind(['}', ']']))?;
+    serde_json::from_str(text.get(from..=to)?).ok()
 }

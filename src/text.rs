@@ -63,9 +63,13 @@ pub fn digest(bytes: &[u8]) -> String {
     })
 }
 
+/// The one of `names` that is spelt most like `wanted`, if any is close.
+pub fn closest<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let names: Vec<_> = names.collect();
+    similar::get_close_matches(&*clip(wanted, 100), &names, 1, 0.7).first().copied()
+}
+
 /// `; did you mean "x"?` if one of `names` is close to `wanted`, else nothing.
 pub fn suggestion<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> String {
-    let names: Vec<_> = names.collect();
-    let closest = similar::get_close_matches(&*clip(wanted, 100), &names, 1, 0.7).first().copied();
-    closest.map_or_else(String::new, |name| format!("; did you mean {name:?}?"))
+    closest(wanted, names).map_or_else(String::new, |name| format!("; did you mean {name:?}?"))
 }

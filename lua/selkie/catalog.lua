@@ -3,9 +3,12 @@
 local selkie = require("selkie")
 
 local BUDGET = 24000
-local HEADING = "Skills. When one fits the task, call activate_skill first to get its instructions and tools."
+local HEADING = "Skills hold instructions and tools for special tasks. If one of these fits, call activate_skill first."
 ---A description cut shorter than this tells too little to be worth its bytes.
 local SHORTEST = 40
+local HINT = "Skills that may help:\n%s\nIf one fits, call activate_skill with its name and wait for its instructions."
+local MAX_HINTED = 3
+local HINT_BYTES = 200
 
 local M = {}
 
@@ -87,6 +90,25 @@ function M.render(window)
     cache = { budget = budget, generation = generation, text = render(budget) }
   end
   return cache.text
+end
+
+---The skills that a message may call for: first those that it triggers, and then those that share its words.
+---@param message string
+---@param active string[]
+---@return string?
+function M.hint(message, active)
+  local is_named, lines = {}, {}
+  for _, name in ipairs(active) do
+    is_named[name] = true
+  end
+  for _, skills in ipairs({ selkie.skills.triggered(message), selkie.skills.fitting(message) }) do
+    for _, skill in ipairs(skills) do
+      if not is_named[skill.name] and #lines < MAX_HINTED then
+        is_named[skill.name], lines[#lines + 1] = true, M.line(skill, HINT_BYTES)
+      end
+    end
+  end
+  return #lines > 0 and HINT:format(table.concat(lines, "\n")) or nil
 end
 
 ---@param catalog string

@@ -7,9 +7,18 @@ local M = {}
 
 ---Bytes that show what a command was doing when its output is too long to hand over.
 local EXCERPT = 30000
+---What does not fit a model's result goes into a file that it can page through, up to this many bytes.
+local KEPT_FOR_MODEL = 8 << 20
 
 ---@type string?
 local shell
+
+---How many bytes of a process's output to keep for the caller.
+---@param call selkie.Call
+---@return integer
+function M.kept(call)
+  return call.whole and call.limit * 3 // 5 or KEPT_FOR_MODEL
+end
 
 ---The argument list and options that run `command` on the terms that the gate gave `call`.
 ---@param command string
@@ -51,6 +60,11 @@ function M.result(ended, timeout, sandbox, call)
     return { success = true, output = (stopped == "" or whole) and output or ("%s\n[%s]"):format(output, stopped) }
   end
   local reason = ended.timed_out and ("timed out after %g s"):format(timeout) or "exit status " .. ended.status
+  -- Many systems have python3 and pip3, but no python or pip.
+  local missing = ended.status == 127 and output:sub(-200):match("([%w_-]+): command not found\n$")
+  if missing and selkie.process.which(missing .. "3") then
+    reason = ("%s. There is no %s, but there is %s3: call again with that"):format(reason, missing, missing)
+  end
   return { success = false, output = output, error = stopped == "" and reason or reason .. ". " .. stopped }
 end
 

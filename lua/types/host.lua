@@ -11,6 +11,12 @@ local fs = {}
 ---@return string
 function fs.read(path) end
 
+---The first bytes of a file.
+---@param path string
+---@param bytes integer
+---@return string
+function fs.head(path, bytes) end
+
 ---A file's text, with any byte-order mark honoured and CRLF made LF.
 ---@param path string
 ---@param options? { project: boolean? } With `project`, an untrusted project's file may not lead outside it or to a secret.
@@ -22,14 +28,40 @@ function fs.text(path, options) end
 ---@param text string
 function fs.write(path, text) end
 
----Replaces exact text, with either line ending, and changes no other byte. It raises if `old` is not there, or is there
----more than once without `all`. Selkie's processes take turns at a file, so no edit is lost. It can be undone as `write` can.
+---@class selkie.Edited
+---@field count integer How many places were changed.
+---@field diff string
+---@field loose? boolean Whether some `old` was found only with other white space.
+
+---Replaces text, with either line ending, and changes no other byte. It raises if `old` is not there, or is there
+---more than once without `all`. If whole lines differ from `old` only in their indentation or trailing space, and in just
+---one place, they are replaced and `new` is indented as they were. Selkie's processes take turns at a file, so no edit is
+---lost. It can be undone as `write` can.
 ---@param path string
 ---@param old string
 ---@param new string
 ---@param options? { all: boolean?, dry_run: boolean? } With `dry_run`, the file stays as it is.
----@return { count: integer, diff: string }
+---@return selkie.Edited
 function fs.edit(path, old, new, options) end
+
+---@class selkie.Replacement
+---@field old string
+---@field new string
+---@field all? boolean
+
+---Makes several edits in order, each on what those before it have left. If one fails, the file stays as it is.
+---@param path string
+---@param edits selkie.Replacement[]
+---@param options? { dry_run: boolean? }
+---@return selkie.Edited
+function fs.edit_many(path, edits, options) end
+
+---Adds whole lines to the end of an existing file, with the file's line ending. It is as safe as `edit`.
+---@param path string
+---@param text string
+---@param options? { dry_run: boolean? }
+---@return selkie.Edited
+function fs.append(path, text, options) end
 
 ---A part of a text file of any size.
 ---@param path string
@@ -46,9 +78,14 @@ function fs.page(path, range) end
 ---@return selkie.Image
 function fs.image(path) end
 
+---@class selkie.Stat
+---@field kind "file"|"folder"|"other"
+---@field size integer
+---@field modified number
+
 ---Nil if there is no such file.
 ---@param path string
----@return { kind: "file"|"folder"|"other", size: integer, modified: number }?
+---@return selkie.Stat?
 function fs.stat(path) end
 
 ---The names in a folder, sorted.
@@ -65,17 +102,64 @@ function fs.remove(path) end
 ---@return string
 function fs.resolve(path) end
 
----Files by glob, in order, without secrets and what git ignores.
+---Whether a file is in the workspace, is no secret, and is kept from `read_file` by no rule's `path`.
+---@param path string
+---@return boolean
+function fs.unguarded(path) end
+
+---Where to look. Secrets and untracked files that git ignores are left out. Inside a tool, so is what ask and block rules keep from it.
+---@class selkie.Where
+---@field path? string The default is the workspace.
+---@field tool? string Also leaves out what rules keep from this tool.
+
+---@class selkie.FindOptions: selkie.Where
+---@field limit? integer The most items; 1,000, or 200 in a tree.
+
+---@class selkie.GrepOptions: selkie.FindOptions
+---@field glob? string
+---@field ignore_case? boolean
+---@field width? integer The bytes kept of a line, around its first match; 400.
+---@field context? integer Lines to give before and after each match, up to 100.
+---@field first_only? boolean Stops at each file's first match.
+
+---@class selkie.Found
+---@field items any[] The first, in order of path.
+---@field total integer How many match in all.
+---@field binary? string[] The binary files that match. They give no lines.
+
+---@class selkie.FoundLine
+---@field path string
+---@field line integer
+---@field text string
+---@field context? boolean Whether it only stands near a match.
+
+---Files by glob. The items are paths.
 ---@param glob string
----@param options? { path: string?, limit: integer? }
----@return { items: string[], total: integer }
+---@param options? selkie.FindOptions
+---@return selkie.Found
 function fs.find(glob, options) end
 
----Lines by regex, in the same files.
+---Lines by regex. Each item is a `selkie.FoundLine`.
 ---@param pattern string
----@param options? { path: string?, glob: string?, ignore_case: boolean?, limit: integer?, width: integer? } `width` is the bytes kept of a line; 400.
----@return { items: { path: string, line: integer, text: string }[], total: integer }
+---@param options? selkie.GrepOptions
+---@return selkie.Found
 function fs.grep(pattern, options) end
+
+---An outline of a folder, which takes no longer for a large one. Folders are opened level by level while their entries fit
+---the limit. One that stays closed is listed with a slash at its end, as hidden folders and a build's output always are.
+---@param options? selkie.FindOptions
+---@return { items: string[], cut: boolean } tree `cut` says that the folder itself has more entries.
+function fs.tree(options) end
+
+---@class selkie.GitState
+---@field branch? string
+---@field operation? string What is unfinished, such as `merge` or `rebase`.
+---@field unstaged? string[] The tracked files that differ from the index. It is missing past about 5,000 tracked files.
+
+---The state of the repository that holds a folder, or nil. Git is not run.
+---@param options? selkie.Where
+---@return selkie.GitState?
+function fs.git(options) end
 
 ---Waits for a lock that other processes respect too.
 ---@param path string

@@ -201,6 +201,11 @@ function skills.search(query, limit) end
 ---@return selkie.Skill[]
 function skills.triggered(text) end
 
+---Up to 10 of the user's and the project's that share words with the start of `text`, the best first.
+---@param text string
+---@return selkie.Skill[]
+function skills.fitting(text) end
+
 ---What activation would tell the model.
 ---@param name string
 ---@return string

@@ -49,6 +49,17 @@ function text.digest(bytes) end
 ---@return integer[]
 function text.rank(query, texts, limit) end
 
+---The name that is spelt most like `wanted`, if any is close.
+---@param wanted string
+---@param names string[]
+---@return string?
+function text.closest(wanted, names) end
+
+---The text of each page of a PDF. A scanned page has none.
+---@param bytes string
+---@return string[]
+function text.pdf(bytes) end
+
 ---HTML as Markdown.
 ---@param html string
 ---@return string

@@ -1,25 +1,23 @@
 //! Runs the tool calls of one reply.
 
 use std::cell::Cell;
-use std::collections::HashMap;
 use std::rc::Rc;
+use std::time::Instant;
 
 use futures_util::{FutureExt, StreamExt};
-use serde_json::json;
 
 use super::activations::Activations;
 use super::dispatcher::{Dispatch, Dispatcher, Outcome, unwrap_call};
 use super::registry::Registry;
+use super::repeats::Repeats;
 use super::window::{MIN_RESULT_BYTES, room_for_results};
 use crate::capability::{CallOrigin, Caller, Reader, ToolResult};
-use crate::error::{Result, fail};
+use crate::error::Result;
 use crate::executor::Executor;
 use crate::model::ToolCall;
 use crate::session::Session;
 
 const MAX_CONCURRENT_READS: usize = 16;
-/// How often one call may fail, with no success in between, before the turn is stopped.
-const MAX_REPEATS: u32 = 5;
 
 pub struct Calls {
     pub dispatcher: Rc<Dispatcher>,
@@ -27,10 +25,6 @@ pub struct Calls {
     pub activations: Rc<Activations>,
     pub executor: Rc<Executor>,
 }
-
-/// How often each call of a turn has failed since the last success.
-#[derive(Default)]
-pub struct Failures(HashMap<String, u32>);
 
 /// Shares the window out among a reply's results. What a short one leaves goes to those that start after it.
 struct Room {
@@ -41,26 +35,25 @@ struct Room {
 
 impl Calls {
     /// Runs neighbouring reads side by side and all else in turn. Results are recorded in the order of the calls.
-    pub async fn run(
-        &self,
-        session: &Rc<Session>,
-        calls: &[ToolCall],
-        failures: &mut Failures,
-    ) -> Result<()> {
+    pub async fn run(&self, session: &Rc<Session>, calls: &[ToolCall], repeats: &mut Repeats) -> Result<()> {
         let room = Room::new(session, calls.len());
         for group in self.groups(session, calls) {
             session.save().await?;
+            let started = Instant::now();
             let runs = group
                 .iter()
                 .map(|call| self.run_one(session, call, &room).map(move |outcome| (call, outcome)));
             let mut outcomes = futures_util::stream::iter(runs).buffered(MAX_CONCURRENT_READS);
             while let Some((call, outcome)) = outcomes.next().await {
                 let Outcome { result, skill } = outcome?;
-                failures.note(call, result.success);
+                repeats.note(call, &result, started.elapsed());
                 self.activations.record_result(session, call.id.clone(), result, skill.as_deref())?;
             }
         }
-        failures.check()
+        if let Some(nudge) = repeats.end_reply()? {
+            self.activations.tell(session, nudge.into()).await?;
+        }
+        Ok(())
     }
 
     fn groups<'a>(&self, session: &Session, calls: &'a [ToolCall]) -> Vec<&'a [ToolCall]> {
@@ -118,25 +111,5 @@ impl Room {
 
     fn give_back(&self, unused: usize) {
         self.bytes.update(|bytes| bytes.saturating_add(unused));
-    }
-}
-
-impl Failures {
-    fn note(&mut self, call: &ToolCall, success: bool) {
-        if success {
-            self.0.clear();
-        } else {
-            *self.0.entry(format!("{} {}", call.name, json!(call.args))).or_default() += 1;
-        }
-    }
-
-    fn check(&self) -> Result<()> {
-        if let Some((call, count)) = self.0.iter().find(|(_, count)| **count >= MAX_REPEATS) {
-            fail!(
-                "stopped: the model made the same failing call {count} times: {}",
-                crate::text::clip(call, 200)
-            );
-        }
-        Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! The one way to call a tool: visibility, schema, hooks, gate, run, bound the output.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -8,9 +8,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::hooks::{Hooks, Moment};
+use super::lookup::Lookup;
 use super::registry::Registry;
 use super::scripting::ScriptingLink;
-use crate::capability::{Call, CallOrigin, Caller, Capability, Reader, Tool, ToolResult};
+use crate::capability::{Call, CallOrigin, Caller, Reader, ToolResult};
 use crate::error::{Context, Error, Refusal, Result, fail};
 use crate::event::{EventKind, Events, MAX_TEXT};
 use crate::executor::{Executor, OnDrop};
@@ -19,14 +20,13 @@ use crate::files::mask::{MASK, Mask};
 use crate::folders::Folders;
 use crate::gate::Gate;
 use crate::model::{CALL_TOOL, fresh_call_id};
-use crate::process::sandbox::Access;
+use crate::process::sandbox::{Access, Sandbox};
 use crate::session::{Mode, Session};
 use crate::system::System;
 use crate::text;
 
 pub struct Dispatcher {
-    /// All that the model's calls outside a session can reach, where that is not the usual tools.
-    pub offered: OnceCell<Vec<Rc<Tool>>>,
+    pub lookup: Lookup,
     /// Read again in each turn and after each command that could change them.
     credentials: RefCell<Option<Rc<Mask>>>,
     /// Set once the gate has the built-in rules, which only a command needs.
@@ -35,6 +35,7 @@ pub struct Dispatcher {
     registry: Rc<Registry>,
     hooks: Rc<Hooks>,
     gate: Rc<Gate>,
+    sandbox: Rc<Sandbox>,
     folders: Arc<Folders>,
     events: Rc<Events>,
     executor: Rc<Executor>,
@@ -89,20 +90,23 @@ impl Dispatcher {
         gate: &Rc<Gate>,
     ) -> Self {
         Self {
-            offered: OnceCell::new(),
+            lookup: Lookup::new(registry, scripting),
             credentials: RefCell::default(),
             command_rules: tokio::sync::OnceCell::new(),
             scripting: scripting.clone(),
             registry: registry.clone(),
             hooks: hooks.clone(),
             gate: gate.clone(),
+            sandbox: system.sandbox.clone(),
             folders: system.folders.clone(),
             events: system.events.clone(),
             executor: system.executor.clone(),
         }
     }
 
-    pub async fn dispatch(&self, request: Dispatch) -> Outcome {
+    pub async fn dispatch(&self, mut request: Dispatch) -> Outcome {
+        // This comes first, so that the display, the hooks and the gate all see the call that will run.
+        let translated = Box::pin(self.lookup.translate(&mut request)).await;
         let (origin, name) = (request.origin.clone(), request.name.clone());
         let session = origin.session_name();
         self.events.handlers.room(session).await;
@@ -116,11 +120,14 @@ impl Dispatcher {
             self.events.emit(session, EventKind::ToolEnd { id, name, success: result.success, output, diff });
         };
         let interrupted = OnDrop(|| end(&ToolResult::default(), &Error::Interrupted.to_string()));
-        let performed = Box::pin(self.perform(request)).await;
+        let performed = match translated {
+            Ok(()) => Box::pin(self.perform(request)).await,
+            Err(error) => Err(error),
+        };
         std::mem::forget(interrupted);
 
-        let outcome = performed
-            .unwrap_or_else(|error| Outcome { result: self.finish(error.into(), &origin, 0), skill: None });
+        let outcome =
+            performed.unwrap_or_else(|error| Outcome { result: self.failure(error, &origin), skill: None });
         match &outcome.result {
             result if result.success => end(result, &result.output),
             result => end(result, &result.text()),
@@ -150,7 +157,10 @@ impl Dispatcher {
         }
 
         let (Some(session), Some(skill)) = (&call.origin.session, returned_skill(&call, &result)) else {
-            let result = self.rewrite(&call, result).await?;
+            let mut result = self.rewrite(&call, result).await?;
+            if result.output.len() > call.origin.reader.limit() {
+                Box::pin(self.keep_for_paging(&call, &mut result.output)).await;
+            }
             return Ok(Outcome { result: self.finish(result, &call.origin, 0), skill: None });
         };
         // The skill's text reaches the model only as the hooks leave it, and in full.
@@ -172,7 +182,7 @@ impl Dispatcher {
 
     /// All that comes before a tool runs.
     async fn admit(&self, Dispatch { name, mut args, origin }: Dispatch) -> Result<Rc<Call>> {
-        let tool = self.find_tool(&name, &origin).await?;
+        let tool = self.lookup.find(&name, &origin).await?;
         tool.check(&mut args)?;
         self.load_mode(origin.session.as_deref()).await?;
         let effects = &tool.declared.effects;
@@ -223,6 +233,40 @@ impl Dispatcher {
         Ok(ToolResult { images: result.images, diff: result.diff, ..rewritten })
     }
 
+    /// A model that cannot get an approval has often asked for more than its task needs.
+    fn failure(&self, error: Error, origin: &CallOrigin) -> ToolResult {
+        let mut result = ToolResult::from(error);
+        if let (Some(reason), Some(Refusal::Unattended), Caller::Model) =
+            (&mut result.error, result.refusal, origin.caller)
+        {
+            *reason += ". If the task can do without it, call again with a path in the workspace, or with no access argument";
+        }
+        self.finish(result, origin, 0)
+    }
+
+    /// Puts a long output in a file that the model can read, and leaves an excerpt that names the file.
+    async fn keep_for_paging(&self, call: &Call, output: &mut String) {
+        let can_page =
+            self.lookup.callable_by_model(&call.origin).iter().any(|tool| tool.name() == "read_file");
+        let (Reader::Model { .. }, Some(session), true) =
+            (call.origin.reader, call.outermost_session(), can_page)
+        else {
+            return;
+        };
+        self.credentials().apply(output);
+        match self.sandbox.keep_output(session.name.clone(), output.clone()).await {
+            Ok(path) => {
+                let (excerpt, lines) =
+                    (text::clip(output, call.origin.reader.limit() / 2), output.lines().count());
+                *output = format!(
+                    "{excerpt}\n[The whole output, {lines} lines, is in {}. Use grep on it, or read_file with offset.]",
+                    path.display()
+                );
+            }
+            Err(error) => self.events.warn_once(format!("a tool's long output could not be kept: {error}")),
+        }
+    }
+
     /// Masks credentials, and holds the output to the reader's limit and `extra` bytes.
     fn finish(&self, mut result: ToolResult, origin: &CallOrigin, extra: usize) -> ToolResult {
         let (limit, credentials) = (origin.reader.limit() + extra, self.credentials());
@@ -251,43 +295,6 @@ impl Dispatcher {
         let rules = self.scripting.get()?.command_rules().await?;
         self.gate.rules.borrow_mut().extend(rules);
         Ok(())
-    }
-
-    async fn find_tool(&self, name: &str, origin: &CallOrigin) -> Result<Rc<Tool>> {
-        let capabilities = self.registry.capabilities();
-        let callable = match (origin.caller, &origin.session) {
-            (Caller::Model, Some(session)) => self.registry.visible_tools(session),
-            (Caller::Model, None) => self.offered.get().cloned().unwrap_or_else(|| {
-                capabilities.known().filter(|tool| capabilities.0[&tool.capability].visible).collect()
-            }),
-            (Caller::Script, _) => match capabilities.find(name).await? {
-                Some(tool) => return Ok(tool),
-                None => capabilities.known().collect(),
-            },
-        };
-        if let Some(tool) = callable.iter().find(|tool| tool.name() == name) {
-            return Ok(tool.clone());
-        }
-        // A server that is in use has listed all its tools, so a name with its prefix is just unknown.
-        let in_use =
-            |owner: &Capability| owner.is_listed() && callable.iter().any(|t| t.capability == owner.name);
-        let reason = match capabilities
-            .owners(name)
-            .find(|owner| origin.caller == Caller::Model && !in_use(owner))
-        {
-            Some(owner) if owner.visible => format!("the tool {name} is not available in this session"),
-            Some(owner) => format!("the tool {name} is hidden; activate the skill {:?} first", owner.name),
-            None if name == CALL_TOOL => {
-                let reason =
-                    format!("wrong arguments for {CALL_TOOL}: it takes a tool's name and its arguments");
-                return Err(Refusal::WrongArguments.because(reason));
-            }
-            None => format!(
-                "unknown tool {name:?}{}",
-                text::suggestion(name, callable.iter().map(|tool| tool.name()))
-            ),
-        };
-        Err(Refusal::UnknownTool.because(reason))
     }
 }
 

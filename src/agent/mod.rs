@@ -9,9 +9,11 @@ mod compaction;
 mod context;
 mod dispatcher;
 mod hooks;
+mod lookup;
 mod models;
 mod prefix;
 mod registry;
+mod repeats;
 mod rewinds;
 mod scripting;
 mod sessions;
@@ -106,6 +108,7 @@ impl Agent {
         };
         let turns = Turns {
             snapshots: system.snapshots.clone(),
+            scripting: scripting.clone(),
             steps,
             calls,
             sessions: sessions.clone(),

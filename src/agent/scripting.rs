@@ -2,13 +2,15 @@
 
 use std::cell::OnceCell;
 use std::rc::{Rc, Weak};
+use std::sync::Arc;
 
 use futures_util::future::LocalBoxFuture;
+use serde_json::Value;
 
 use crate::capability::Tools;
 use crate::error::{Error, Result};
 use crate::gate::Rule;
-use crate::model::Model;
+use crate::model::{Model, ToolSpec};
 use crate::skill::Skill;
 
 pub trait Scripting {
@@ -23,6 +25,17 @@ pub trait Scripting {
 
     /// Puts in place the hooks that make up plan mode.
     fn load_plan_mode(&self) -> LocalBoxFuture<'_, Result<()>>;
+
+    /// The name and the arguments that a model means by a call that fits none of its `tools` as it stands.
+    fn translate_call(
+        &self,
+        name: String,
+        args: Value,
+        tools: Vec<Arc<ToolSpec>>,
+    ) -> LocalBoxFuture<'_, Result<(String, Value)>>;
+
+    /// What sends the model back, if its answer is a tool call in words. An error ends the turn.
+    fn review_answer(&self, answer: String, turn: Value) -> LocalBoxFuture<'_, Result<Option<String>>>;
 
     fn compaction_prompt(
         &self,

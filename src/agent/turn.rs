@@ -8,10 +8,12 @@ use serde_json::json;
 
 use super::activations::Activations;
 use super::ask::{Ask, Reply};
-use super::calls::{Calls, Failures};
+use super::calls::Calls;
 use super::context::Context;
 use super::hooks::{Hooks, Moment};
 use super::prefix;
+use super::repeats::Repeats;
+use super::scripting::ScriptingLink;
 use super::sessions::Sessions;
 use super::step::Steps;
 use crate::capability::Call;
@@ -27,6 +29,7 @@ use crate::snapshot::Snapshots;
 const HEAD_START: Duration = Duration::from_millis(5);
 
 pub struct Turns {
+    pub(super) scripting: ScriptingLink,
     pub(super) steps: Steps,
     pub(super) calls: Calls,
     pub(super) sessions: Rc<Sessions>,
@@ -72,7 +75,7 @@ impl Turns {
         self.begin(session, turn, request).await?;
 
         let limits = ask.limits.or(session.limits.get());
-        let (mut reply, mut failures) = (Reply::default(), Failures::default());
+        let (mut reply, mut repeats, mut reminders) = (Reply::default(), Repeats::default(), 0);
         loop {
             limits.check(reply.steps, reply.usage.total())?;
             reply.steps += 1;
@@ -84,10 +87,17 @@ impl Turns {
             reply.usage += said.usage;
             let calls: Vec<_> = said.calls().cloned().collect();
             if !calls.is_empty() {
-                self.calls.run(session, &calls, &mut failures).await?;
+                self.calls.run(session, &calls, &mut repeats).await?;
+                reminders = 0;
                 continue;
             }
             (reply.text, reply.cut) = (said.text(), said.cut);
+            let fits_schema = answers.as_ref().is_some_and(|answers| answers.check(&reply.text).is_ok());
+            if !fits_schema && let Some(note) = self.reminder(session, &reply.text, reminders).await? {
+                reminders += 1;
+                session.record([Record::message(Message::note(note))])?;
+                continue;
+            }
             match self.objection(session, &mut reply, answers.as_mut()).await? {
                 Some(note) => session.record([Record::message(Message::note(note))])?,
                 None => return Ok(reply),
@@ -130,7 +140,18 @@ impl Turns {
         session.record(context.records)
     }
 
-    /// What sends the model back to work, if anything does: the schema, or else a `turn_end` hook.
+    /// What to tell a model that has described a tool call instead of making it.
+    async fn reminder(&self, session: &Session, answer: &str, reminders: u32) -> Result<Option<String>> {
+        let tools = self.steps.registry.visible_tools(session);
+        if tools.is_empty() {
+            return Ok(None);
+        }
+        let tools: Vec<_> = tools.iter().map(|tool| tool.name()).collect();
+        let turn = json!({ "tools": tools, "mode": session.mode.get().to_string(), "reminders": reminders });
+        self.scripting.get()?.review_answer(answer.into(), turn).await
+    }
+
+    /// What else sends the model back to work, if anything does: the schema, or else a `turn_end` hook.
     async fn objection(
         &self,
         session: &Rc<Session>,

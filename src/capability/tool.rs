@@ -88,13 +88,25 @@ impl Tool {
         &self.declared.spec.name
     }
 
+    /// Whether `args` are right as they stand, and hold nothing that the tool does not declare.
+    pub fn takes(&self, args: &Value) -> bool {
+        let properties = &self.declared.spec.parameters["properties"];
+        let mut names = args.as_object().into_iter().flat_map(|fields| fields.keys());
+        names.all(|name| properties.get(name).is_some())
+            && self.schema().is_ok_and(|schema| schema.check(args).is_ok())
+    }
+
+    fn schema(&self) -> Result<&Schema> {
+        let compile = || {
+            Schema::new(&self.declared.spec.parameters).context(format!("the parameters of {}", self.name()))
+        };
+        self.schema.get_or_init(compile).as_ref().map_err(Clone::clone)
+    }
+
     /// Checks `args`, with two allowances: models send null for an optional argument that they mean to leave
     /// out, and Lua's `{}` is also its empty list.
     pub fn check(&self, args: &mut Value) -> Result<()> {
-        let (name, parameters) = (self.name(), &self.declared.spec.parameters);
-        let schema =
-            self.schema.get_or_init(|| Schema::new(parameters).context(format!("the parameters of {name}")));
-        let schema = schema.as_ref().map_err(Clone::clone)?;
+        let (name, parameters, schema) = (self.name(), &self.declared.spec.parameters, self.schema()?);
         if schema.check(args).is_ok() {
             return Ok(());
         }

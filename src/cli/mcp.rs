@@ -32,7 +32,7 @@ pub fn serve(app: &App, names: &[String]) -> Outcome {
     app.block_on(async {
         let tools: Rc<[_]> = offered(&host.agent, names).await?.into();
         if !names.is_empty() {
-            host.agent.dispatcher.offered.get_or_init(|| tools.to_vec());
+            host.agent.dispatcher.lookup.offered.get_or_init(|| tools.to_vec());
         }
         let (sender, mut requests) = mpsc::unbounded_channel();
         let service = Server(sender).serve(rmcp::transport::stdio()).await.context("the MCP client")?;

@@ -25,6 +25,7 @@ const USAGE: u8 = 2;
 
 pub fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|argument| argument == confined::ARGUMENT) {
+        confined::limit_memory();
         confined::run(crate::lua::confined::child_main);
     }
     let cli = Cli::parse();

@@ -1,10 +1,13 @@
 //! Replaces exact text in a file's bytes. Whatever it does not touch stays as it is, in any encoding.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
-use memchr::{memchr, memmem};
-use serde::Serialize;
+use memchr::{memchr_iter, memrchr};
+use serde::{Deserialize, Serialize};
 
+use super::endings::{LineEndings, Places, with_endings};
+use super::near;
 use super::plain::{MAX_READ, diff, too_large};
 use crate::error::{Context, Result, fail};
 use crate::text::lossy;
@@ -13,31 +16,144 @@ use crate::text::lossy;
 const MAX_DIFFED: usize = 256 << 10;
 /// Bytes that the diff of a larger file shows on each side of the first change.
 const AROUND: usize = 200;
+const MAX_PLACES_SHOWN: usize = 5;
+/// A larger file is not searched for text that is nearly the same.
+const MAX_SEARCHED_LOOSELY: usize = 8 << 20;
 
 pub struct Edit {
     /// What messages call the file.
     pub name: String,
+    pub change: Change,
+    /// Whether an error may show the file's lines. Leave to change a file is not leave to read it.
+    pub may_quote: bool,
+}
+
+pub enum Change {
+    /// Each works on what those before it have left.
+    Replace(Vec<Replacement>),
+    /// Lines to add at the end.
+    Append(String),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Replacement {
     pub old: String,
     pub new: String,
     /// Whether `old` may occur more than once.
+    #[serde(default)]
     pub all: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Edited {
-    /// How many places were replaced.
+    /// How many places were changed.
     count: usize,
     diff: String,
+    /// Whether some `old` was found only with other indentation.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    loose: bool,
 }
 
 impl Edit {
     /// Returns the new content.
     pub fn apply(&self, content: &[u8]) -> Result<(Vec<u8>, Edited)> {
-        self.check(content)?;
-        let (with_lf, with_crlf) = (with_endings(&self.new, "\n"), with_endings(&self.new, "\r\n"));
-        let (mut edited, mut copied, mut count) = (Vec::with_capacity(content.len()), 0, 0);
-        let (mut lines, mut first) = (LineEndings::new(content), None);
-        for place in Places::new(content, &self.old) {
+        if content.starts_with(b"\xff\xfe") || content.starts_with(b"\xfe\xff") {
+            fail!("{} is in UTF-16, which an edit would damage; nothing was changed", self.name);
+        }
+        let (mut edited, mut report) = (Cow::Borrowed(content), Edited::default());
+        match &self.change {
+            Change::Append(text) => edited = self.append(content, text, &mut report)?.into(),
+            Change::Replace(replacements) => {
+                for (index, replacement) in replacements.iter().enumerate() {
+                    let mut replaced = self.replace(&edited, replacement, &mut report);
+                    if replacements.len() > 1 {
+                        replaced =
+                            replaced.context(format_args!("edit {} of {}", index + 1, replacements.len()));
+                    }
+                    edited = replaced?.into();
+                }
+            }
+        }
+        if content.len().max(edited.len()) <= MAX_DIFFED {
+            report.diff = diff(&lossy(content), &lossy(&edited));
+        }
+        Ok((edited.into_owned(), report))
+    }
+
+    fn append(&self, content: &[u8], text: &str, report: &mut Edited) -> Result<Vec<u8>> {
+        let before =
+            if content.is_empty() || content.ends_with(b"\n") || text.starts_with('\n') { "" } else { "\n" };
+        let after = if text.ends_with('\n') { "" } else { "\n" };
+        let end = std::iter::once(content.len()..content.len());
+        self.splice(content, end, &format!("{before}{text}{after}"), report)
+    }
+
+    fn replace(&self, content: &[u8], replacement: &Replacement, report: &mut Edited) -> Result<Vec<u8>> {
+        let (name, Replacement { old, new, all }) = (&self.name, replacement);
+        if old.is_empty() {
+            fail!("old is empty. To add lines at the end of a file, use write_file with append set to true");
+        }
+        match Places::new(content, old).count() {
+            0 => {
+                let (place, new) = self.find_loosely(content, replacement)?;
+                report.loose = true;
+                self.splice(content, std::iter::once(place), &new, report)
+            }
+            count @ 2.. if !all => fail!(
+                "old occurs {count} times in {name}; nothing was changed. \
+                 Call again with more of the text around the one you mean, or set all.{}",
+                self.show_places(content, old)
+            ),
+            _ => self.splice(content, Places::new(content, old), new, report),
+        }
+    }
+
+    /// The first lines on which `old` begins.
+    fn show_places(&self, content: &[u8], old: &str) -> String {
+        let mut shown = String::new();
+        for place in Places::new(content, old).take(MAX_PLACES_SHOWN) {
+            let before = &content[..place.start];
+            shown += &format!("\nLine {}", memchr_iter(b'\n', before).count() + 1);
+            if self.may_quote {
+                let start =
+                    memrchr(b'\n', before).map_or(0, |at| at + 1).max(place.start.saturating_sub(AROUND));
+                let onward = lossy(&content[start..content.len().min(place.start + AROUND)]);
+                shown += &format!(": {}", onward.lines().next().unwrap_or_default());
+            }
+        }
+        shown
+    }
+
+    /// The place that `old` must mean, and what to put there. Otherwise the error shows what comes nearest.
+    fn find_loosely(&self, content: &[u8], replacement: &Replacement) -> Result<(Range<usize>, String)> {
+        let text = str::from_utf8(content).ok().filter(|text| text.len() <= MAX_SEARCHED_LOOSELY);
+        if let Some(found) = text.and_then(|text| near::loose_match(text, &replacement.old, &replacement.new))
+        {
+            return Ok(found);
+        }
+        let problem = format!("old was not found in {}; nothing was changed", self.name);
+        match text.filter(|_| self.may_quote).and_then(|text| near::quote(text, &replacement.old)) {
+            Some(quote) => fail!("{problem}. Call again, with old copied exactly from the file. {quote}"),
+            None => fail!("{problem}. Read the file and copy the text exactly"),
+        }
+    }
+
+    /// Puts `new` in each of the places, with the line ending that the file has there.
+    fn splice(
+        &self,
+        content: &[u8],
+        places: impl Iterator<Item = Range<usize>>,
+        new: &str,
+        report: &mut Edited,
+    ) -> Result<Vec<u8>> {
+        if !new.is_ascii() && str::from_utf8(content).is_err() {
+            fail!("{} is not in UTF-8, so only ASCII can be written into it; nothing was changed", self.name);
+        }
+        let (with_lf, with_crlf) = (with_endings(new, "\n"), with_endings(new, "\r\n"));
+        let (mut edited, mut copied) = (Vec::with_capacity(content.len()), 0);
+        let mut lines = LineEndings::new(content);
+        for (index, place) in places.enumerate() {
             if place.start < copied {
                 continue;
             }
@@ -47,108 +163,15 @@ impl Edit {
             if edited.len() as u64 > MAX_READ {
                 return Err(too_large(MAX_READ)).context(format_args!("the edited {}", self.name));
             }
-            (copied, count) = (place.end, count + 1);
-            first.get_or_insert((place, new));
+            copied = place.end;
+            report.count += 1;
+            if index == 0 {
+                report.diff += &excerpt(content, place, new);
+            }
         }
         edited.extend_from_slice(&content[copied..]);
-        let diff = match first {
-            Some((place, new)) if content.len().max(edited.len()) > MAX_DIFFED => {
-                excerpt(content, place, new)
-            }
-            _ => diff(&lossy(content), &lossy(&edited)),
-        };
-        Ok((edited, Edited { count, diff }))
+        Ok(edited)
     }
-
-    fn check(&self, content: &[u8]) -> Result<()> {
-        let name = &self.name;
-        if self.old.is_empty() {
-            fail!("old is empty; write_file makes a new file");
-        } else if content.starts_with(b"\xff\xfe") || content.starts_with(b"\xfe\xff") {
-            fail!("{name} is in UTF-16, which edit_file would damage; nothing was changed");
-        }
-        match Places::new(content, &self.old).count() {
-            0 => fail!(
-                "old was not found in {name}; nothing was changed. Read the file and copy the text exactly"
-            ),
-            count @ 2.. if !self.all => fail!(
-                "old occurs {count} times in {name}; nothing was changed. Give more of the text around it, or set all"
-            ),
-            _ if !self.new.is_ascii() && str::from_utf8(content).is_err() => {
-                fail!("{name} is not in UTF-8, so only ASCII can be written into it; nothing was changed")
-            }
-            _ => Ok(()),
-        }
-    }
-}
-
-/// Where a text is, in order, with either line ending: the model writes LF, whatever the file has. Places that
-/// overlap count too, since they make an edit ambiguous.
-struct Places<'a> {
-    content: &'a [u8],
-    /// Each spelling of the text, and where it next begins.
-    spellings: Vec<(memmem::Finder<'static>, Option<usize>)>,
-}
-
-impl<'a> Places<'a> {
-    fn new(content: &'a [u8], text: &str) -> Self {
-        let mut texts = vec![text.to_owned(), with_endings(text, "\n"), with_endings(text, "\r\n")];
-        texts.sort();
-        texts.dedup();
-        let spelling = |text: &String| {
-            let finder = memmem::Finder::new(text).into_owned();
-            let first = finder.find(content);
-            (finder, first)
-        };
-        Self { content, spellings: texts.iter().map(spelling).collect() }
-    }
-}
-
-impl Iterator for Places<'_> {
-    type Item = Range<usize>;
-
-    fn next(&mut self) -> Option<Range<usize>> {
-        let content = self.content;
-        // A match may begin in the middle of a line ending.
-        let widened = |at: usize| if at > 0 && content[at - 1..].starts_with(b"\r\n") { at - 1 } else { at };
-        let start = self.spellings.iter().filter_map(|(_, next)| next.map(widened)).min()?;
-        let mut end = start;
-        for (finder, next) in &mut self.spellings {
-            if let Some(at) = next.filter(|at| widened(*at) == start) {
-                end = end.max(at + finder.needle().len());
-                *next = finder.find(&content[at + 1..]).map(|found| at + 1 + found);
-            }
-        }
-        Some(start..end)
-    }
-}
-
-/// Tells how the line at a place ends, for places in rising order. A last line without an ending goes by the first.
-struct LineEndings<'a> {
-    content: &'a [u8],
-    /// Where the line of the last place ends.
-    line_end: Option<usize>,
-    is_crlf: bool,
-}
-
-impl<'a> LineEndings<'a> {
-    fn new(content: &'a [u8]) -> Self {
-        Self { content, line_end: None, is_crlf: false }
-    }
-
-    fn is_crlf_at(&mut self, place: usize) -> bool {
-        if self.line_end.is_none_or(|end| place > end) {
-            let own = memchr(b'\n', &self.content[place..]).map(|found| place + found);
-            let ending = own.or_else(|| memchr(b'\n', self.content));
-            self.is_crlf = ending.is_some_and(|at| self.content[..at].ends_with(b"\r"));
-            self.line_end = Some(own.unwrap_or(self.content.len()));
-        }
-        self.is_crlf
-    }
-}
-
-fn with_endings(text: &str, ending: &str) -> String {
-    text.replace("\r\n", "\n").replace('\n', ending)
 }
 
 /// The diff of one replacement. Its line numbers would be wrong, so they are left out.

@@ -4,9 +4,11 @@ mod access;
 mod claim;
 mod draft;
 mod edit;
+mod endings;
 pub mod git;
 mod glob;
 pub mod mask;
+mod near;
 mod output;
 pub mod page;
 mod plain;
@@ -14,12 +16,14 @@ mod queue;
 pub mod search;
 pub mod secret;
 mod stamp;
+pub mod tree;
+mod walk;
 mod watch;
 
 pub use access::Files;
 pub use claim::Claim;
 pub use draft::{DRAFT_PREFIX, Draft, remove_stale_drafts};
-pub use edit::Edit;
+pub use edit::{Change, Edit, Replacement};
 pub use glob::Glob;
 pub use output::is_output;
 pub use plain::{
@@ -27,4 +31,5 @@ pub use plain::{
     read_all, read_if_present, read_real, remove_tree, too_large, write,
 };
 pub use stamp::Stamp;
+pub use walk::Walk;
 pub use watch::Watch;

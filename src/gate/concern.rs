@@ -169,10 +169,7 @@ impl<'a> Subjects<'a> {
             if write { Grant::Write { path: path.clone() } } else { Grant::Read { path: path.clone() } };
         if !write && path.starts_with(folders.cache()) {
             // The folders of built-in skills.
-        } else if folders.is_secret(&path)
-            || crate::files::secret::is_secret_entry(&named)
-            || folders.is_linked_secret(&path)
-        {
+        } else if is_secret(&named, &path, folders) {
             self.raise(
                 format!("it {verb} {shown}, a secret"),
                 Some(Grant::Secret { path: path.clone(), write }),
@@ -193,6 +190,11 @@ impl<'a> Subjects<'a> {
         }
         self.paths.extend([named, path]);
     }
+}
+
+/// Whether the file at `named`, which leads to `real`, is a secret by either path.
+pub fn is_secret(named: &Path, real: &Path, folders: &Folders) -> bool {
+    folders.is_secret(real) || crate::files::secret::is_secret_entry(named) || folders.is_linked_secret(real)
 }
 
 /// Whether writing here could make something run, or change what Selkie does.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::command::{Terms, UNCLEAR};
-use super::concern::{Concern, Guarded, Subjects, Surroundings, unique};
+use super::concern::{Concern, Guarded, Subjects, Surroundings, is_secret, unique};
 use super::consent::{Asker, Consent, Decision};
 use super::grant::Grant;
 use super::hosts::SecondHosts;
@@ -138,6 +138,15 @@ impl Gate {
         let rules = self.rules.borrow();
         let guards = rules.iter().filter(|rule| rule.action != Action::Allow);
         guards.flat_map(|rule| rule.paths_for(tool)).cloned().collect()
+    }
+
+    /// Whether the file at `named`, which leads to `real`, is an ordinary one of the workspace that no rule guards.
+    pub fn is_free_to_read(&self, named: &Path, real: &Path) -> bool {
+        let (folders, named) = (&*self.folders, self.folders.absolute(named));
+        let is_guarded = |glob: &Glob| glob.covers(&named, folders) || glob.covers(real, folders);
+        real.starts_with(&folders.workspace)
+            && !is_secret(&named, real, folders)
+            && !self.guarded_paths("read_file").iter().any(is_guarded)
     }
 
     /// Judges a call, or something that a running call has come upon. What simply runs has no decision.

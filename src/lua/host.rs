@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -21,7 +22,7 @@ use crate::error::{Context, Result};
 use crate::executor::unblock;
 use crate::folders::PROJECT;
 use crate::gate::Rule;
-use crate::model::Model;
+use crate::model::{Model, ToolSpec};
 use crate::process::confined::Start;
 use crate::session::Session;
 use crate::skill::trust::MCP_FILE;
@@ -176,6 +177,27 @@ impl Scripting for Host {
 
     fn load_plan_mode(&self) -> LocalBoxFuture<'_, Result<()>> {
         Box::pin(async { self.vm.require("selkie.plan").await.map(|_: Value| ()) })
+    }
+
+    fn translate_call(
+        &self,
+        name: String,
+        args: serde_json::Value,
+        tools: Vec<Arc<ToolSpec>>,
+    ) -> LocalBoxFuture<'_, Result<(String, serde_json::Value)>> {
+        Box::pin(async {
+            let (name, args): (String, Value) =
+                self.vm.call_module("selkie.habits", "translate", (name, Data(args), Data(tools))).await?;
+            Ok((name, json::from_lua(&self.vm.lua()?, &args)?))
+        })
+    }
+
+    fn review_answer(
+        &self,
+        answer: String,
+        turn: serde_json::Value,
+    ) -> LocalBoxFuture<'_, Result<Option<String>>> {
+        Box::pin(self.vm.call_module("selkie.answers", "review", (answer, Data(turn))))
     }
 
     fn compaction_prompt(

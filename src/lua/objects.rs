@@ -64,6 +64,7 @@ impl Objects {
     pub fn call(&self, call: &Rc<Call>) -> Result<Table> {
         let (object, origin) = (self.make("call", Rc::downgrade(call))?, &call.origin);
         object.raw_set("id", origin.id.as_str())?;
+        object.raw_set("caller", Data(origin.caller))?;
         object.raw_set("limit", origin.reader.limit())?;
         object.raw_set("whole", origin.reader == Reader::Program)?;
         object

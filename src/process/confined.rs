@@ -55,6 +55,15 @@ pub async fn start(
     Ok((Process::merged(processes, OwnedFd::from(theirs), limit, start).await?, ours))
 }
 
+/// For a fresh child, which a small PDF could otherwise make unpack without end. A fork may be larger from the start.
+#[cfg(feature = "cli")]
+pub fn limit_memory() {
+    use rustix::process::{Resource, Rlimit, setrlimit};
+    const MAX_MEMORY: Option<u64> = Some(2 << 30);
+    // It fails only where the limit is lower already.
+    let _ = setrlimit(Resource::Data, Rlimit { current: MAX_MEMORY, maximum: MAX_MEMORY });
+}
+
 /// Confines this process, whose standard input is the channel, and runs `main` in it.
 pub fn run(main: Main) -> ! {
     let status = match confine() {

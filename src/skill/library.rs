@@ -15,6 +15,7 @@ use crate::rank::{self, Corpus};
 
 /// How much a word counts in a name, a trigger, a description, a tool's name and the start of the body.
 const WEIGHTS: [f32; 5] = [3.0, 0.7, 1.0, 0.4, 0.4];
+const MAX_FITTING: usize = 10;
 
 /// Where skills are, for the sandbox.
 #[derive(Default)]
@@ -129,14 +130,33 @@ impl Library {
                 .filter(|(_, triggers)| !triggers.is_empty())
                 .collect()
         });
-        // A request is at the start of a message. What follows is material, such as piped input.
-        let text = text[..text.floor_char_boundary(2000)].to_lowercase();
+        let text = request_in(text).to_lowercase();
         let hits =
             |triggers: &[String]| triggers.iter().filter(|trigger| rank::mentions(&text, trigger)).count();
         let mut found: Vec<_> =
             triggers.iter().map(|(at, all)| (hits(all), *at)).filter(|(hits, _)| *hits > 0).collect();
         found.sort_by_key(|&(hits, _)| std::cmp::Reverse(hits));
         found.into_iter().map(|(_, at)| &self.skills[at]).collect()
+    }
+
+    /// The user's and the project's skills that share a word of their name with `text`, or two of their description.
+    /// The one that shares most comes first. Built-in skills have everyday names, and rely on their triggers.
+    pub fn fitting(&self, text: &str) -> Vec<&Rc<Skill>> {
+        let own: Vec<_> = self.skills.values().filter(|skill| skill.origin != Origin::Builtin).collect();
+        if own.is_empty() {
+            return own;
+        }
+        let tools: Vec<_> = own.iter().map(|skill| skill.tool_names().join(" ")).collect();
+        let shared = |texts: Vec<&str>| {
+            Corpus::new(texts.into_iter().map(|text| [text]), [1.0]).shared_words(request_in(text))
+        };
+        let in_names = shared(own.iter().map(|skill| skill.name.as_str()).collect());
+        let in_descriptions = shared(own.iter().map(|skill| skill.description.as_str()).collect());
+        let in_tools = shared(tools.iter().map(String::as_str).collect());
+        let score = |at: usize| 2 * in_names[at] + in_descriptions[at] + in_tools[at];
+        let mut found: Vec<_> = (0..own.len()).filter(|at| score(*at) >= 2).collect();
+        found.sort_by_key(|at| std::cmp::Reverse(score(*at)));
+        found.into_iter().take(MAX_FITTING).map(|at| own[at]).collect()
     }
 
     /// Adds a skill that is not a file. It replaces any of its name.
@@ -177,4 +197,9 @@ impl Library {
             format!("{}: nothing of it runs until you have read it and typed `selkie trust`", path.display());
         self.problems.push(Problem { path, error: Error::new(message) });
     }
+}
+
+/// A request is at the start of a message. What follows is material, such as piped input.
+fn request_in(message: &str) -> &str {
+    &message[..message.floor_char_boundary(2000)]
 }

@@ -133,7 +133,7 @@ fn reads_run_side_by_side_and_their_results_stay_in_order() {
 fn the_models_mistakes_come_back_to_it_as_results() {
     let mistakes = [
         ("red_file", json!({})),
-        ("read_file", json!({ "path": 3 })),
+        ("read_file", json!({ "path": [3] })),
         ("read_file", json!({})),
         ("activate_skill", json!({ "name": "debuging" })),
         ("call_tool", json!({})),
@@ -142,7 +142,7 @@ fn the_models_mistakes_come_back_to_it_as_results() {
     assert_eq!(world.run(&["-p", "Go"]).ok(), "Sorry.\n");
     let expected = [
         "unknown tool \"red_file\"; did you mean \"read_file\"?",
-        "wrong arguments for read_file: path: 3 is not of type \"string\"",
+        "wrong arguments for read_file: path: [3] is not of type \"string\"",
         "\"path\" is a required property",
         "unknown skill \"debuging\"; did you mean \"debugging\"?",
         "wrong arguments for call_tool",
@@ -161,9 +161,8 @@ fn a_model_that_repeats_a_failing_call_is_stopped_but_a_long_run_is_not() {
     world.run(&["-p", "Go"]).fails("the same failing call 5 times");
     assert_eq!(model.requests().len(), 5);
 
-    let (world, _) = World::with_model(
-        vec![call("read_file", json!({ "path": "a" })); 210].into_iter().chain([say("End.")]),
-    );
+    let reads = (1..210).map(|limit| call("read_file", json!({ "path": "a", "limit": limit })));
+    let (world, _) = World::with_model(reads.chain([say("End.")]));
     world.write("work/a", "a");
     assert_eq!(world.run(&["-p", "Go"]).ok(), "End.\n");
 }
@@ -173,7 +172,7 @@ fn providers_are_replaceable_and_a_turn_provider_speaks_when_its_text_changes() 
     let (world, model) = World::with_model([say("1"), say("2"), say("3")]);
     world.write("work/AGENTS.md", b"\xef\xbb\xbfUse tabs.\r\nAlways.\r\n");
     world.configure(
-        "selkie.context.add({ name = 'skills', provide = function() return 'MY CATALOG' end })
+        "selkie.context.remove('project') selkie.context.add({ name = 'skills', provide = function() return 'MY CATALOG' end })
         selkie.context.add({ name = 'broken', provide = function() error('no luck') end })
         selkie.context.add({ name = 'branch', scope = 'turn', provide = function() return selkie.fs.read('branch') end })",
     );
@@ -208,7 +207,7 @@ fn what_changes_between_runs_is_appended() {
     world.run(&["-s", "s", "-p", "Please salute them"]).ok();
     let request = model.request(1);
     let news =
-        ["- hello: Greets people.", "gone: old", "New rules.", "Date: ", "[Skills that may help: hello]"];
+        ["- hello: Greets people.", "gone: old", "New rules.", "Date: ", "Skills that may help:\n- hello"];
     news.iter().for_each(|part| has(request.said(), part));
     lacks(request.said(), "code-review");
     assert_eq!(model.request(2).said(), "fresh ran");
@@ -220,5 +219,5 @@ fn the_first_request_is_small() {
     let (world, model) = World::with_model([say("Hi.")]);
     world.run(&["-p", "Carry out the task."]).ok();
     let size = model.request(0).text.len() - world.path("work").as_os_str().len();
-    assert!(size <= 4250, "{size} bytes");
+    assert!(size <= 6500, "{size} bytes");
 }

@@ -135,7 +135,7 @@ fn a_job_sees_edits_but_no_secret_that_is_saved_while_it_runs() {
         world.play_on(machine,
             "session:activate('jobs')
             turn({ 'job_start', { command = 'until [ -e go ]; do sleep 0.01; done; cat page .e?v .env.l*; echo end' } })
-            turn({ 'write_file', { path = 'page', content = 'new' } })
+            turn({ 'edit_file', { path = 'page', old = 'old\\n', new = 'new' } })
             sh('echo PLANTED > next; mv next .env; echo PLANTED > .env.local; touch go')
             eventually(function() return not selkie.jobs.list()[1].running end)
             has(turn({ 'job_tail', { job = 'job1' } }), 'newend')",
@@ -259,6 +259,21 @@ fn tokens_in_any_of_gits_settings_are_masked() {
         git clone -q . ../origin; git -c protocol.file.allow=always submodule add -q \"$PWD/../origin\" module
         git -C module remote set-url origin https://me:PLANTED3@c.invalid/r");
     world.play("has(lacks(turn('git remote -v; git -C module remote -v; git config -l'), 'PLANTED'), 'SELKIE@c.invalid')");
+}
+
+#[test]
+fn a_token_is_masked_wherever_the_environment_has_put_gits_settings() {
+    for (variable, value, file) in
+        [("XDG_CONFIG_HOME", "other", "other/git/config"), ("GIT_CONFIG_GLOBAL", "other/git", "other/git")]
+    {
+        let mut world = World::new();
+        world.write(file, "[url \"https://me:PLANTED@a.invalid/\"]\ninsteadOf = a:\n");
+        world.set(variable, world.path(value).display());
+        let listed =
+            world.call_yes("shell_exec", json!({ "command": "git config -l", "access": "full" })).ok();
+        has(&listed, "SELKIE@a.invalid");
+        lacks(listed, "PLANTED");
+    }
 }
 
 #[test]

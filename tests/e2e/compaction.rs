@@ -26,7 +26,7 @@ fn near_the_window_a_summary_replaces_the_history_but_not_the_skills() {
     world.write("work/short", "the latest result");
     has(world.run(&["-s", "s", "-p", "The first request"]).err, "compacted");
 
-    has(model.request(3).said(), "[user]\nThe first request");
+    has(model.request(3).said(), "\nThe first request\n\n[assistant]");
     let after = model.request(4);
     after.assert_paired();
     let skill = model.request(1).said().split("\n\nNew tools").next().unwrap().to_owned();
@@ -89,7 +89,7 @@ fn a_history_larger_than_the_window_is_summarised_in_pieces() {
 #[test]
 fn a_failed_compaction_loses_nothing_and_a_hook_can_write_the_summary() {
     let (world, _model) = World::with_model([say("Answer."), say(" ")]);
-    let script = "local s = selkie.session() s:ask('Go')
+    let script = "selkie.context.remove('project') local s = selkie.session() s:ask('Go')
         print(select(2, pcall(s.compact, s)), #s:history())
         selkie.on('compaction', function(event) return { summary = event.focus .. ' ' .. #event.transcript } end)
         s:compact('mine') print(s:history()[1].text:match('mine %d+'))";

@@ -96,7 +96,7 @@ fn every_killed_session_resumes_with_all_that_was_acknowledged() {
         let model = Model::answering(move |request| {
             step += 1;
             match request.said() {
-                "Resume" => say("Resumed."),
+                said if said.ends_with("Resume") => say("Resumed."),
                 _ if step == 2 => call("activate_skill", json!({ "name": "lua" })),
                 _ => calls([
                     ("write_file", json!({ "path": "step", "content": format!("step {step};") })),
@@ -116,7 +116,7 @@ fn every_killed_session_resumes_with_all_that_was_acknowledged() {
 
         assert_eq!(world.run(&["-s", "s", "-p", "Resume"]).ok(), "Resumed.\n");
         let (resumed, earlier): (Vec<_>, Vec<_>) =
-            model.requests().into_iter().partition(|request| request.said() == "Resume");
+            model.requests().into_iter().partition(|request| request.said().ends_with("Resume"));
         resumed[0].assert_paired();
         earlier.iter().for_each(|request| resumed[0].assert_extends(request));
         // A tool starts only after its call is in the log.

@@ -10,6 +10,7 @@ mod definitions;
 mod embedding;
 mod formats;
 mod gate;
+mod guidance;
 mod mcp;
 mod modes;
 mod network;

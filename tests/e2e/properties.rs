@@ -152,3 +152,25 @@ proptest! {
         prop_assert_eq!(ran.ok(), text);
     }
 }
+
+proptest! {
+    #![proptest_config(cases(200))]
+
+    #[test]
+    fn thinking_is_set_apart_wherever_the_pieces_break(
+        thought in "[a<>/é \n]{0,12}",
+        answer in "(<thin|é|b|b<think>)[a<> ]{0,6}",
+        has_thought in any::<bool>(),
+        width in 1..9usize,
+    ) {
+        let content = if has_thought { format!("\n<think>{thought}</think>\n\n{answer}") } else { answer.clone() };
+        let characters: Vec<_> = content.chars().collect();
+        let event = |piece: &[char]| json!({ "choices": [{ "delta": { "content": String::from_iter(piece) } }] });
+        let stream: String = characters.chunks(width).map(|piece| format!("data: {}\n\n", event(piece))).collect();
+        let stream = stream + "data: [DONE]\n\n";
+        let (text, reply) = parsers::stream(Api::Chat, [stream.as_bytes()]).unwrap();
+        prop_assert_eq!(&text, &answer);
+        prop_assert_eq!(reply["blocks"].as_array().unwrap().len(), 1);
+        has(reply, &json!(answer).to_string());
+    }
+}

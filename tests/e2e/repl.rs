@@ -112,6 +112,7 @@ fn commands_work_without_a_model() {
 fn input_is_completed_pasted_attached_edited_and_remembered() {
     let (mut world, model) = World::with_model((1..=5).map(|n| say(&format!("Answer {n}."))));
     world.write("work/notes.txt", "The notes.");
+    world.configure("selkie.context.remove('project')");
     world.set("EDITOR", "sed -i s/draft/final/");
     let mut terminal = repl(&world);
     terminal.enter("/debu\t").expect("\"debugging\" is active");

@@ -170,7 +170,8 @@ fn the_original_survives_a_formatter_a_failed_write_and_a_late_sub_agent() {
     let (world, _model) = World::for_play();
     world.sh("echo original | tee a b; echo x > closed; chmod 444 closed");
     world.play(
-        "local off = selkie.on('tool_result', function() sh('echo formatted > a') end)
+        "turn({ 'read_file', { path = 'a' } }, { 'read_file', { path = 'closed' } })
+        local off = selkie.on('tool_result', function() sh('echo formatted > a') end)
         turn({ 'write_file', { path = 'a', content = 'agent' } })
         off()
         has(turn({ 'write_file', { path = 'closed', content = 'y' } }), 'read-only')
@@ -254,7 +255,7 @@ fn a_file_too_large_to_keep_is_read_only_and_one_that_a_command_made_is_set_asid
         session:redo()
         same({ asked(), selkie.fs.stat('made').size }, { {}, 300 << 20 })
         sh('truncate -s 1100M huge')
-        has(turn({ 'write_file', { path = 'huge', content = '' } }), 'too large to keep')",
+        has(session:call('write_file', { path = 'huge', content = '' }).error, 'too large to keep')",
     );
 }
 
@@ -314,7 +315,7 @@ fn a_full_disk_runs_no_change_that_it_cannot_keep_and_loses_none() {
             "{fill} local function free() sh('rm ../selkie/data/snapshots/filler') end
         fill()
         has(turn('rm big'), 'read-only sandbox')
-        has(turn({{ 'write_file', {{ path = 'big', content = 'x' }} }}), 'nothing was changed')
+        has(session:call('write_file', {{ path = 'big', content = 'x' }}).error, 'nothing was changed')
         free()
         local filler = selkie.spawn(function()
           eventually(function() return selkie.fs.stat('started') end)
@@ -346,7 +347,7 @@ fn a_kill_at_any_moment_of_commands_or_of_a_rewind_loses_nothing() {
         let before = world.sh(listing);
         let work = "turn('echo > /dev/null') io.open('../ready', 'w'):write('.'):close()
             while true do
-              turn('for n in [0-9]*; do echo x >> $n; done; mkdir -p d; mv 1* d; mv d/* .', { 'write_file', { path = '7', content = 'tool' } })
+              turn('for n in [0-9]*; do echo x >> $n; done; mkdir -p d; mv 1* d; mv d/* .', { 'write_file', { path = '7', content = 'tool', append = true } })
               if math.random(2) == 1 then session:undo() end
             end";
         let child = world.player(Machine::Same, work).spawn().unwrap();

@@ -155,7 +155,8 @@ fn activations_survive_a_damaged_store_and_are_rebuilt_from_the_log() {
 #[test]
 fn undo_works_after_a_restart_and_spares_the_users_later_work() {
     let write = |path, content| ("write_file", json!({ "path": path, "content": content }));
-    let second = calls([write("a", "a2"), write("a", "a3"), write("b", "b2"), write("new/c", "c")]);
+    let edit = |path, old, new| ("edit_file", json!({ "path": path, "old": old, "new": new }));
+    let second = calls([edit("a", "1", "2"), edit("a", "2", "3"), edit("b", "0", "2"), write("new/c", "c")]);
     let (world, model) =
         World::with_model([calls([write("a", "a1")]), say("1"), second, say("2"), say("3"), say("4")]);
     world.write("work/b", "b0");
@@ -181,7 +182,7 @@ fn a_resumed_session_does_not_pass_for_one_with_fewer_tools() {
 #[test]
 fn the_log_has_each_turn_and_keeps_notes_apart_from_the_users_words() {
     let (world, model) = World::with_model([say("One."), say("not JSON"), say("2")]);
-    world.configure("selkie.context.add({ name = 'n', scope = 'turn', provide = function(_, said) return #said .. ' bytes' end })");
+    world.configure("selkie.context.remove('project') selkie.context.add({ name = 'n', scope = 'turn', provide = function(_, said) return #said .. ' bytes' end })");
     world.lua("local s = selkie.session({ name = 's' }) s:ask('First') s:activate('git') s:ask('Second', { schema = { type = 'integer' } })").ok();
     assert_eq!(model.request(0).said(), "5 bytes\n\nFirst");
     assert!(model.request(1).said().starts_with("6 bytes\n\nSecond\n\nGive your final answer"));

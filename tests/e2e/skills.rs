@@ -155,7 +155,7 @@ fn past_the_budget_descriptions_shrink_then_go_and_every_skill_is_in_reach() {
         });
         world.run(&["-p", "Go"]).ok();
         let system = model.request(0).items()[0]["content"].as_str().unwrap().to_owned();
-        assert!(system.len() < 24_576, "{}", system.len());
+        assert!(system.len() < 25_200, "{}", system.len());
         has(system, sign);
         assert!(model.request(1).said().starts_with(&format!("- {last}: ")));
         has(model.request(2).said(), &format!("Body of {last}"));

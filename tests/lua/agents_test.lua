@@ -61,9 +61,9 @@ end)
 
 test("a sub-agent's changes are undone with its parent's turn", function(t)
   local script = { go = { call = "agent_spawn", args = { task = "write" } }, agent1 = { call = "agent_await" } }
-  script.write = { call = "write_file", args = { path = "a", content = "new" } }
+  script.write = { call = "edit_file", args = { path = "a", old = "old", new = "new" } }
   t.replies(function(last)
-    return script[last] or "Done."
+    return script[last:match("[^\n]*$")] or "Done."
   end)
   selkie.fs.write("a", "old")
   local session = selkie.session({ skills = { "agents" } })

@@ -33,7 +33,7 @@ test("input and results are rewritten, and a turn is sent back to work", functio
   local session = selkie.session()
   t.equal(session:ask("go").text, "Late.")
   local history = session:history()
-  t.equal({ history[1].text, history[3].text, history[5].text }, { "GO", "a ***", "Not yet." })
+  t.equal({ history[1].words, history[3].text, history[5].text }, { "GO", "a ***", "Not yet." })
 end)
 
 test("a guard covers scripts and code mode, and one that throws blocks", function(t)

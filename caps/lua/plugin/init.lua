@@ -9,7 +9,7 @@ local tools = {}
 ---@param call selkie.Call
 function tools.lua_run_script(args, call)
   local timeout = math.min(args.timeout and args.timeout > 0 and args.timeout or TIMEOUT, MAX_TIMEOUT)
-  local script <close> = running.lua(args, call.limit * 3 // 5)
+  local script <close> = running.lua(args, running.kept(call))
   local ended = script:wait({
     timeout = timeout,
     on_output = function(text)

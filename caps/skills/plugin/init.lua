@@ -9,12 +9,17 @@ function tools.activate_skill(args, call)
 end
 
 ---@param args { query: string }
-function tools.search_skills(args)
+---@param call selkie.Call
+function tools.search_skills(args, call)
   local lines = {}
   for index, skill in ipairs(selkie.skills.search(args.query, 8)) do
     lines[index] = require("selkie.catalog").line(skill, 1024)
   end
-  return #lines > 0 and table.concat(lines, "\n") or "No skill matches. Try other words, or go on without one."
+  if #lines == 0 then
+    return "No skill matches. Try other words, or go on without one. To search files, use grep."
+  end
+  local next_step = "\nThese are only descriptions. Call activate_skill with a name to get what that skill holds."
+  return table.concat(lines, "\n") .. (call.whole and "" or next_step)
 end
 
 return require("selkie.plugin")(tools)

@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{GitFolders, text};
+use super::{GitFolders, text, user_settings};
 use crate::files::mask::{MASK, Mask};
 use crate::folders::Folders;
 
 /// Those of the user's settings, the repository's and its submodules'.
 pub fn credentials(folders: &Folders) -> Mask {
-    let mut files = vec![folders.home.join(".gitconfig"), folders.home.join(".config/git/config")];
+    let mut files = user_settings(folders);
     files.push(folders.repository.join(".gitmodules"));
     if let Some(git) = GitFolders::of(&folders.repository) {
         files.push(git.own.join("config.worktree"));

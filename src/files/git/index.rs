@@ -1,15 +1,18 @@
 //! Git's index and objects, which are only read.
 
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use gix_hash::{Kind, ObjectId};
-use gix_index::entry::{Stage, stat};
+use gix_index::entry::{Flags, Mode, Stage, stat};
 use gix_object::{FindExt, FindHeader};
 
 use super::{GitFolders, setting};
 use crate::error::{Context, Result};
 use crate::files::Stamp;
+
+/// A larger file that has been touched counts as changed, without being read.
+const MAX_COMPARED: u64 = 1 << 20;
 
 /// The files that git tracks. Paths are relative to the work tree.
 pub struct Index(gix_index::File);
@@ -43,6 +46,31 @@ impl Index {
         if is_same && is_older { Some(entry.id) } else { None }
     }
 
+    /// The tracked files of a work tree that have been changed or removed. Git's filters are not run, so a file that
+    /// they would convert counts as changed once it has been touched.
+    pub fn changed(&self, work_tree: &Path) -> Vec<PathBuf> {
+        let mut changed = Vec::new();
+        for entry in self.0.entries() {
+            let is_file = entry.mode == Mode::FILE || entry.mode == Mode::FILE_EXECUTABLE;
+            if !is_file || entry.flags.intersects(Flags::SKIP_WORKTREE | Flags::ASSUME_VALID) {
+                continue;
+            }
+            let name = Path::new(std::ffi::OsStr::from_bytes(entry.path(&self.0)));
+            let path = work_tree.join(name);
+            let has_same_content = || {
+                let Ok(content) = crate::files::read_real(&path, MAX_COMPARED) else { return false };
+                gix_object::compute_hash(entry.id.kind(), gix_object::Kind::Blob, &content)
+                    .is_ok_and(|id| id == entry.id)
+            };
+            if !Stamp::at(&path).is_some_and(|now| self.unchanged(name, &now).is_some() || has_same_content())
+            {
+                changed.push(path);
+            }
+        }
+        changed.dedup();
+        changed
+    }
+
     /// Forgets the files that git has stored with other line endings, or as a pointer, and those that it lacks.
     pub fn keep_exact(&mut self, objects: &Objects) {
         self.0.remove_entries(|_, _, entry| objects.size(entry.id) != Some(entry.stat.size.into()));
@@ -51,7 +79,11 @@ impl Index {
     /// The tracked files below a folder.
     pub fn below(&self, folder: &Path) -> impl Iterator<Item = &Path> {
         let prefix = [folder.as_os_str().as_bytes(), b"/"].concat();
-        let entries = self.0.prefixed_entries(prefix.as_slice().into()).unwrap_or_default();
+        let entries = if folder.as_os_str().is_empty() {
+            self.0.entries()
+        } else {
+            self.0.prefixed_entries(prefix.as_slice().into()).unwrap_or_default()
+        };
         entries.iter().map(|entry| Path::new(std::ffi::OsStr::from_bytes(entry.path(&self.0))))
     }
 }

@@ -2,11 +2,15 @@
 
 mod credentials;
 mod index;
+mod state;
 
 use std::path::{Path, PathBuf};
 
 pub use credentials::{credentials, credentials_in, replace_credentials};
 pub use index::{Index, Objects};
+pub use state::{State, state};
+
+use crate::folders::{Folders, variable};
 
 /// The folders in which git keeps a work tree's repository.
 #[derive(Debug, Clone, PartialEq)]
@@ -35,6 +39,12 @@ impl GitFolders {
         let is_linked = own.parent()?.ends_with("worktrees") && above.join("HEAD").exists();
         Some(Self { common: if is_linked { above.into() } else { own.clone() }, own })
     }
+}
+
+/// The files in which git looks for the user's own settings.
+pub fn user_settings(folders: &Folders) -> Vec<PathBuf> {
+    let usual = [folders.home.join(".gitconfig"), folders.config_home().join("git/config")];
+    usual.into_iter().chain(variable("GIT_CONFIG_GLOBAL")).collect()
 }
 
 const MAX_SETTINGS: u64 = 1 << 20;

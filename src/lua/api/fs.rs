@@ -1,6 +1,7 @@
 //! `selkie.fs`. Paths start in the workspace, and `~` is the home folder.
 
 use std::fs::{File, TryLockError};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::{Duration, UNIX_EPOCH};
@@ -11,8 +12,8 @@ use serde::Serialize;
 use crate::capability::Call;
 use crate::error::{Context, Result};
 use crate::executor::unblock;
-use crate::files::{self, Edit, MAX_READ, page, search};
-use crate::lua::args::Args;
+use crate::files::{self, Change, Edit, MAX_READ, Replacement, page};
+use crate::lua::args::{Args, Fields};
 use crate::lua::bind::Module;
 use crate::lua::host::Host;
 use crate::lua::json::Data;
@@ -22,12 +23,21 @@ use crate::snapshot::Undoable;
 pub fn define(selkie: &Module) -> Result<()> {
     let fs = selkie.module("fs")?;
     fs.offloading("read", read)?
+        .offloading("head", head)?
         .offloading("text", text)?
         .offloading("page", page)?
         .offloading("image", image)?;
     fs.offloading("write", write)?.offloading("edit", edit)?.offloading("remove", remove)?;
-    fs.offloading("stat", stat)?.offloading("list", list)?.waiting("find", find)?.waiting("grep", grep)?;
+    fs.offloading("stat", stat)?
+        .offloading("list", list)?
+        .offloading("append", append)?
+        .offloading("edit_many", edit_many)?;
+    super::search::define(&fs)?;
     fs.function("resolve", |host, mut args| path(host, &mut args))?.waiting("lock", lock)?;
+    fs.function("unguarded", |host, mut args| {
+        let named: PathBuf = args.take("path")?;
+        Ok(host.agent.gate.is_free_to_read(&named, &real_path(host, &named)))
+    })?;
     let class = selkie.class("lock")?;
     class.function("release", |_, mut args| {
         args.this::<Rc<File>>()?.unlock().context("cannot release the lock")
@@ -40,7 +50,7 @@ fn path(host: &Host, args: &mut Args) -> Result<PathBuf> {
 }
 
 /// In a tool, a path that the gate has judged leads where it led then.
-fn real_path(host: &Host, given: &Path) -> PathBuf {
+pub(super) fn real_path(host: &Host, given: &Path) -> PathBuf {
     let (call, folders) = (Call::current(&host.system.executor), &host.system.folders);
     let judged = call.and_then(|call| call.cleared.judged(&folders.absolute(given)).map(Path::to_owned));
     judged.unwrap_or_else(|| folders.resolve(given))
@@ -52,6 +62,16 @@ async fn read(host: Rc<Host>, mut args: Args) -> Result<BString> {
         .read(path(&host, &mut args)?, |path| files::read_real(path, MAX_READ))
         .await
         .map(BString::from)
+}
+
+async fn head(host: Rc<Host>, mut args: Args) -> Result<BString> {
+    let (path, length): (_, u64) = (path(&host, &mut args)?, args.take("bytes")?);
+    let read = move |path: &Path| {
+        let (file, mut bytes) = (files::open_real(path).at(path)?.0, Vec::new());
+        file.take(length.min(MAX_READ)).read_to_end(&mut bytes).at(path)?;
+        Ok(bytes)
+    };
+    host.system.files.read(path, read).await.map(BString::from)
 }
 
 async fn text(host: Rc<Host>, mut args: Args) -> Result<String> {
@@ -92,15 +112,39 @@ async fn write(host: Rc<Host>, mut args: Args) -> Result<()> {
 }
 
 async fn edit(host: Rc<Host>, mut args: Args) -> Result<Data<impl Serialize>> {
-    let (name, old, new): (String, _, _) = (args.take("path")?, args.take("old")?, args.take("new")?);
+    let (name, old, new) = (args.take("path")?, args.take("old")?, args.take("new")?);
     let fields = args.options("options")?;
-    let (all, is_dry_run) = (fields.take("all")?, fields.take("dry_run")?);
+    let replacement = Replacement { old, new, all: fields.take("all")? };
+    change(&host, name, Change::Replace(vec![replacement]), fields).await
+}
+
+async fn edit_many(host: Rc<Host>, mut args: Args) -> Result<Data<impl Serialize>> {
+    let name = args.take("path")?;
+    let replacements =
+        serde_json::from_value(args.json("edits")?).map_err(|error| args.bad("edits", error))?;
+    change(&host, name, Change::Replace(replacements), args.options("options")?).await
+}
+
+async fn append(host: Rc<Host>, mut args: Args) -> Result<Data<impl Serialize>> {
+    let (name, text) = (args.take("path")?, args.take("text")?);
+    change(&host, name, Change::Append(text), args.options("options")?).await
+}
+
+async fn change(
+    host: &Host,
+    name: String,
+    change: Change,
+    fields: Fields<'_>,
+) -> Result<Data<impl Serialize + use<>>> {
+    let is_dry_run = fields.take("dry_run")?;
     fields.done()?;
-    let (path, edit) = (real_path(&host, name.as_ref()), Edit { name, old, new, all });
+    let path = real_path(host, name.as_ref());
+    let may_quote = host.agent.gate.is_free_to_read(name.as_ref(), &path);
+    let edit = Edit { name, change, may_quote };
     if is_dry_run {
         return unblock(move || Ok(Data(edit.apply(&files::read_real(&path, MAX_READ)?)?.1))).await;
     }
-    host.system.files.edit(path, edit, begin_change(&host)).await.map(Data)
+    host.system.files.edit(path, edit, begin_change(host)).await.map(Data)
 }
 
 /// Tells the retry rule, and says where the change is noted for undo: only in a tool that declares `writes`.
@@ -155,28 +199,6 @@ async fn list(host: Rc<Host>, mut args: Args) -> Result<Data<Vec<String>>> {
         Ok(Data(names))
     })
     .await
-}
-
-async fn find(host: Rc<Host>, mut args: Args) -> Result<Data<search::Found<String>>> {
-    let (pattern, options) = (args.take("glob")?, search_options(&host, &mut args)?);
-    let folders = host.system.folders.clone();
-    unblock(move || search::find(&folders, pattern, options)).await.map(Data)
-}
-
-async fn grep(host: Rc<Host>, mut args: Args) -> Result<Data<search::Found<search::Match>>> {
-    let (pattern, options): (String, _) = (args.take("pattern")?, search_options(&host, &mut args)?);
-    let folders = host.system.folders.clone();
-    unblock(move || search::grep(&folders, &pattern, &options)).await.map(Data)
-}
-
-/// Inside a tool, a search skips the files that the user's rules guard from that tool.
-fn search_options(host: &Host, args: &mut Args) -> Result<search::Options> {
-    let mut options: search::Options = args.options("options")?.rest()?;
-    options.root = real_path(host, &options.path);
-    if let Some(call) = Call::current(&host.system.executor) {
-        options.guarded = host.agent.gate.guarded_paths(call.tool().name());
-    }
-    Ok(options)
 }
 
 /// It polls, so that a wait that is cancelled leaves nothing behind that would take the lock later.

@@ -8,6 +8,7 @@ mod map;
 mod mcp;
 mod process;
 mod rewinds;
+mod search;
 mod server;
 mod session;
 mod setup;

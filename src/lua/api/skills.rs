@@ -27,6 +27,10 @@ pub fn define(selkie: &Module) -> Result<()> {
         let text: String = args.take("text")?;
         list(&args.lua, host.agent.registry.library().triggered(&text))
     })?;
+    skills.function("fitting", |host, mut args| {
+        let text: String = args.take("text")?;
+        list(&args.lua, host.agent.registry.library().fitting(&text))
+    })?;
     skills.function("read", |host, mut args| {
         host.agent
             .registry

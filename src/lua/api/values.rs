@@ -28,7 +28,10 @@ pub fn define(selkie: &Module) -> Result<()> {
     text.function("digest", |_, mut args| {
         Ok(crate::text::digest(&args.take::<LuaString>("text")?.as_bytes()))
     })?;
-    text.function("rank", rank)?.waiting("markdown", markdown)?;
+    text.function("rank", rank)?
+        .function("closest", closest)?
+        .waiting("markdown", markdown)?
+        .waiting("pdf", pdf)?;
     let time = selkie.module("time")?;
     time.function("now", |_, _| Ok(seconds(Timestamp::now())))?
         .function("parse", parse)?
@@ -71,6 +74,11 @@ fn rank(_: &Rc<Host>, mut args: Args) -> Result<Vec<usize>> {
     Ok(best.into_iter().map(|index| index + 1).collect())
 }
 
+fn closest(_: &Rc<Host>, mut args: Args) -> Result<Option<String>> {
+    let (wanted, names): (_, Vec<String>) = (lossy(&mut args, "wanted")?, args.take("names")?);
+    Ok(crate::text::closest(&wanted, names.iter().map(String::as_str)).map(String::from))
+}
+
 async fn diff(_: Rc<Host>, mut args: Args) -> Result<String> {
     let (old, new) = (lossy(&mut args, "old")?, lossy(&mut args, "new")?);
     if old.len() + new.len() <= SMALL_DIFF {
@@ -81,6 +89,10 @@ async fn diff(_: Rc<Host>, mut args: Args) -> Result<String> {
 
 async fn markdown(host: Rc<Host>, mut args: Args) -> Result<mlua::BString> {
     confined::markdown(&host, &args.take::<mlua::BString>("html")?).await.map(Into::into)
+}
+
+async fn pdf(host: Rc<Host>, mut args: Args) -> Result<json::Data<Vec<String>>> {
+    confined::pdf_pages(&host, &args.take::<mlua::BString>("bytes")?).await.map(json::Data)
 }
 
 fn seconds(time: Timestamp) -> f64 {

@@ -19,6 +19,7 @@ pub fn main(Ends { mut output, channel }: Ends) -> bool {
             run(Script { code, name, args }, Ends { output, channel }, replies)
         }
         Ok((Job::Markdown, html)) => convert(&html, output),
+        Ok((Job::Pdf, pdf)) => extract_pages(&pdf, channel),
         Err(error) => Err(error),
     };
     if let Err(error) = &outcome {
@@ -33,6 +34,12 @@ fn convert(html: &[u8], mut output: &File) -> Result<()> {
         .build();
     let markdown = converter.convert(&*String::from_utf8_lossy(html)).context("cannot convert the HTML")?;
     output.write_all(markdown.as_bytes()).context("cannot write")
+}
+
+/// The pages go over the socket, because the library prints its own complaints to the output.
+fn extract_pages(pdf: &[u8], mut channel: &File) -> Result<()> {
+    let pages = pdf_extract::extract_text_from_mem_by_pages(pdf).context("cannot read the PDF")?;
+    channel.write_all(serde_json::json!(pages).to_string().as_bytes()).context("cannot write")
 }
 
 /// The Lua state is never freed, since a finaliser could loop.

@@ -1,4 +1,4 @@
-//! What a confined child is told to do: a line of JSON, and then the code or the HTML.
+//! What a confined child is told to do: a line of JSON, and then the code or the document.
 
 use std::io::{self, BufRead, Read};
 
@@ -18,6 +18,7 @@ pub struct Script {
 pub enum Job {
     Lua { name: String, args: Value },
     Markdown,
+    Pdf,
 }
 
 impl Job {

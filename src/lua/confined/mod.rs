@@ -1,5 +1,5 @@
-//! Work that cannot be trusted to end or to leave Selkie whole: the model's Lua, and converting a stranger's HTML.
-//! Each runs in a confined child.
+//! Work that cannot be trusted to end or to leave Selkie whole: the model's Lua, and converting a stranger's HTML or
+//! PDF. Each runs in a confined child.
 //!
 //! The child reads its job from a socket. The calls of the model's Lua and their results then travel over that
 //! socket as JSON lines.
@@ -10,4 +10,4 @@ mod parent;
 
 pub use child::main as child_main;
 pub use job::Script;
-pub use parent::{markdown, start_script};
+pub use parent::{markdown, pdf_pages, start_script};

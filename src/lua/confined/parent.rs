@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 
 use super::child;
@@ -20,8 +20,9 @@ use crate::lua::host::Host;
 use crate::process::{Process, confined};
 use crate::session::Session;
 
-const MAX_MARKDOWN: usize = 64 << 20;
+const MAX_CONVERTED: usize = 64 << 20;
 const MARKDOWN_TIMEOUT: Duration = Duration::from_secs(10);
+const PDF_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Deserialize)]
 struct Request {
@@ -32,11 +33,24 @@ struct Request {
 
 /// A page can be nested so that the parser overflows its stack or takes hours.
 pub async fn markdown(host: &Host, html: &[u8]) -> Result<Vec<u8>> {
-    let (child, _) = start(host, Job::Markdown, html, MAX_MARKDOWN).await?;
+    let (child, _) = start(host, Job::Markdown, html, MAX_CONVERTED).await?;
     if tokio::time::timeout(MARKDOWN_TIMEOUT, child.wait()).await != Ok(0) {
         fail!("the HTML is too deeply nested or too large to convert");
     }
     Ok(child.progress.borrow().stdout.since(0, true).0)
+}
+
+/// The text of each page.
+pub async fn pdf_pages(host: &Host, pdf: &[u8]) -> Result<Vec<String>> {
+    let (_child, socket) = start(host, Job::Pdf, pdf, 0).await?;
+    let (mut socket, mut pages) = (socket.take(MAX_CONVERTED as u64), Vec::new());
+    if tokio::time::timeout(PDF_TIMEOUT, socket.read_to_end(&mut pages)).await.is_err() {
+        fail!("the PDF takes more than {} s to read", PDF_TIMEOUT.as_secs());
+    }
+    match serde_json::from_slice::<Vec<String>>(&pages) {
+        Ok(pages) if !pages.is_empty() => Ok(pages),
+        _ => fail!("the PDF is damaged, encrypted or of a kind that Selkie cannot read"),
+    }
 }
 
 /// If it `may_call`, the script may call what the model could in the current call's session.

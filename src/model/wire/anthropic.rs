@@ -218,7 +218,7 @@ impl Decoder for Reading {
         self.stopped
     }
 
-    fn finish(&mut self) -> Option<Assistant> {
+    fn finish(&mut self, _: Emit) -> Option<Assistant> {
         let Self { blocks, usage, stop_reason, stopped } = std::mem::take(self);
         let block = |block: Value| match block["type"].as_str().unwrap_or("text") {
             "text" => Some(Block::Text { text: string(&block["text"]), extra: Map::new() }),

@@ -155,7 +155,7 @@ impl Decoder for Reading {
         self.response.is_some()
     }
 
-    fn finish(&mut self) -> Option<Assistant> {
+    fn finish(&mut self, _: Emit) -> Option<Assistant> {
         let response = self.response.take()?;
         let items =
             response["output"].as_array().filter(|all| all.len() > self.items.len()).unwrap_or(&self.items);

@@ -37,7 +37,7 @@ pub(in crate::model) trait Decoder: Send {
     fn ended(&self) -> bool;
 
     /// The reply, unless the stream stopped before it was complete.
-    fn finish(&mut self) -> Option<Assistant>;
+    fn finish(&mut self, emit: Emit) -> Option<Assistant>;
 }
 
 pub struct Stream {
@@ -72,7 +72,7 @@ impl Stream {
     pub fn finish(mut self, emit: Emit) -> Result<Assistant, Failure> {
         // A last event may lack its blank line.
         self.feed(b"\n\n\n", emit)?;
-        let mut reply = self.decoder.finish().ok_or_else(|| Failure::passing("the reply was cut off"))?;
+        let mut reply = self.decoder.finish(emit).ok_or_else(|| Failure::passing("the reply was cut off"))?;
         reply.blocks.retain(|block| !matches!(block, Block::Text { text, .. } if text.is_empty()));
         // Arguments that had not begun when the limit struck are missing, not empty.
         if let (true, Some(Block::Call(call))) = (reply.cut, reply.blocks.last_mut())

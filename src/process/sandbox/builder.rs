@@ -114,6 +114,14 @@ impl Builder {
         Ok(Confinement::sandboxed(request.access, env, mask, inside))
     }
 
+    /// The session's private folder, which is made if need be.
+    pub fn temp(&self, session: &Option<String>) -> Result<Arc<Temp>> {
+        let known = locked(&self.made).temps.get(session).cloned();
+        let temp = known.map_or_else(|| Temp::new().map(Arc::new), Ok)?;
+        locked(&self.made).temps.insert(session.clone(), temp.clone());
+        Ok(temp)
+    }
+
     pub fn end_session(&mut self, session: Option<String>) {
         self.rooms.shift_remove(&session);
         let temp = locked(&self.made).temps.remove(&session);
@@ -134,9 +142,7 @@ impl Builder {
         {
             self.rooms.shift_remove_index(oldest);
         }
-        let known = locked(&self.made).temps.get(session).cloned();
-        let temp = known.map_or_else(|| Temp::new().map(Arc::new), Ok)?;
-        locked(&self.made).temps.insert(session.clone(), temp.clone());
+        let temp = self.temp(session)?;
         let caches = &self.policy.as_ref().expect("it has caught up").caches;
         let enclosure = self.platform.enclosure(folders, caches, temp.clone())?;
         let own_caches = enclosure.weakness.as_ref().map(|_| Arc::new(OwnCaches::new(folders, temp)));

@@ -170,6 +170,21 @@ impl Sandbox {
         if is_own { Some(real) } else { None }
     }
 
+    /// Writes a tool's output into the session's private temporary folder, and gives the path that it has there.
+    pub async fn keep_output(&self, session: String, output: String) -> Result<PathBuf> {
+        self.has_confined.set(true);
+        let made = self.made.clone();
+        let keep = move |builder: &mut Builder| {
+            builder.made = made;
+            let name = format!("output-{}.txt", &crate::text::digest(output.as_bytes())[..12]);
+            let folder = builder.temp(&Some(session))?.folder("tmp")?;
+            // A draft takes the place of a link that a command may have put there, and does not follow it.
+            crate::files::Draft::holding(&folder.join(&name), output.as_bytes())?.publish()?;
+            Ok(Path::new("/tmp").join(name))
+        };
+        self.builder.run(keep).await
+    }
+
     /// Lets go of a session's private folders. Its jobs keep them until they end.
     pub fn end_session(&self, name: String) {
         if self.has_confined.get() {

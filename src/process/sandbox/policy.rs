@@ -114,7 +114,7 @@ impl Policy {
                 self.add_settings(real);
             }
         }
-        for path in toolchains::git_settings(folders) {
+        for path in crate::files::git::user_settings(folders) {
             self.add_git_settings(&path, folders, 0);
         }
         ways.iter().for_each(|way| _ = self.layout.follow(way));

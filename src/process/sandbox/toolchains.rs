@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use crate::folders::Folders;
+use crate::folders::{Folders, variable};
 
 /// In the home folder: toolchains that PATH does not lead to, or that only a shell's hook puts there.
 const KNOWN: &str = ".cargo .rustup .nvm .volta .bun .deno .pyenv .rbenv .goenv .asdf .sdkman .ghcup .opam .luarocks \
@@ -152,18 +152,9 @@ fn links_in(folder: &Path) -> impl Iterator<Item = PathBuf> {
 }
 
 pub fn settings(folders: &Folders) -> Vec<PathBuf> {
-    let config = config_home(folders);
+    let config = folders.config_home();
     let named = FILE_VARIABLES.split_whitespace().filter_map(variable);
     in_folder(&folders.home, SETTINGS).chain(in_folder(&config, XDG_SETTINGS)).chain(named).collect()
-}
-
-pub fn git_settings(folders: &Folders) -> Vec<PathBuf> {
-    let usual = [folders.home.join(".gitconfig"), config_home(folders).join("git/config")];
-    usual.into_iter().chain(variable("GIT_CONFIG_GLOBAL")).collect()
-}
-
-fn config_home(folders: &Folders) -> PathBuf {
-    variable("XDG_CONFIG_HOME").unwrap_or_else(|| folders.home.join(".config"))
 }
 
 /// Real paths, each before those below it.
@@ -194,10 +185,6 @@ pub fn place_of((path, name): (&str, &str), folders: &Folders) -> PathBuf {
 
 fn in_folder<'a>(folder: &'a Path, names: &'static str) -> impl Iterator<Item = PathBuf> + 'a {
     names.split_whitespace().map(|name| folder.join(name))
-}
-
-fn variable(name: &str) -> Option<PathBuf> {
-    std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute())
 }
 
 fn search_path(name: &str) -> Vec<PathBuf> {

@@ -2,6 +2,7 @@
 
 mod calls;
 mod reading;
+mod thinking;
 
 use std::sync::Arc;
 

@@ -5,6 +5,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
 use super::calls::Calls;
+use super::thinking::Thinking;
 use crate::model::wire::stream::{self, Decoder, Delta, Emit};
 use crate::model::wire::{count, list, object, string};
 use crate::model::{Assistant, Block, Failure, Usage};
@@ -39,6 +40,7 @@ struct Piece {
 #[derive(Default)]
 pub struct Reading {
     text: String,
+    thinking: Thinking,
     reasoning_content: Option<String>,
     reasoning_details: Vec<Value>,
     extra_content: Option<Box<Value>>,
@@ -63,13 +65,18 @@ impl Reading {
             Some(Value::Array(parts)) => parts.iter().map(|part| string(&part["text"])).collect(),
             _ => piece.refusal.unwrap_or_default(),
         };
+        let text = self.thinking.take(text, emit);
+        self.add_text(text, emit);
+        self.reasoning_details.extend(piece.reasoning_details.unwrap_or_default());
+        self.extra_content = piece.extra_content.or(self.extra_content.take());
+        piece.tool_calls.iter().flatten().try_for_each(|part| self.calls.take(part))
+    }
+
+    fn add_text(&mut self, text: String, emit: Emit) {
         if !text.is_empty() {
             self.text.push_str(&text);
             emit(Delta::Text(text));
         }
-        self.reasoning_details.extend(piece.reasoning_details.unwrap_or_default());
-        self.extra_content = piece.extra_content.or(self.extra_content.take());
-        piece.tool_calls.iter().flatten().try_for_each(|part| self.calls.take(part))
     }
 }
 
@@ -116,9 +123,12 @@ impl Decoder for Reading {
         self.done
     }
 
-    fn finish(&mut self) -> Option<Assistant> {
+    fn finish(&mut self, emit: Emit) -> Option<Assistant> {
+        let held = self.thinking.finish();
+        self.add_text(held, emit);
         let Self {
             text,
+            thinking: _,
             calls,
             usage,
             finish_reason,
