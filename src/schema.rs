@@ -73,24 +73,30 @@ fn extract(answer: &str) -> Result<Value, String> {
         Ok(data) => return Ok(data),
         Err(error) => error,
     };
-    // Prose and code take turns.
-    let parts: Vec<_> = answer.split("```").collect();
-    let (prose, code) = match parts.as_slice() {
-        [.., code, prose] if parts.len() % 2 == 1 => (*prose, *code),
-        [_, .., unclosed] => ("", *unclosed),
-        _ => (answer, ""),
-    };
-    let fenced = code.trim_start_matches(|c: char| c.is_ascii_alphabetic());
-    let fenced = serde_json::from_str(code).or_else(|_| serde_json::from_str(fenced)).ok();
-    let found = match (fenced, bracketed(prose)) {
-        (Some(first), Some(second)) if first != second => {
-            return Err("it holds more than one JSON value".into());
+    let not_json = |error| format!("it is not JSON ({error})");
+    // A fence may also stand inside a string of the answer.
+    if let Some(data) = bracketed(answer).filter(|data| data.to_string().contains("```")) {
+        return Ok(data);
+    }
+    let (mut last_fenced, mut prose_after) = (None, String::new());
+    for (index, part) in answer.split("```").enumerate() {
+        let is_fenced = index % 2 == 1;
+        let code = part.strip_prefix("json").or(part.strip_prefix("JSON")).unwrap_or(part);
+        if !is_fenced {
+            prose_after += part;
+        } else if code.trim_start().starts_with(['{', '[']) || serde_json::from_str::<Value>(code).is_ok() {
+            last_fenced = Some(code);
+            prose_after.clear();
         }
-        (Some(data), _) | (None, Some(data)) => Some(data),
-        // A fence may be part of a string.
-        (None, None) => bracketed(answer).filter(|data| data.to_string().contains("```")),
-    };
-    found.ok_or_else(|| format!("it is not JSON ({error})"))
+    }
+    let Some(code) = last_fenced else { return bracketed(&prose_after).ok_or_else(|| not_json(error)) };
+    let data: Value = serde_json::from_str(code).map_err(not_json)?;
+    match bracketed(&prose_after) {
+        Some(later) if later != data && later.is_object() == data.is_object() => {
+            Err("it holds more than one JSON value".into())
+        }
+        _ => Ok(data),
+    }
 }
 
 /// The value from the first opening bracket to the last closing one, if that is JSON.

@@ -47,6 +47,7 @@ class Selkie:
 
     def launch(self, task: Task) -> Launch:
         provider = f'name = "bench", base_url = "{BASE_URL}", context_window = {WINDOW}'
+        provider += ", idle_timeout = 1800"  # The relay passes a reply on only when it is whole.
         if self.reveal:
             provider += f', reveal = "{self.reveal}"'
         files = {".config/selkie/init.lua": f'require("selkie").provider({{ {provider} }})'}

@@ -14,29 +14,53 @@ local WRITTEN = "You wrote a tool call as text, so nothing ran. Make the call no
 local ANNOUNCED = "You named a tool but did not call it, so nothing ran. If the task needs it, call it now. "
   .. "If the task is done, give your answer again."
 
----The usual JSON, XML and function forms, as what stands before a tool's name and what stands after it.
+---The usual forms of a call, as patterns for what stands before a tool's name and what stands after it.
+---@type { [1]: string, [2]: string, is_json: boolean?, is_code: boolean? }[]
 local FORMS = {
-  { "[\"']name[\"']%s*:%s*[\"']$", "^[\"']" },
-  { "[\"']tool[_%a]*[\"']%s*:%s*[\"']$", "^[\"']" },
-  { "[\"']function[\"']%s*:%s*[\"']$", "^[\"']" },
-  { "<[%w:_]+ name=[\"']$", "^[\"']" },
-  { "<function=$", "^>" },
-  { "<$", "^>%s*<" },
-  { "<tool_name>$", "^<" },
-  { "<tool_call>%s*$", "" },
-  { "%[TOOL_CALLS%]%s*$", "" },
-  { "", "^%(%s*{" },
-  { "", "^%(%s*[%w_]+%s*=%s*[\"']" },
+  { "[\"']name[\"']%s*:%s*[\"']$", "^[\"']", is_json = true }, -- "name": "grep"
+  { "[\"']tool[_%a]*[\"']%s*:%s*[\"']$", "^[\"']", is_json = true }, -- "tool_name": "grep"
+  { "[\"']function[\"']%s*:%s*[\"']$", "^[\"']", is_json = true }, -- "function": "grep"
+  { "<[%w:_]+ name=[\"']$", "^[\"']>%s*<" }, -- <invoke name="grep"><parameter
+  { "<function=$", "^>" }, -- <function=grep>
+  { "<$", "^>%s*<" }, -- <grep><pattern>
+  { "<tool_name>$", "^<" }, -- <tool_name>grep</tool_name>
+  { "<tool_call>%s*$", "" }, -- <tool_call>grep
+  { '<tool_call>%s*{%s*"name":%s*"$', "" }, -- <tool_call>{"name": "grep"
+  { "%[TOOL_CALLS%]%s*$", "" }, -- [TOOL_CALLS]grep
+  { "", "^%(%s*{", is_code = true }, -- read_file({
+  { "", "^%(%s*[%w_]+%s*=%s*[\"']", is_code = true }, -- read_file(path="
 }
+---Without one of these keys, JSON that names a tool is just data.
+local ARGUMENT_KEYS = { "arguments[\"']%s*:", "parameters[\"']%s*:", "args[\"']%s*:", "input[\"']%s*:" }
 local INTENTS = { "i will ", "i'll ", "let me ", "let's ", "i need to ", "i am going to ", "i'm going to " }
+local VERBS = { " use ", " using ", " call ", " run ", " try " }
 
+---@param text string
+---@param patterns string[]
+---@return boolean
+local function has_any(text, patterns)
+  for _, pattern in ipairs(patterns) do
+    if text:find(pattern) then
+      return true
+    end
+  end
+  return false
+end
+
+---@param answer string
+---@param tool string
 ---@param before string
 ---@param after string
 ---@return boolean
-local function is_call(before, after)
+local function is_call(answer, tool, before, after)
   for _, form in ipairs(FORMS) do
     if after:find(form[2]) and before:find(form[1]) then
-      return true
+      -- A one-word name such as grep is a function in many languages.
+      local is_ordinary_code = form.is_code and not tool:find("_")
+      local is_ordinary_data = form.is_json and not has_any(answer, ARGUMENT_KEYS)
+      if not is_ordinary_code and not is_ordinary_data then
+        return true
+      end
     end
   end
   return false
@@ -46,12 +70,7 @@ end
 ---@return boolean
 local function is_announcement(before)
   local sentence = before:lower():match("[^.!?\n]*$"):gsub("let me know", "")
-  for _, intent in ipairs(INTENTS) do
-    if sentence:find(intent, 1, true) then
-      return true
-    end
-  end
-  return false
+  return has_any(sentence, INTENTS) and has_any(sentence, VERBS)
 end
 
 ---@param answer string
@@ -66,7 +85,7 @@ local function mentions(answer, tool)
     end
     local before, after = answer:sub(math.max(first - AROUND, 1), first - 1), answer:sub(last + 1, last + AROUND)
     if not before:find("[%w_]$") and not after:find("^[%w_]") then
-      if is_call(before, after) then
+      if is_call(answer, tool, before, after) then
         return true, announced
       end
       announced = announced or is_announcement(before)
@@ -76,6 +95,7 @@ local function mentions(answer, tool)
   return false, announced
 end
 
+---Whether the answer begins and ends as JSON, XML or a code fence does, with no sentence around it.
 ---@param answer string
 ---@return boolean
 local function is_only_markup(answer)
@@ -94,7 +114,7 @@ function M.review(answer, turn)
       if turn.reminders >= MAX_REMINDERS then
         error("the model keeps writing its tool calls as text; check that its server has tool calling switched on", 0)
       end
-      return WRITTEN
+      return turn.reminders == 0 and WRITTEN or WRITTEN .. " Put a sentence before a quote."
     elseif is_written and turn.reminders == 0 then
       return WRITTEN
     end

@@ -10,7 +10,8 @@ local FOLDER = "dir directory folder dir_path relative_workspace_path"
 
 ---@class selkie.Habit
 ---@field names string Other names of the tool.
----@field arguments table<string, string> Other names of each argument.
+---@field arguments table<string, string> Other names of each argument. It may also list arguments that the tool takes
+---without declaring them, or that `convert` takes away.
 ---@field convert? fun(args: table) Takes the arguments that need more than a new name.
 
 ---@type table<string, string>
@@ -23,18 +24,23 @@ local EDIT = {
 ---Arguments that only tell a display why the call is made.
 local REMARKS = { description = true, explanation = true, justification = true }
 
----Names are compared without case, `_` or `-`, so that `oldText` is `old_text`.
+---Names are compared without case, `_` or `-`, so that `oldText` is `old_text`. A flag such as `-l` is exact.
 ---@param name string
 ---@return string
 local function plain(name)
-  return (name:lower():gsub("[_%-]", ""))
+  return name:find("^%-") and name or (name:lower():gsub("[_%-]", ""))
 end
 
 ---@param name string
 ---@param list string
 ---@return boolean
 local function is_among(name, list)
-  return plain(" " .. list .. " "):find(" " .. plain(name) .. " ", 1, true) ~= nil
+  for listed in list:gmatch("%S+") do
+    if plain(listed) == plain(name) then
+      return true
+    end
+  end
+  return false
 end
 
 ---@param word any
@@ -43,12 +49,34 @@ local function quoted(word)
   return "'" .. tostring(word):gsub("'", [['\'']]) .. "'"
 end
 
+---A value of the wrong JSON type that can mean only one value of the right type, such as `"2"` for 2.
+---@param value any
+---@param kind any The `type` in its schema.
+---@return any
+local function as_type(value, kind)
+  if type(value) == "string" and type(kind) == "string" and kind ~= "string" then
+    local is_json, decoded = pcall(selkie.json.decode, kind == "boolean" and value:lower() or value)
+    if is_json and (kind ~= "array" or type(decoded) == "table") then
+      return decoded
+    end
+    return kind == "array" and not value:find("^%s*%[") and { value } or value
+  elseif math.type(value) == "integer" and kind == "string" then
+    return tostring(value)
+  end
+  return value
+end
+
+---Removes an argument, and gives its value.
 ---@param args table
 ---@param name string
----@return any value
-local function take(args, name)
-  local value = args[name]
+---@param kind "string"|"number"|"boolean"|"table"
+---@return any
+local function take(args, name, kind)
+  local value = as_type(args[name], kind)
   args[name] = nil
+  if value ~= nil and type(value) ~= kind then
+    error(("%s must be a %s"):format(name, kind == "table" and "list" or kind), 0)
+  end
   return value
 end
 
@@ -87,12 +115,12 @@ M.tools = {
     names = "read view view_file open_file cat",
     arguments = { path = PATH, offset = "start_line", limit = "num_lines max_lines", end_line = "", column = "" },
     convert = function(args)
-      local range = take(args, "view_range")
-      if type(range) == "table" then
+      local range = take(args, "view_range", "table")
+      if range then
         give(args, "offset", range[1])
         give(args, "end_line", range[2])
       end
-      local last = tonumber(take(args, "end_line"))
+      local last = take(args, "end_line", "number")
       if last and last > 0 then
         give(args, "limit", last - (tonumber(args.offset) or 1) + 1)
       end
@@ -126,19 +154,19 @@ M.tools = {
       ignore_case = "-i case_insensitive",
     },
     convert = function(args)
-      local mode = take(args, "output_mode")
+      local mode = take(args, "output_mode", "string")
       if mode ~= nil and mode ~= "content" and mode ~= "files_with_matches" then
         error("there is no such output_mode; leave it out, or set files_only", 0)
       end
       args.files_only = args.files_only or mode == "files_with_matches" or nil
       -- Line numbers are always given, and context goes both ways.
-      take(args, "-n")
-      local around = math.max(tonumber(take(args, "-A")) or 0, tonumber(take(args, "-B")) or 0)
+      take(args, "-n", "boolean")
+      local around = math.max(take(args, "-A", "number") or 0, take(args, "-B", "number") or 0)
       args.context = args.context or around > 0 and around or nil
       if type(args.pattern) == "string" then
-        local is_literal = take(args, "literal") == true
+        local is_literal = take(args, "literal", "boolean")
         args.pattern = is_literal and args.pattern:gsub("[\\.+*?()|%[%]{}^$]", "\\%0") or args.pattern
-        local ignores_case = take(args, "ignore_case") == true or take(args, "case_sensitive") == false
+        local ignores_case = take(args, "ignore_case", "boolean") or take(args, "case_sensitive", "boolean") == false
         args.pattern = (ignores_case and "(?i)" or "") .. args.pattern
       end
     end,
@@ -154,8 +182,8 @@ M.tools = {
         end
         args.command = table.concat(words, " ")
       end
-      local folder, milliseconds = take(args, "cwd"), tonumber(take(args, "timeout_ms"))
-      if type(folder) == "string" and folder ~= "" and type(args.command) == "string" then
+      local folder, milliseconds = take(args, "cwd", "string"), take(args, "timeout_ms", "number")
+      if folder and folder ~= "" and type(args.command) == "string" then
         args.command = ("cd %s && {\n%s\n}"):format(quoted(selkie.fs.resolve(folder)), args.command)
       end
       if milliseconds then
@@ -167,23 +195,6 @@ M.tools = {
   activate_skill = { names = "skill use_skill load_skill", arguments = { name = "skill skill_name" } },
   todo_write = { names = "", arguments = { todos = "items" } },
 }
-
----A value of the wrong JSON type that can mean only one value of the right type, such as `"2"` for 2.
----@param value any
----@param kind any The `type` in its schema.
----@return any
-local function as_type(value, kind)
-  if type(value) == "string" and type(kind) == "string" and kind ~= "string" then
-    local is_json, decoded = pcall(selkie.json.decode, kind == "boolean" and value:lower() or value)
-    if is_json and (kind ~= "array" or type(decoded) == "table") then
-      return decoded
-    end
-    return kind == "array" and not value:find("^%s*%[") and { value } or value
-  elseif math.type(value) == "integer" and kind == "string" then
-    return tostring(value)
-  end
-  return value
-end
 
 ---@param args table
 ---@param properties table
@@ -249,16 +260,21 @@ function M.translate(name, args, tools)
   for _, spec in ipairs(tools) do
     specs[spec.name] = spec
   end
-  local spec, skill = find_tool(name, specs), not specs[name] and specs.activate_skill and selkie.skills.origin(name)
-  if skill and not spec then
-    return "activate_skill", { name = name }
-  elseif not spec or skill and skill ~= "builtin" then
+  local spec = find_tool(name, specs)
+  local skill_origin = not specs[name] and specs.activate_skill and selkie.skills.origin(name)
+  if not spec then
+    return skill_origin and "activate_skill" or name, skill_origin and { name = name } or args
+  elseif skill_origin and skill_origin ~= "builtin" then
+    -- It could mean the user's skill of that name as well as the tool.
     return name, args
   end
   local habit, properties = M.tools[spec.name], spec.parameters.properties or {}
   convert_types(args, properties)
   if fits(habit, properties) then
-    local others = setmetatable({}, { __index = properties })
+    local others = {}
+    for argument in pairs(properties) do
+      others[argument] = ""
+    end
     for argument, list in pairs(habit.arguments) do
       others[argument] = list
     end

@@ -56,6 +56,9 @@ function M.result(ended, timeout, sandbox, call)
   end
   -- A pipeline succeeds even if its first part was stopped, so a model is told then too.
   local output, stopped = ended.stdout, stops.explain(ended, sandbox, call and call.session)
+  if ended.cut then
+    output = ("%s\n[The middle of this was not kept. To keep it all, write it to a file.]"):format(output)
+  end
   if ended.success then
     return { success = true, output = (stopped == "" or whole) and output or ("%s\n[%s]"):format(output, stopped) }
   end

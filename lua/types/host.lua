@@ -102,7 +102,7 @@ function fs.remove(path) end
 ---@return string
 function fs.resolve(path) end
 
----Whether a file is in the workspace, is no secret, and is kept from `read_file` by no rule's `path`.
+---Whether a file is in the workspace, is no secret, and no rule might keep it from `read_file`.
 ---@param path string
 ---@return boolean
 function fs.unguarded(path) end

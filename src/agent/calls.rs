@@ -37,6 +37,7 @@ impl Calls {
     /// Runs neighbouring reads side by side and all else in turn. Results are recorded in the order of the calls.
     pub async fn run(&self, session: &Rc<Session>, calls: &[ToolCall], repeats: &mut Repeats) -> Result<()> {
         let room = Room::new(session, calls.len());
+        repeats.begin_reply(session.state().compactions);
         for group in self.groups(session, calls) {
             session.save().await?;
             let started = Instant::now();
@@ -45,8 +46,8 @@ impl Calls {
                 .map(|call| self.run_one(session, call, &room).map(move |outcome| (call, outcome)));
             let mut outcomes = futures_util::stream::iter(runs).buffered(MAX_CONCURRENT_READS);
             while let Some((call, outcome)) = outcomes.next().await {
-                let Outcome { result, skill } = outcome?;
-                repeats.note(call, &result, started.elapsed());
+                let Outcome { mut result, skill } = outcome?;
+                repeats.note(call, &mut result, started.elapsed());
                 self.activations.record_result(session, call.id.clone(), result, skill.as_deref())?;
             }
         }

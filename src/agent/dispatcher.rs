@@ -259,7 +259,7 @@ impl Dispatcher {
                 let (excerpt, lines) =
                     (text::clip(output, call.origin.reader.limit() / 2), output.lines().count());
                 *output = format!(
-                    "{excerpt}\n[The whole output, {lines} lines, is in {}. Use grep on it, or read_file with offset.]",
+                    "{excerpt}\n[The output is too long to show. Its {lines} lines are in {}. Use grep on it, or read_file with offset.]",
                     path.display()
                 );
             }

@@ -18,7 +18,9 @@ const NUDGE_AT: u32 = 3;
 const STOP_AT: u32 = 10;
 /// A call that takes this long is waiting for something, and may rightly be made again.
 const WAITING: Duration = Duration::from_secs(5);
+const LONG: usize = 1000;
 
+const SAME: &str = "[The same as the result of this call above.]";
 const NUDGE: &str = "You have made these calls before and got the same results. Repeating them will not help: \
     do something else, or give your answer. To wait for something, sleep in the command.";
 
@@ -30,19 +32,34 @@ pub struct Repeats {
     failed_in_this_reply: HashSet<String>,
     /// A hash of each call with its result.
     seen: HashSet<u64>,
+    seen_in_this_reply: HashSet<u64>,
+    compactions: usize,
     reply_brought_news: bool,
     replies_without_news: u32,
     last_call: String,
 }
 
 impl Repeats {
-    pub fn note(&mut self, call: &ToolCall, result: &ToolResult, took: Duration) {
+    /// After a compaction the model may rightly ask again for what it has lost.
+    pub fn begin_reply(&mut self, compactions: usize) {
+        if std::mem::replace(&mut self.compactions, compactions) != compactions {
+            self.seen.clear();
+        }
+        self.seen_in_this_reply.clear();
+        self.failed_in_this_reply.clear();
+    }
+
+    /// A long result that the same call has just given in the same reply is replaced by a few words.
+    pub fn note(&mut self, call: &ToolCall, result: &mut ToolResult, took: Duration) {
         self.last_call = format!("{} {}", call.name, json!(call.args));
         let mut hasher = DefaultHasher::new();
         (&self.last_call, &result.output, &result.error).hash(&mut hasher);
         result.images.iter().for_each(|image| image.data.hash(&mut hasher));
         let is_new = self.seen.insert(hasher.finish());
         self.reply_brought_news |= is_new || took >= WAITING;
+        if !self.seen_in_this_reply.insert(hasher.finish()) && result.output.len() > LONG {
+            result.output = SAME.into();
+        }
 
         if result.success {
             self.failures.clear();
@@ -53,7 +70,6 @@ impl Repeats {
 
     /// Once all calls of a reply are noted: what to tell the model, if anything, or the error that stops the turn.
     pub fn end_reply(&mut self) -> Result<Option<&'static str>> {
-        self.failed_in_this_reply.clear();
         if let Some((call, count)) = self.failures.iter().find(|(_, count)| **count >= MAX_FAILURES) {
             fail!("stopped: the model made the same failing call {count} times: {}", text::clip(call, 200));
         }

@@ -24,7 +24,7 @@ pub struct Edit {
     /// What messages call the file.
     pub name: String,
     pub change: Change,
-    /// Whether an error may show the file's lines. Leave to change a file is not leave to read it.
+    /// Whether an error may show the file's lines. Permission to change a file is not permission to read it.
     pub may_quote: bool,
 }
 

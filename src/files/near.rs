@@ -24,9 +24,10 @@ enum Shift<'a> {
 pub fn loose_match(content: &str, old: &str, new: &str) -> Option<(Range<usize>, String)> {
     let (lines, wanted): (Vec<_>, Vec<_>) = (content.split_inclusive('\n').collect(), old.lines().collect());
     let first_filled = wanted.iter().position(|line| !line.trim().is_empty())?;
-    let fits = |run: &[&str]| run.iter().zip(&wanted).all(|(line, wanted)| line.trim() == wanted.trim());
-    let mut runs = lines.windows(wanted.len()).enumerate().filter(|(_, run)| fits(run));
-    let (Some((start, run)), None) = (runs.next(), runs.next()) else { return None };
+    let (all, sought) = (trimmed(&lines), trimmed(&wanted));
+    let at = all.find(&sought).filter(|at| !all[at + 1..].contains(&sought))?;
+    let start = all[..at].matches('\n').count();
+    let run = &lines[start..start + wanted.len()];
 
     let (given, real) = (indent(wanted[first_filled]), indent(run[first_filled]));
     let mut shifts = Vec::from_iter(real.strip_suffix(given).map(Shift::Add));
@@ -100,6 +101,11 @@ impl Shift<'_> {
             Self::TabsToSpaces(width) => Some(indent.replace('\t', &" ".repeat(width))),
         }
     }
+}
+
+/// The lines without the white space at their ends, and with a line break on both sides of each.
+fn trimmed(lines: &[&str]) -> String {
+    lines.iter().fold("\n".into(), |text, line| text + line.trim() + "\n")
 }
 
 fn indent(line: &str) -> &str {

@@ -17,6 +17,8 @@ use crate::executor::locked;
 
 /// As in git, a file is binary if there is a NUL among its first so many bytes.
 const BINARY_WITHIN: u64 = 8000;
+/// A log that was given its space in advance ends in one long line of NULs.
+const MAX_LINE_WITH_NUL: usize = 16 << 20;
 const MAX_CONTEXT: usize = 100;
 
 #[derive(Deserialize)]
@@ -54,7 +56,7 @@ pub struct Line {
 pub struct Found<T> {
     items: Vec<T>,
     total: usize,
-    /// The binary files that match, which give no lines.
+    /// The binary files that match, which give no lines, and text that turns binary before its end.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     binary: Vec<String>,
 }
@@ -75,12 +77,14 @@ pub fn grep(walk: &Walk, pattern: &str, options: &Options) -> Result<Found<Line>
     let is_wanted = |kind: FileType| kind.is_file();
     gather(walk, options, is_wanted, || {
         let context = options.context.min(MAX_CONTEXT);
-        let mut searcher = SearcherBuilder::new().before_context(context).after_context(context).build();
+        let mut builder = SearcherBuilder::new();
+        builder.before_context(context).after_context(context).binary_detection(BinaryDetection::quit(0));
+        let mut searcher = builder.build();
         let matcher = matcher.clone();
         move |path: &Path| {
             let mut lines = Lines { walk, path, options, matcher: &matcher, found: Found::none(), nul: None };
             // A file that cannot be read has no matches, as one that has just been deleted has none.
-            let _ = super::open_real(path).and_then(|(file, _)| lines.search(&mut searcher, &file));
+            let _ = super::open_real(path).and_then(|(file, _)| lines.search(&mut searcher, &builder, &file));
             // A key that is searched by name has passed the gate.
             if !lines.found.is_empty() && holds_private_key(path) && path != walk.root {
                 return Found::none();
@@ -128,8 +132,13 @@ struct Lines<'a> {
 }
 
 impl Lines<'_> {
-    fn search(&mut self, searcher: &mut Searcher, mut file: &File) -> io::Result<()> {
-        searcher.set_binary_detection(BinaryDetection::quit(0));
+    /// `searcher` stops at a NUL. A file that has one is searched again, with a searcher from `builder`.
+    fn search(
+        &mut self,
+        searcher: &mut Searcher,
+        builder: &SearcherBuilder,
+        mut file: &File,
+    ) -> io::Result<()> {
         searcher.search_file(self.matcher, file, &mut *self)?;
         let Some(nul) = self.nul else { return Ok(()) };
 
@@ -137,14 +146,14 @@ impl Lines<'_> {
         file.rewind()?;
         // Ending a line at each NUL keeps the lines of a binary file short, but would miscount those of a text.
         let is_binary = nul < BINARY_WITHIN;
-        searcher.set_binary_detection(if is_binary {
-            BinaryDetection::convert(0)
-        } else {
-            BinaryDetection::none()
-        });
-        searcher.search_file(self.matcher, file, &mut *self)?;
+        let detection = if is_binary { BinaryDetection::convert(0) } else { BinaryDetection::none() };
+        let mut searcher =
+            builder.clone().binary_detection(detection).heap_limit(Some(MAX_LINE_WITH_NUL)).build();
+        let is_whole = searcher.search_file(self.matcher, file, &mut *self).is_ok();
         if is_binary && self.found.total > 0 {
             self.found = Found { binary: vec![self.walk.name(self.path)], ..Found::none() };
+        } else if !is_binary && !is_whole {
+            self.found.binary.push(self.walk.name(self.path));
         }
         Ok(())
     }

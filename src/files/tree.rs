@@ -6,6 +6,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
+use super::walk::has_odd_ignore_file;
 use super::{Walk, is_output};
 
 /// How many more entries than there is room for are read from one folder. Some of them may be ignored.
@@ -30,15 +31,17 @@ pub fn tree(walk: &Walk, limit: usize) -> Tree {
         let mut entries: Vec<_> = listing.take(room.saturating_add(SLACK)).collect();
         let has_unread = entries.len() == room.saturating_add(SLACK);
         let is_wanted = !is_hidden_or_output(&folder, &entries);
+        // The matcher of the top folder already does without odd files.
+        let is_safe = folder == walk.root || !has_odd_ignore_file(&folder);
         entries.retain(|entry| {
             let path = entry.path();
             let inside = path.strip_prefix(&walk.root).unwrap_or(&path);
-            walk.admits(&path) && !ignored.matched(inside, is_folder(entry)).is_ignore()
+            walk.admits(&path) && !(is_safe && ignored.matched(inside, is_folder(entry)).is_ignore())
         });
         let fits = !has_unread && entries.len() <= room;
         if folder == walk.root {
             tree.cut = !fits;
-        } else if !fits || !is_wanted || entries.is_empty() {
+        } else if !fits || !is_wanted || !is_safe || entries.is_empty() {
             tree.items.push(walk.name(&folder) + "/");
             continue;
         }

@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use ignore::{WalkBuilder, WalkState};
+use ignore::{DirEntry, WalkBuilder, WalkState};
 
 use super::Glob;
 use super::git::{GitFolders, Index};
@@ -15,28 +15,42 @@ use super::secret::is_secret_by_name;
 use crate::error::{Context, Result};
 use crate::folders::Folders;
 
+const MAX_IGNORE_FILE: u64 = 1 << 20;
+
+/// The paths that the user's rules guard.
+#[derive(Default)]
+pub struct Guards {
+    /// By rules for the running tool, which the gate has applied to its arguments.
+    pub judged: Vec<Glob>,
+    /// By rules for another tool, in whose place the search is made.
+    pub unjudged: Vec<Glob>,
+}
+
 #[derive(Clone)]
 pub struct Walk {
     pub folders: Arc<Folders>,
     /// A real path.
     pub root: PathBuf,
+    named: PathBuf,
     guarded: Vec<Glob>,
     linked_secrets: Vec<PathBuf>,
     may_meet_private: bool,
 }
 
 impl Walk {
-    /// `named` is what the caller calls `root`, and `guarded` is what the user's rules keep from the caller.
-    pub fn new(folders: Arc<Folders>, named: &Path, root: PathBuf, mut guarded: Vec<Glob>) -> Result<Self> {
+    /// `named` is what the caller calls `root`.
+    pub fn new(folders: Arc<Folders>, named: &Path, root: PathBuf, guards: Guards) -> Result<Self> {
         root.metadata().at(named)?;
+        let Guards { judged: mut guarded, unjudged } = guards;
         // The gate has seen a search that names a guarded place.
         guarded.retain(|glob| named == Path::new(".") || !glob.covers(&root, &folders));
+        guarded.extend(unjudged);
         let mut linked_secrets = folders.linked_secrets(&root);
         linked_secrets.retain(|secret| *secret != root);
         let may_meet_private = folders.data.starts_with(&root)
             || folders.home.starts_with(&root)
             || root.starts_with(&folders.data);
-        Ok(Self { folders, root, guarded, linked_secrets, may_meet_private })
+        Ok(Self { named: named.into(), folders, root, guarded, linked_secrets, may_meet_private })
     }
 
     /// Whether an entry may be seen, if its folder may.
@@ -60,7 +74,10 @@ impl Walk {
     pub fn builder(&self) -> WalkBuilder {
         let is_in_repository = self.work_tree().is_some();
         let mut builder = WalkBuilder::new(&self.root);
-        builder.hidden(false).require_git(is_in_repository).parents(is_in_repository);
+        builder.hidden(false).ignore(false).require_git(is_in_repository).parents(is_in_repository);
+        if self.root.ancestors().any(has_odd_ignore_file) {
+            builder.git_ignore(false).git_exclude(false);
+        }
         builder
     }
 
@@ -77,7 +94,11 @@ impl Walk {
         let visited: Vec<_> = tracked.iter().map(|_| AtomicBool::new(false)).collect();
 
         let filter = self.clone();
-        self.builder().filter_entry(move |entry| filter.admits(entry.path())).build_parallel().run(|| {
+        let admits = move |entry: &DirEntry| {
+            let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
+            filter.admits(entry.path()) && !(is_folder && has_odd_ignore_file(entry.path()))
+        };
+        self.builder().filter_entry(admits).build_parallel().run(|| {
             let (mut visit, tracked, visited) = (visitor(), &tracked, &visited);
             Box::new(move |entry| {
                 if let Ok(entry) = entry
@@ -99,6 +120,7 @@ impl Walk {
             let path = work_tree.join(name);
             if let Ok(file) = path.symlink_metadata()
                 && self.admits_tracked(&path)
+                && path.parent().is_some_and(|folder| self.folders.resolve(folder) == folder)
             {
                 visit(&path, file.file_type());
             }
@@ -111,6 +133,16 @@ impl Walk {
 
     /// What results call a file.
     pub fn name(&self, path: &Path) -> String {
-        self.folders.short(path).to_string_lossy().into_owned()
+        let is_named_elsewhere = path == self.root && !path.starts_with(&self.folders.workspace);
+        let name = if is_named_elsewhere { &self.named } else { self.folders.short(path) };
+        name.to_string_lossy().into_owned()
     }
+}
+
+/// Whether reading the folder's ignore rules might never end. A cloned repository can link them to a pipe or a device.
+pub fn has_odd_ignore_file(folder: &Path) -> bool {
+    let is_odd = |name: &str| {
+        folder.join(name).symlink_metadata().is_ok_and(|file| !file.is_file() || file.len() > MAX_IGNORE_FILE)
+    };
+    is_odd(".gitignore") || is_odd(".git/info/exclude")
 }

@@ -133,20 +133,23 @@ impl Gate {
         Ok(Cleared { tool, args, terms, judged })
     }
 
-    /// The paths that ask and block rules keep from `tool`.
-    pub fn guarded_paths(&self, tool: &str) -> Vec<Glob> {
+    /// The paths that ask and block rules keep from `tool`, less those whose rule is for `other` too.
+    pub fn guarded_paths(&self, tool: &str, other: Option<&str>) -> Vec<Glob> {
         let rules = self.rules.borrow();
-        let guards = rules.iter().filter(|rule| rule.action != Action::Allow);
+        let is_for_other = |rule: &Rule| other.is_some_and(|other| !rule.paths_for(other).is_empty());
+        let guards = rules.iter().filter(|rule| rule.action != Action::Allow && !is_for_other(rule));
         guards.flat_map(|rule| rule.paths_for(tool)).cloned().collect()
     }
 
     /// Whether the file at `named`, which leads to `real`, is an ordinary one of the workspace that no rule guards.
     pub fn is_free_to_read(&self, named: &Path, real: &Path) -> bool {
         let (folders, named) = (&*self.folders, self.folders.absolute(named));
-        let is_guarded = |glob: &Glob| glob.covers(&named, folders) || glob.covers(real, folders);
+        let guards = |rule: &Rule| {
+            rule.action != Action::Allow && rule.may_catch("read_file", [&named, real], folders)
+        };
         real.starts_with(&folders.workspace)
             && !is_secret(&named, real, folders)
-            && !self.guarded_paths("read_file").iter().any(is_guarded)
+            && !self.rules.borrow().iter().any(guards)
     }
 
     /// Judges a call, or something that a running call has come upon. What simply runs has no decision.

@@ -97,6 +97,14 @@ impl Rule {
         if self.has_tool(tool) && self.pattern.is_none() { &self.globs } else { &[] }
     }
 
+    /// Whether it could apply to a call of `tool` that names only these paths of one file. A pattern always could.
+    pub fn may_catch(&self, tool: &str, paths: [&Path; 2], folders: &Folders) -> bool {
+        self.has_tool(tool)
+            && self.command.is_none()
+            && self.host.is_none()
+            && (self.path.is_none() || paths.iter().any(|path| self.has_path(path, folders)))
+    }
+
     /// Whether an ask or block rule applies. These look everywhere: `git push` is also `sudo git -C x push`.
     pub fn catches(&self, call: &Subjects, folders: &Folders) -> bool {
         let is_undoable = call.terms.as_ref().is_some_and(|terms| terms.is_undoable);

@@ -36,6 +36,7 @@ pub struct State {
     pub turns: Vec<PastTurn>,
     /// The rewinds that a redo can still reverse, the latest last.
     pub rewound: Vec<u64>,
+    pub compactions: usize,
     unanswered: Vec<String>,
 }
 
@@ -88,6 +89,7 @@ impl State {
             Record::Context { name, scope, text } => drop(self.context.insert(name, (scope, text))),
             Record::Compaction { summary, kept, usage, request } => {
                 self.usage += usage;
+                self.compactions += 1;
                 let mut opening = request.unwrap_or_default();
                 opening.notes.insert(0, summary);
                 self.compact(opening, kept);

@@ -119,8 +119,12 @@ fn an_answer_may_quote_a_call_but_not_be_one() {
     let (world, _model) = World::with_model([say(quote), say(quote)]);
     assert_eq!(world.run(&["-p", "Go"]).ok().trim(), quote);
 
-    for answer in ["I used grep and read_file. Let me know if I should use edit_file.", r#"{"name": "Ada"}"#]
-    {
+    for answer in [
+        "I used grep and read_file. Let me know if I should use edit_file.",
+        r#"[{"name": "grep", "version": 3}]"#,
+        "```r\ngrep(pattern = 'a', x)\n```",
+        "Let me explain: grep prints lines.",
+    ] {
         let (world, _model) = World::with_model([say(answer)]);
         assert_eq!(world.run(&["-p", "Go"]).ok().trim(), answer);
     }
@@ -170,6 +174,8 @@ fn of_two_answers_to_a_schema_the_last_counts() {
         vec![format!("{draft}\nNo, wait:\n{}", fence(r#"{"n": 2,,}"#)), right.clone()],
         vec![format!("{draft}\nNo, wait: {{\"n\": 2}}"), right.clone()],
         vec![r#"{"n": 1} or rather {"n": 2}"#.into(), right.clone()],
+        vec![format!("{right}\nSee note [1], and run:\n```sh\nls {{a,b}}\n```")],
+        vec!["{\"n\": 2}\n```sh\nls\n```".into()],
         vec![r#"Here: {"n": 2, "code": "```sh\nls\n```"}"#.into()],
     ] {
         let (world, model) = World::with_model(replies.iter().map(|reply| say(reply)));
@@ -187,10 +193,10 @@ fn a_long_output_is_kept_where_the_model_can_page_through_it() {
         "selkie.tool({ name = 'loud', description = 'Loud.', run = function()
           return ('x\\n'):rep(40000) .. 'https://me:PLANTED@a.invalid/r\\n' .. ('x\\n'):rep(40000)
         end })
-        local kept = turn({ 'loud', {} }):match('80001 lines, is in (%S+)%.')
+        local kept = turn({ 'loud', {} }):match('80001 lines are in (%S+)%.')
         has(lacks(turn({ 'read_file', { path = kept, offset = 40001, limit = 1 } }, 'grep me ' .. kept), 'PLANTED'), 'a.invalid')
 
-        kept = lacks(turn('seq 100000'), '\\n50000\\n'):match('is in (%S+)%.')
+        kept = lacks(turn('seq 100000'), '\\n50000\\n'):match('are in (%S+)%.')
         has(turn({ 'grep', { path = kept, pattern = '^50000$' } }), ':50000:50000')
         same({ asked(), sh('ls') }, { {}, '' })
         session = selkie.session()

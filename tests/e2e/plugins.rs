@@ -159,6 +159,6 @@ fn output_for_a_model_is_bounded_with_its_head_and_tail() {
         "return { execute = function() return 'HEAD' .. ('é'):rep(500000) .. 'TAIL' end }",
     );
     let out = world.call_as_model("loud", json!({}));
-    assert!(out.starts_with("HEAD") && out.contains("TAIL\n[The whole output") && out.len() < 51_000);
+    assert!(out.starts_with("HEAD") && out.contains("TAIL\n[The output is too long") && out.len() < 51_000);
     has(out, "bytes cut");
 }

@@ -171,7 +171,7 @@ fn a_flood_of_output_is_cut_in_the_middle() {
     let out = World::new()
         .call_as_model("shell_exec", json!({ "command": "echo HEAD; yes | head -c 200000000; echo TAIL" }));
     assert!(out.starts_with("HEAD") && out.contains("TAIL\n") && out.len() < 31_000);
-    has(out, "bytes cut");
+    has(out, "The middle of this was not kept");
 }
 
 #[test]

@@ -43,7 +43,7 @@ fn a_name_that_is_repeated_in_every_piece_starts_no_new_call() {
     events.extend([named("\"}"), named("{}"), finish("stop")]);
     let request = after("chat", [sse(&events)]);
     assert_eq!(results(&request).len(), 2);
-    assert!(results(&request)[0].contains("}{}{\"}\n[The whole output"));
+    assert!(results(&request)[0].contains("}{}{\"}\n[The output is too long"));
 }
 
 #[test]

@@ -89,6 +89,8 @@ test("a file that is read and written back keeps its bytes, or is refused", func
   t.contains(selkie.call("write_file", { path = "a", content = t.call("read_file", READ[2]) }).error, "not in UTF-8")
   t.contains(model(t, READ, WRITE), "not in UTF-8")
   t.equal(selkie.fs.read("a"), "caf\233\n")
+  selkie.fs.write("a", "\255\254a\0\0\216b\0")
+  t.contains(model(t, READ, WRITE), "would damage it")
   selkie.fs.write("a", "old\r\n")
   model(t, READ, WRITE)
   t.equal(selkie.fs.read("a"), "new\r\n")
@@ -234,7 +236,7 @@ test("a search sees what git grep sees, and says what it skips", function(t)
   t.equal(
     model(t, { "grep", { pattern = "hit", path = "repo" } }),
     "repo/build/tracked.log:1:hit\nrepo/late:1:hit\nrepo/late:30003:hit\nrepo/plain:1:hit\n"
-      .. "[Binary files that match are not shown: repo/binary]"
+      .. "[Matches in binary data are not shown: repo/binary]"
   )
   t.equal(t.call("find_files", { pattern = "*.log", path = "repo" }), "repo/build/tracked.log")
 end)
@@ -295,4 +297,61 @@ test("a search that finds nothing, and a partial renaming, say where else to loo
   t.contains(model(t, { "grep", { pattern = "sums\\.py" } }), "have that name: sums.py.")
   local renamed = model(t, { "edit_file", { path = "sums.py", old = "Total", new = "Sum", all = true } })
   t.contains(renamed, "still occurs in other.py.")
+end)
+
+test("each page must be in the context, and reading again mends that", function(t)
+  selkie.fs.write("a", "1\n2\n")
+  selkie.on("compaction", function()
+    return { summary = "A summary." }
+  end)
+  local first, second = { "read_file", { path = "a", limit = 1 } }, { "read_file", { path = "a", offset = 2 } }
+  local together = { calls = { { name = second[1], args = second[2] }, { name = WRITE[1], args = WRITE[2] } } }
+  local session = selkie.session()
+  t.contains(play(t, session, first, together), "from line 2 on")
+  session:compact()
+  t.contains(play(t, session, WRITE), "you have not read it")
+  t.contains(play(t, session, second, first, WRITE), "Wrote")
+end)
+
+test("no tool tells what a rule keeps from another", function(t)
+  sh("mkdir unsearched unlisted; echo PLANTED | tee a unsearched/b unlisted/c")
+  selkie.rule({ action = "block", tool = "grep", path = "unsearched/" })
+  selkie.rule({ action = "block", tool = "find_files", path = "unlisted/" })
+  t.equal(model(t, { "find_files", { pattern = "PLANTED", path = "unsearched" } }):find("occurs"), nil)
+  t.equal(model(t, { "read_file", { path = "unlisted" } }):find("unlisted/c"), nil)
+  local questions = t.approve()
+  selkie.rule({ action = "ask", tool = "read_file" })
+  t.equal(model(t, { "edit_file", { path = "a", old = "x", new = "" } }):find("PLANTED"), nil)
+  t.replies({ "Done." })
+  selkie.session():ask("What is ./a?")
+  t.equal(questions, {})
+end)
+
+test("an argument of another agent is converted or refused, and never dropped", function(t)
+  sh("mkdir 2024; echo Hit > a")
+  t.equal(model(t, { "bash", { command = "basename $PWD", cwd = 2024 } }), "2024\n")
+  t.contains(model(t, { "bash", { command = "pwd", cwd = true } }), "cwd must be a string")
+  t.contains(model(t, { "grep", { pattern = "H.t", literal = "true" } }), "No matches")
+  t.contains(model(t, { "grep", { pattern = "Hit", ["-L"] = true } }), "no argument")
+  t.contains(model(t, { "_", {} }), "unknown tool")
+end)
+
+test("odd files in a repository hold up no turn and no search", function(t)
+  sh(
+    [[git init -q; mkdir sub ../out d; echo hit | tee a sub/b d/f ../out/f; git add -A; mkfifo .gitignore sub/.gitignore
+    rm -r d; ln -s ../out d; seq 3000 > log; truncate -s 40M log]]
+  )
+  t.equal(
+    model(t, { "grep", { pattern = "hit" } }),
+    "a:1:hit\nsub/b:1:hit\n[Matches in binary data are not shown: log]"
+  )
+  t.contains(t.call("find_files", { pattern = "f" }), "No matches")
+  sh("rm .git/index; mkfifo .git/index")
+  t.equal(model(t, { "grep", { pattern = "hit", glob = "a" } }), "a:1:hit")
+end)
+
+test("a long result is sent once for a call that a reply makes twice", function(t)
+  selkie.fs.write("a", ("line\n"):rep(1000))
+  local read = { name = READ[1], args = READ[2] }
+  t.contains(model(t, { calls = { read, read } }), "The same as")
 end)

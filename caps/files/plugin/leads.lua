@@ -1,5 +1,5 @@
 -- Where else to look, for a model whose call found nothing or covered only part of the project. A lead names files
--- and shows none of their text. It is looked for only where the gate has let the call look, or in the workspace.
+-- and shows none of their text. It leaves out what rules keep from the tool that it points to.
 
 local list = require("selkie.project").list
 local selkie = require("selkie")

@@ -36,7 +36,7 @@ end
 local function hint(path)
   local workspace, real = selkie.folders.workspace, selkie.fs.resolve(path)
   local folder, name = real:match("^(.*)/(.*)$")
-  -- Leave to read one file elsewhere is not leave to list its folder.
+  -- Permission to read one file elsewhere is not permission to list its folder.
   if (folder .. "/"):sub(1, #workspace + 1) ~= workspace .. "/" then
     return nil
   end

@@ -50,7 +50,7 @@ end
 function M.find_files(args, call)
   local path, pattern = args.path ~= "" and args.path or nil, args.pattern ~= "" and args.pattern or nil
   missing.check(path or ".")
-  if not pattern and not call.whole then
+  if not pattern and not call.whole and (selkie.fs.stat(path or ".") or {}).kind == "folder" then
     return M.outline(path)
   end
   local found = selkie.fs.find(pattern or "*", { path = path, limit = call.limit // 50 })
@@ -106,7 +106,7 @@ function M.grep(args, call)
   local lines = listing(found, formatter(found.items, args), call)
   if found.binary and (not call.whole or #lines == 0) then
     local names = require("selkie.project").list(found.binary, MAX_BINARY_NAMED)
-    lines[#lines + 1] = ("[Binary files that match are not shown: %s]"):format(names)
+    lines[#lines + 1] = ("[Matches in binary data are not shown: %s]"):format(names)
   end
   if #lines == 0 then
     local lead = not call.whole and require("leads").after_grep(args.pattern, path, glob)

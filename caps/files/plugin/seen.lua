@@ -4,18 +4,26 @@ local selkie = require("selkie")
 
 local M = {}
 
----@alias files.Position { line: integer, column: integer }
+---@alias files.Position { line: number, column: number }
+
+---A stretch of a file that the model was shown, or that it wrote.
+---@class files.Stretch
+---@field from files.Position
+---@field to files.Position
+---@field call string? The call whose result is in the history. A call by the model's Lua has none.
+---@field is_written boolean?
 
 ---@class files.Sight
----@field version string That of the file when it was seen.
----@field unread files.Position? Where the part that has not been read begins.
----@field call string? The call whose result shows it. The model's Lua needs none.
----@field is_own boolean? Whether that call wrote the file.
+---@field version string The file's size and time when the stretches were seen.
+---@field stretches files.Stretch[]
+
+local START = { line = 1, column = 1 }
+local END = { line = math.huge, column = 1 }
+local NO_SESSION = {}
 
 ---By session, and then by real path.
 ---@type table<table, table<string, files.Sight>>
 local sights = setmetatable({}, { __mode = "k" })
-local NO_SESSION = {}
 
 ---@param call selkie.Call
 ---@return table<string, files.Sight>
@@ -32,50 +40,39 @@ local function version(file)
 end
 
 ---@param call selkie.Call
----@return string?
-local function id_in_history(call)
-  return call.session and not call.whole and call.id or nil
-end
-
----@param a files.Position
----@param b files.Position
----@return boolean
-local function is_before(a, b)
-  return a.line < b.line or a.line == b.line and a.column < b.column
-end
-
----Pages count as long as they leave no gap.
----@param call selkie.Call
 ---@param path string
----@param file selkie.Stat? As it was just before the page was read.
----@param from files.Position
----@param next files.Position?
-function M.note_page(call, path, file, from, next)
+---@param file selkie.Stat?
+---@param stretch files.Stretch
+local function note(call, path, file, stretch)
   if call.caller ~= "model" then
     return
   end
   local all, real = sights_of(call), selkie.fs.resolve(path)
-  local is_first = from.line == 1 and from.column == 1
-  local known = all[real] and all[real].version == version(file) and all[real] or nil
-  if known and known.unread and not is_first then
-    if not is_before(known.unread, from) and not (next and is_before(next, known.unread)) then
-      known.unread = next
-    end
-  elseif is_first and not (next and known and not known.unread) then
-    all[real] = { version = version(file), unread = next, call = id_in_history(call) }
+  if not all[real] or all[real].version ~= version(file) then
+    all[real] = { version = version(file), stretches = {} }
   end
+  if call.session and not call.whole then
+    stretch.call = call.id
+  end
+  table.insert(all[real].stretches, stretch)
+end
+
+---@param call selkie.Call
+---@param path string
+---@param file selkie.Stat? As it was just before the page was read.
+---@param from files.Position
+---@param to files.Position? Where the next page starts, if there is one.
+function M.note_page(call, path, file, from, to)
+  note(call, path, file, { from = from, to = to or END })
 end
 
 ---@param call selkie.Call
 ---@param path string
 function M.note_written(call, path)
-  if call.caller == "model" then
-    local sight = { version = version(selkie.fs.stat(path)), call = id_in_history(call), is_own = true }
-    sights_of(call)[selkie.fs.resolve(path)] = sight
-  end
+  note(call, path, selkie.fs.stat(path), { from = START, to = END, is_written = true })
 end
 
----A model that knew the file before its edit knows it afterwards.
+---A model that knew the whole file before its edit knows it afterwards.
 ---@param call selkie.Call
 ---@param path string
 ---@param before selkie.Stat?
@@ -86,19 +83,46 @@ function M.note_edited(call, path, before)
   end
 end
 
----The model has read a result only once it has replied to it, and has lost it after a compaction or a rewind.
+---The calls whose results are in the context, and whether the model has replied since and so has read them.
+---A compaction or a rewind takes results out of the context.
 ---@param history selkie.Message[]
----@param sight files.Sight
----@return boolean
-local function is_in_context(history, sight)
-  local has_result = false
-  for _, message in ipairs(history) do
-    has_result = has_result or message.call_id == sight.call
-    if has_result and (sight.is_own or message.role == "assistant") then
-      return true
+---@return table<string, "read"|"unread">
+local function results_in(history)
+  local results, state = {}, "unread"
+  for index = #history, 1, -1 do
+    if history[index].role == "assistant" then
+      state = "read"
+    elseif history[index].call_id then
+      results[history[index].call_id] = state
     end
   end
-  return false
+  return results
+end
+
+---@param a files.Position
+---@param b files.Position
+---@return boolean
+local function is_before(a, b)
+  return a.line < b.line or a.line == b.line and a.column < b.column
+end
+
+---How far from its start the model knows the file, without a gap.
+---@param stretches files.Stretch[]
+---@param results table<string, "read"|"unread">
+---@return files.Position
+local function known_up_to(stretches, results)
+  table.sort(stretches, function(a, b)
+    return is_before(a.from, b.from)
+  end)
+  local reached = START
+  for _, stretch in ipairs(stretches) do
+    local result = results[stretch.call]
+    local is_known = not stretch.call or result == "read" or result == "unread" and stretch.is_written
+    if is_known and not is_before(reached, stretch.from) and is_before(reached, stretch.to) then
+      reached = stretch.to
+    end
+  end
+  return reached
 end
 
 ---Whether a call that names the file gave just this text. That covers `cat`, and a session that was resumed or forked.
@@ -107,16 +131,14 @@ end
 ---@param content string
 ---@return boolean
 local function was_shown(history, path, content)
-  local name, calls = path:match("[^/]*$"), {}
+  local name, results, calls = path:match("[^/]*$"), results_in(history), {}
   for _, message in ipairs(history) do
     for _, call in ipairs(message.calls or {}) do
       calls[call.id] = call
     end
-    local call = message.text == content and calls[message.call_id]
+    local call = results[message.call_id] == "read" and message.text == content and calls[message.call_id]
     if call and selkie.json.encode(call.args):find(name, 1, true) then
-      if is_in_context(history, { version = "", call = call.id }) then
-        return true
-      end
+      return true
     end
   end
   return false
@@ -126,21 +148,20 @@ end
 ---@param call selkie.Call
 ---@param path string
 ---@param file selkie.Stat
----@param content string? That of a small file.
+---@param content string? The file's content, if it is small.
 function M.check(call, path, file, content)
   if call.caller ~= "model" or content and not content:find("%S") then
     return
   end
   local sight, history = sights_of(call)[selkie.fs.resolve(path)], call.session and call.session:history() or {}
   local is_current = sight and sight.version == version(file)
-  if is_current and not sight.unread and (not sight.call or is_in_context(history, sight)) then
-    return
-  elseif content and was_shown(history, path, content) then
+  local reached = is_current and known_up_to(sight.stretches, results_in(history)) or START
+  if reached == END or content and was_shown(history, path, content) then
     return
   end
   local problem = "exists, and you have not read it"
-  if is_current and sight.unread then
-    problem = ("has lines that you have not read, from line %d on"):format(sight.unread.line)
+  if reached ~= START then
+    problem = ("has lines that you have not read, from line %d on"):format(reached.line)
   elseif sight and not is_current then
     problem = "has changed since you read it"
   end

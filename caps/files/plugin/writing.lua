@@ -8,6 +8,7 @@ local M = {}
 local MAX_DIFFED = 256 * 1024
 ---More than one result can show.
 local HEAD_BYTES = 64 * 1024
+local UNREADABLE = "\u{FFFD}"
 local UTF8_MARK = "\239\187\191"
 ---The formats of `string.pack` for UTF-16, by byte-order mark.
 local UTF16 = { ["\255\254"] = "<I2", ["\254\255"] = ">I2" }
@@ -16,43 +17,53 @@ local UTF16 = { ["\255\254"] = "<I2", ["\254\255"] = ">I2" }
 ---@alias files.EditArgs { path: string, old: string?, new: string?, all: boolean?, edits: selkie.Replacement[]? }
 
 ---@param text string
----@param unit string
+---@param format string
 ---@return string
-local function as_utf16(text, unit)
-  return (
-    text:gsub(utf8.charpattern, function(character)
-      local code = utf8.codepoint(character)
-      if code < 0x10000 then
-        return unit:pack(code)
-      end
-      return unit:pack(0xD7C0 + (code >> 10)) .. unit:pack(0xDC00 + (code & 0x3FF))
-    end)
-  )
+local function as_utf16(text, format)
+  local units = {}
+  for _, code in utf8.codes(text) do
+    if code < 0x10000 then
+      units[#units + 1] = format:pack(code)
+    else
+      units[#units + 1] = format:pack(0xD7C0 + (code >> 10)) .. format:pack(0xDC00 + (code & 0x3FF))
+    end
+  end
+  return table.concat(units)
 end
 
----read_file shows neither a byte-order mark nor an encoding, so the file keeps the ones that it has.
+---Whether read_file shows U+FFFD in place of some of the file's bytes.
+---@param path string
+---@param is_utf16 boolean
+---@return boolean
+local function is_shown_damaged(path, is_utf16)
+  if is_utf16 then
+    return selkie.fs.text(path):find(UNREADABLE, 1, true) ~= nil
+  end
+  return not utf8.len(selkie.fs.read(path))
+end
+
+---The bytes to write over a file. read_file shows neither a byte-order mark nor an encoding, so the file keeps its own.
 ---@param args files.WriteArgs
----@param old string The start of the file.
+---@param start string The file's first bytes.
 ---@param call selkie.Call
----@return string bytes
-local function in_form_of(args, old, call)
-  local text, unit = args.content, UTF16[old:sub(1, 2)]
-  local is_model = call.caller == "model"
-  local may_be_a_copy = is_model or text:find("\u{FFFD}", 1, true)
-  if may_be_a_copy and not unit and not utf8.len(selkie.fs.read(args.path)) then
+---@return string
+local function encoded_as_before(args, start, call)
+  local text, utf16, is_model = args.content, UTF16[start:sub(1, 2)], call.caller == "model"
+  if (is_model or text:find(UNREADABLE, 1, true)) and is_shown_damaged(args.path, utf16 ~= nil) then
     error(args.path .. " is not in UTF-8, so replacing it would damage it. edit_file keeps its other bytes", 0)
   end
   -- Models write LF, whatever they have read.
-  local breaks = unit and selkie.fs.page(args.path).text or old
-  if is_model and breaks:find("\r\n", 1, true) and not breaks:find("[^\r]\n") and not text:find("\r", 1, true) then
+  local old_text = utf16 and selkie.fs.page(args.path).text or start
+  local has_only_crlf = old_text:find("\r\n", 1, true) and not old_text:find("[^\r]\n")
+  if is_model and has_only_crlf and not text:find("\r", 1, true) then
     text = text:gsub("\n", "\r\n")
   end
   if text:sub(1, 3) == UTF8_MARK then
     return text
-  elseif unit then
-    return old:sub(1, 2) .. as_utf16(text, unit)
+  elseif utf16 then
+    return start:sub(1, 2) .. as_utf16(text, utf16)
   end
-  return old:sub(1, 3) == UTF8_MARK and UTF8_MARK .. text or text
+  return start:sub(1, 3) == UTF8_MARK and UTF8_MARK .. text or text
 end
 
 ---@param args files.WriteArgs
@@ -80,7 +91,7 @@ function M.write_file(args, call)
   if file then
     local start = selkie.fs.head(args.path, HEAD_BYTES)
     seen.check(call, args.path, file, #start == file.size and start or nil)
-    bytes = in_form_of(args, start, call)
+    bytes = encoded_as_before(args, start, call)
   end
   selkie.fs.write(args.path, bytes)
   seen.note_written(call, args.path)

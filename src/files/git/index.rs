@@ -8,11 +8,11 @@ use gix_index::entry::{Flags, Mode, Stage, stat};
 use gix_object::{FindExt, FindHeader};
 
 use super::{GitFolders, setting};
-use crate::error::{Context, Result};
+use crate::error::{Context, Result, fail};
 use crate::files::Stamp;
 
-/// A larger file that has been touched counts as changed, without being read.
-const MAX_COMPARED: u64 = 1 << 20;
+/// The bytes of touched files that are read to see whether they have changed.
+const MAX_COMPARED: u64 = 4 << 20;
 
 /// The files that git tracks. Paths are relative to the work tree.
 pub struct Index(gix_index::File);
@@ -22,6 +22,9 @@ pub struct Objects(gix_odb::Handle);
 impl Index {
     pub fn read(git: &GitFolders) -> Result<Self> {
         let (path, skips_checksum) = (git.own.join("index"), true);
+        if path.symlink_metadata().is_ok_and(|file| !file.is_file()) {
+            fail!("{}: is not a regular file", path.display());
+        }
         gix_index::File::at_or_default(&path, hash_kind(git), skips_checksum, Default::default())
             .map(Self)
             .at(&path)
@@ -46,10 +49,10 @@ impl Index {
         if is_same && is_older { Some(entry.id) } else { None }
     }
 
-    /// The tracked files of a work tree that have been changed or removed. Git's filters are not run, so a file that
-    /// they would convert counts as changed once it has been touched.
-    pub fn changed(&self, work_tree: &Path) -> Vec<PathBuf> {
-        let mut changed = Vec::new();
+    /// The tracked files of a work tree that have been changed or removed, unless too many have been touched to tell
+    /// quickly. Git's filters are not run, so a file that they would convert counts as changed once it is touched.
+    pub fn changed(&self, work_tree: &Path) -> Option<Vec<PathBuf>> {
+        let (mut changed, mut left_to_read) = (Vec::new(), MAX_COMPARED);
         for entry in self.0.entries() {
             let is_file = entry.mode == Mode::FILE || entry.mode == Mode::FILE_EXECUTABLE;
             if !is_file || entry.flags.intersects(Flags::SKIP_WORKTREE | Flags::ASSUME_VALID) {
@@ -57,18 +60,22 @@ impl Index {
             }
             let name = Path::new(std::ffi::OsStr::from_bytes(entry.path(&self.0)));
             let path = work_tree.join(name);
-            let has_same_content = || {
-                let Ok(content) = crate::files::read_real(&path, MAX_COMPARED) else { return false };
-                gix_object::compute_hash(entry.id.kind(), gix_object::Kind::Blob, &content)
-                    .is_ok_and(|id| id == entry.id)
+            let is_same = match Stamp::at(&path) {
+                None => false,
+                Some(now) if self.unchanged(name, &now).is_some() => true,
+                Some(now) => {
+                    left_to_read = left_to_read.checked_sub(now.size)?;
+                    let content = crate::files::read_real(&path, now.size).unwrap_or_default();
+                    gix_object::compute_hash(entry.id.kind(), gix_object::Kind::Blob, &content).ok()
+                        == Some(entry.id)
+                }
             };
-            if !Stamp::at(&path).is_some_and(|now| self.unchanged(name, &now).is_some() || has_same_content())
-            {
+            if !is_same {
                 changed.push(path);
             }
         }
         changed.dedup();
-        changed
+        Some(changed)
     }
 
     /// Forgets the files that git has stored with other line endings, or as a pointer, and those that it lacks.

@@ -28,7 +28,7 @@ pub struct State {
     unstaged: Option<Vec<String>>,
 }
 
-/// That of the repository which holds the walk's root, if one does.
+/// The state of the repository which holds the walk's root, if one does.
 pub fn state(walk: &Walk) -> Option<State> {
     let work_tree = walk.work_tree()?;
     let git = GitFolders::of(work_tree)?;
@@ -40,8 +40,9 @@ pub fn state(walk: &Walk) -> Option<State> {
     let mut unstaged = None;
     if git.own.join("index").metadata().is_ok_and(|index| index.len() <= MAX_INDEX)
         && let Ok(index) = Index::read(&git)
+        && let Some(changed) = index.changed(work_tree)
     {
-        let changed = index.changed(work_tree).into_iter().filter(|path| walk.admits_tracked(path));
+        let changed = changed.into_iter().filter(|path| walk.admits_tracked(path));
         unstaged = Some(changed.map(|path| walk.name(&path)).collect());
     }
     Some(State { branch: branch.map(String::from), operation, unstaged })

@@ -7,7 +7,7 @@ use super::fs::real_path;
 use crate::capability::Call;
 use crate::error::Result;
 use crate::executor::unblock;
-use crate::files::{Walk, git, search, tree};
+use crate::files::{Guards, Walk, git, search, tree};
 use crate::lua::args::{Args, Fields};
 use crate::lua::bind::Module;
 use crate::lua::host::Host;
@@ -50,8 +50,13 @@ async fn git_state(host: Rc<Host>, mut args: Args) -> Result<Option<Data<git::St
 fn walk(host: &Host, fields: &Fields) -> Result<impl FnOnce() -> Result<Walk> + Send + use<>> {
     let named = fields.take::<Option<PathBuf>>("path")?.unwrap_or_else(|| ".".into());
     let running = Call::current(&host.system.executor).map(|call| call.tool().name().to_owned());
-    let tools = fields.take::<Option<String>>("tool")?.into_iter().chain(running);
-    let guarded = tools.flat_map(|tool| host.agent.gate.guarded_paths(&tool)).collect();
+    let (gate, mut guards) = (&host.agent.gate, Guards::default());
+    if let Some(tool) = &running {
+        guards.judged = gate.guarded_paths(tool, None);
+    }
+    if let Some(tool) = fields.take::<Option<String>>("tool")? {
+        guards.unjudged = gate.guarded_paths(&tool, running.as_deref());
+    }
     let (folders, root) = (host.system.folders.clone(), real_path(host, &named));
-    Ok(move || Walk::new(folders, &named, root, guarded))
+    Ok(move || Walk::new(folders, &named, root, guards))
 }
