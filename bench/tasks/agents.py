@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from scripted_model import Json
+
 from tasks import Task
 from tasks.box import HOME
 

@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 from compare import write_file
+
 from tasks import Task
 
 # Every task sees the same paths, so that a server can keep the start of the prompt cached.

@@ -13,7 +13,7 @@ from socketserver import ThreadingUnixStreamServer
 from scripted_model import Json
 from serving import Serving
 
-MAX_STEPS = 12
+MAX_STEPS = 8
 
 
 @dataclass
@@ -53,6 +53,10 @@ def tokens_of(reply: bytes) -> int:
     return max((chunk["usage"]["total_tokens"] for chunk in chunks if chunk.get("usage")), default=0)
 
 
+def refusal(message: str) -> tuple[int, bytes]:
+    return HTTPStatus.BAD_REQUEST, json.dumps({"error": {"message": message}}).encode()
+
+
 class Handler(BaseHTTPRequestHandler):
     server: "Relay"
 
@@ -79,11 +83,13 @@ class Relay(Serving, ThreadingUnixStreamServer):
     def exchange(self, request: Json) -> tuple[int, bytes]:
         self.last_request = request
         if self.steps == MAX_STEPS:
-            return HTTPStatus.BAD_REQUEST, json.dumps({"error": {"message": "out of steps"}}).encode()
+            return refusal("out of steps")
         self.steps += 1
         try:
             reply = self.endpoint.answer(request)
         except urllib.error.HTTPError as error:
             return error.code, error.read()
+        except urllib.error.URLError as error:
+            return refusal(f"the endpoint cannot be reached: {error.reason}")
         self.tokens += tokens_of(reply)
         return HTTPStatus.OK, reply

@@ -49,6 +49,16 @@ local function quoted(word)
   return "'" .. tostring(word):gsub("'", [['\'']]) .. "'"
 end
 
+---@param words any[]
+---@return string
+local function command_line(words)
+  local parts = {}
+  for index, word in ipairs(words) do
+    parts[index] = quoted(word)
+  end
+  return table.concat(parts, " ")
+end
+
 ---A value of the wrong JSON type that can mean only one value of the right type, such as `"2"` for 2.
 ---@param value any
 ---@param kind any The `type` in its schema.
@@ -176,11 +186,7 @@ M.tools = {
     arguments = { command = "cmd script", cwd = "workdir working_directory " .. FOLDER },
     convert = function(args)
       if type(args.command) == "table" and #args.command > 0 then
-        local words = {}
-        for index, word in ipairs(args.command) do
-          words[index] = quoted(word)
-        end
-        args.command = table.concat(words, " ")
+        args.command = command_line(args.command --[[@as table]])
       end
       local folder, milliseconds = take(args, "cwd", "string"), take(args, "timeout_ms", "number")
       if folder and folder ~= "" and type(args.command) == "string" then

@@ -239,7 +239,8 @@ impl Dispatcher {
         if let (Some(reason), Some(Refusal::Unattended), Caller::Model) =
             (&mut result.error, result.refusal, origin.caller)
         {
-            *reason += ". If the task can do without it, call again with a path in the workspace, or with no access argument";
+            *reason +=
+                ". Do the task in the workspace and the sandbox if you can, and otherwise say what you need";
         }
         self.finish(result, origin, 0)
     }

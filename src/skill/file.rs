@@ -188,8 +188,11 @@ impl Skill {
         let mut names: Vec<_> =
             others.take(MAX_LISTED_FILES + 1).map(|p| text::one_line(&p.to_string_lossy())).collect();
         names.iter_mut().skip(MAX_LISTED_FILES).for_each(|last| *last = "and more".into());
-        let listing =
-            if names.is_empty() { String::new() } else { format!("\nIts other files: {}", names.join(", ")) };
+        let listing = if names.is_empty() {
+            " (no other files)".into()
+        } else {
+            format!("\nIts other files: {}", names.join(", "))
+        };
         let folder = folder.to_string_lossy();
         let body = body.replace("{CUR_SKILL_DIR}", &folder);
         Ok(format!("Skill {:?} is active. Its folder: {folder}{listing}\n\n{body}", self.name))

@@ -50,13 +50,14 @@ end
 function M.find_files(args, call)
   local path, pattern = args.path ~= "" and args.path or nil, args.pattern ~= "" and args.pattern or nil
   missing.check(path or ".")
-  if not pattern and not call.whole and (selkie.fs.stat(path or ".") or {}).kind == "folder" then
+  local place = selkie.fs.stat(path or ".")
+  if not pattern and not call.whole and place and place.kind == "folder" then
     return M.outline(path)
   end
   local found = selkie.fs.find(pattern or "*", { path = path, limit = call.limit // 50 })
   if found.total == 0 then
     local lead = pattern and not call.whole and require("leads").after_find(pattern, path)
-    return "No matches. " .. (lead or "The pattern is a glob for file names; grep finds text. " .. LEFT_OUT)
+    return "No matches. " .. (lead or ("The pattern is a glob for file names; grep finds text. " .. LEFT_OUT))
   end
   return table.concat(listing(found, tostring, call), "\n")
 end

@@ -20,6 +20,8 @@ local M = {}
 local START = { line = 1, column = 1 }
 local END = { line = math.huge, column = 1 }
 local NO_SESSION = {}
+local ADVICE = "To change a part, use edit_file. To add lines at its end, set append. For a new file, choose another "
+  .. "name. To replace all of it, read it with read_file first"
 
 ---By session, and then by real path.
 ---@type table<table, table<string, files.Sight>>
@@ -165,8 +167,7 @@ function M.check(call, path, file, content)
   elseif sight and not is_current then
     problem = "has changed since you read it"
   end
-  local advice = "Read it with read_file first. To add lines at its end, set append; to change a part, use edit_file"
-  error(("%s %s, so it was not replaced. %s"):format(path, problem, advice), 0)
+  error(("%s %s, so it was not replaced. %s"):format(path, problem, ADVICE), 0)
 end
 
 return M

@@ -101,13 +101,16 @@ end
 ---@param args files.EditArgs
 ---@return selkie.Replacement[]
 local function replacements(args)
-  local has_list, has_one = args.edits and #args.edits > 0, (args.old or "") ~= "" or (args.new or "") ~= ""
-  if has_list and has_one then
+  local list, has_one = args.edits or {}, (args.old or "") ~= "" or (args.new or "") ~= ""
+  local says_it_twice = #list == 1 and list[1].old == args.old and list[1].new == args.new
+  if #list > 0 and has_one and not says_it_twice then
     error("give either old and new, or edits; nothing was changed", 0)
-  elseif not has_list and not (args.old and args.new) then
+  elseif #list > 0 and not has_one then
+    return list
+  elseif not (args.old and args.new) then
     error("give both old and new; nothing was changed", 0)
   end
-  return has_list and args.edits or { { old = args.old, new = args.new, all = args.all } }
+  return { { old = args.old, new = args.new, all = args.all or says_it_twice and list[1].all or nil } }
 end
 
 ---@param args files.EditArgs

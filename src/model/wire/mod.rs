@@ -62,6 +62,11 @@ impl Encoding<'_> {
             text += "\n\nNew tools. Call them through call_tool:";
             bridged.for_each(|tool| text.to_mut().push_str(&format!("\n{}", json!(tool))));
         }
+        // A model does not notice that the list of tools has grown.
+        if self.prefix.reveal == Reveal::Append && !content.reveals.is_empty() {
+            let names: Vec<_> = content.reveals.iter().map(|tool| tool.name.as_str()).collect();
+            text.to_mut().push_str(&format!("\n\nNew tools that you can call now: {}.", names.join(", ")));
+        }
         if text.trim().is_empty() { "(empty)".into() } else { text }
     }
 

@@ -74,11 +74,15 @@ impl Stream {
         self.feed(b"\n\n\n", emit)?;
         let mut reply = self.decoder.finish(emit).ok_or_else(|| Failure::passing("the reply was cut off"))?;
         reply.blocks.retain(|block| !matches!(block, Block::Text { text, .. } if text.is_empty()));
+        let advice = match reply.calls().count() {
+            1 => "Send less in one call",
+            _ => "Only this last call is affected; go on from the results of the others",
+        };
         // Arguments that had not begun when the limit struck are missing, not empty.
         if let (true, Some(Block::Call(call))) = (reply.cut, reply.blocks.last_mut())
             && call.args.is_empty()
         {
-            call.broken = Some("they were cut off by the token limit. Send less in one call".into());
+            call.broken = Some(format!("they were cut off by the token limit. {advice}"));
         }
         Ok(reply)
     }
