@@ -119,6 +119,7 @@ impl Dispatcher {
             let output = text::clip(output, MAX_TEXT).into();
             self.events.emit(session, EventKind::ToolEnd { id, name, success: result.success, output, diff });
         };
+        let asks_for_full = request.args["access"] == "full";
         let interrupted = OnDrop(|| end(&ToolResult::default(), &Error::Interrupted.to_string()));
         let performed = match translated {
             Ok(()) => Box::pin(self.perform(request)).await,
@@ -126,8 +127,10 @@ impl Dispatcher {
         };
         std::mem::forget(interrupted);
 
-        let outcome =
-            performed.unwrap_or_else(|error| Outcome { result: self.failure(error, &origin), skill: None });
+        let outcome = performed.unwrap_or_else(|error| Outcome {
+            result: self.failure(error, &origin, asks_for_full),
+            skill: None,
+        });
         match &outcome.result {
             result if result.success => end(result, &result.output),
             result => end(result, &result.text()),
@@ -234,13 +237,16 @@ impl Dispatcher {
     }
 
     /// A model that cannot get an approval has often asked for more than its task needs.
-    fn failure(&self, error: Error, origin: &CallOrigin) -> ToolResult {
+    fn failure(&self, error: Error, origin: &CallOrigin, asks_for_full: bool) -> ToolResult {
         let mut result = ToolResult::from(error);
         if let (Some(reason), Some(Refusal::Unattended), Caller::Model) =
             (&mut result.error, result.refusal, origin.caller)
         {
-            *reason +=
-                ". Do the task in the workspace and the sandbox if you can, and otherwise say what you need";
+            *reason += if asks_for_full {
+                ". Call again with no access argument to run it in the sandbox"
+            } else {
+                ". Do the task in the workspace and the sandbox if you can, and otherwise say what you need"
+            };
         }
         self.finish(result, origin, 0)
     }

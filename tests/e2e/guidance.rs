@@ -203,3 +203,20 @@ fn a_long_output_is_kept_where_the_model_can_page_through_it() {
         has(session:call('read_file', { path = kept }).error, 'No such file')",
     );
 }
+
+#[test]
+fn a_missing_program_brings_its_third_version() {
+    let mut world = World::new();
+    world.sh("mkdir bin; printf '#!/bin/sh\\n' > bin/snake3; chmod +x bin/snake3");
+    world.set("PATH", format!("{}:/usr/bin:/bin", world.path("work/bin").display()));
+    world.call("shell_exec", json!({ "command": "snake" })).fails("there is snake3");
+}
+
+#[test]
+fn appended_tools_are_named_in_the_activation() {
+    let activate = call("activate_skill", json!({ "name": "todo" }));
+    let (world, model) = (World::new(), Model::new([activate, say("Done.")]));
+    world.use_model(&model, "reveal = 'append'");
+    world.run(&["-p", "Go"]).ok();
+    has(model.request(1).said(), "call now: todo_write, todo_read.");
+}

@@ -5,6 +5,11 @@ local tools = {}
 ---@param args { name: string }
 ---@param call selkie.Call
 function tools.activate_skill(args, call)
+  for _, tool in ipairs(call.session and not selkie.skills.origin(args.name) and call.session:tools() or {}) do
+    if tool == args.name then
+      error(tool .. " is a tool that you have already, and no skill. Call it directly", 0)
+    end
+  end
   return call.session and call.session:activate(args.name) or selkie.skills.read(args.name)
 end
 
