@@ -15,20 +15,20 @@ local ANNOUNCED = "You named a tool but did not call it, so nothing ran. If the 
   .. "If the task is done, give your answer again."
 
 ---The usual forms of a call, as patterns for what stands before a tool's name and what stands after it.
----@type { [1]: string, [2]: string, is_json: boolean?, is_code: boolean? }[]
+---@type { before: string, after: string, is_json: boolean?, is_code: boolean? }[]
 local FORMS = {
-  { "[\"']name[\"']%s*:%s*[\"']$", "^[\"']", is_json = true }, -- "name": "grep"
-  { "[\"']tool[_%a]*[\"']%s*:%s*[\"']$", "^[\"']", is_json = true }, -- "tool_name": "grep"
-  { "[\"']function[\"']%s*:%s*[\"']$", "^[\"']", is_json = true }, -- "function": "grep"
-  { "<[%w:_]+ name=[\"']$", "^[\"']>%s*<" }, -- <invoke name="grep"><parameter
-  { "<function=$", "^>" }, -- <function=grep>
-  { "<$", "^>%s*<" }, -- <grep><pattern>
-  { "<tool_name>$", "^<" }, -- <tool_name>grep</tool_name>
-  { "<tool_call>%s*$", "" }, -- <tool_call>grep
-  { '<tool_call>%s*{%s*"name":%s*"$', "" }, -- <tool_call>{"name": "grep"
-  { "%[TOOL_CALLS%]%s*$", "" }, -- [TOOL_CALLS]grep
-  { "", "^%(%s*{", is_code = true }, -- read_file({
-  { "", "^%(%s*[%w_]+%s*=%s*[\"']", is_code = true }, -- read_file(path="
+  { before = "[\"']name[\"']%s*:%s*[\"']$", after = "^[\"']", is_json = true }, -- "name": "grep"
+  { before = "[\"']tool[_%a]*[\"']%s*:%s*[\"']$", after = "^[\"']", is_json = true }, -- "tool_name": "grep"
+  { before = "[\"']function[\"']%s*:%s*[\"']$", after = "^[\"']", is_json = true }, -- "function": "grep"
+  { before = "<[%w:_]+ name=[\"']$", after = "^[\"']>%s*<" }, -- <invoke name="grep"><parameter
+  { before = "<function=$", after = "^>" }, -- <function=grep>
+  { before = "<$", after = "^>%s*<" }, -- <grep><pattern>
+  { before = "<tool_name>$", after = "^<" }, -- <tool_name>grep</tool_name>
+  { before = "<tool_call>%s*$", after = "" }, -- <tool_call>grep
+  { before = '<tool_call>%s*{%s*"name":%s*"$', after = "" }, -- <tool_call>{"name": "grep"
+  { before = "%[TOOL_CALLS%]%s*$", after = "" }, -- [TOOL_CALLS]grep
+  { before = "", after = "^%(%s*{", is_code = true }, -- read_file({
+  { before = "", after = "^%(%s*[%w_]+%s*=%s*[\"']", is_code = true }, -- read_file(path="
 }
 ---Without one of these keys, JSON that names a tool is just data.
 local ARGUMENT_KEYS = { "arguments[\"']%s*:", "parameters[\"']%s*:", "args[\"']%s*:", "input[\"']%s*:" }
@@ -54,7 +54,7 @@ end
 ---@return boolean
 local function is_call(answer, tool, before, after)
   for _, form in ipairs(FORMS) do
-    if after:find(form[2]) and before:find(form[1]) then
+    if after:find(form.after) and before:find(form.before) then
       -- A one-word name such as grep is a function in many languages.
       local is_ordinary_code = form.is_code and not tool:find("_")
       local is_ordinary_data = form.is_json and not has_any(answer, ARGUMENT_KEYS)

@@ -228,7 +228,7 @@ test("grep gives context, only files, and the middle of a long line", function(t
   t.equal(t.call("grep", { pattern = "hit", files_only = true }), "a\nb")
   local line = model(t, { "grep", { pattern = "hit", path = "b" } })
   t.contains(line, "é a hit here é")
-  t.equal({ #line < 450, line:find("\u{FFFD}") }, { true })
+  t.equal({ #line < 450, line:find(utf8.char(0xFFFD)) }, { true })
 end)
 
 test("a search sees what git grep sees, and says what it skips", function(t)

@@ -8,7 +8,7 @@ local M = {}
 local MAX_DIFFED = 256 * 1024
 ---More than one result can show.
 local HEAD_BYTES = 64 * 1024
-local UNREADABLE = "\u{FFFD}"
+local UNREADABLE = utf8.char(0xFFFD)
 local UTF8_MARK = "\239\187\191"
 ---The formats of `string.pack` for UTF-16, by byte-order mark.
 local UTF16 = { ["\255\254"] = "<I2", ["\254\255"] = ">I2" }
