@@ -1,6 +1,8 @@
 -- Sends a model back to work when its answer writes out or announces a tool call instead of making it.
 -- A call in text is never run, since text can quote an untrusted page.
 
+local has_any = require("selkie.patterns").has_any
+
 local M = {}
 
 ---How often in a row a model that answers with nothing but a call is reminded, before the turn fails.
@@ -34,18 +36,6 @@ local FORMS = {
 local ARGUMENT_KEYS = { "arguments[\"']%s*:", "parameters[\"']%s*:", "args[\"']%s*:", "input[\"']%s*:" }
 local INTENTS = { "i will ", "i'll ", "let me ", "let's ", "i need to ", "i am going to ", "i'm going to " }
 local VERBS = { " use ", " using ", " call ", " run ", " try " }
-
----@param text string
----@param patterns string[]
----@return boolean
-local function has_any(text, patterns)
-  for _, pattern in ipairs(patterns) do
-    if text:find(pattern) then
-      return true
-    end
-  end
-  return false
-end
 
 ---@param answer string
 ---@param tool string

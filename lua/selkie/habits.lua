@@ -5,7 +5,7 @@ local selkie = require("selkie")
 
 local M = {}
 
-local PATH = "file_path filepath file filename file_name target_file absolute_path"
+local PATH = "file_path file file_name target_file absolute_path"
 local FOLDER = "dir directory folder dir_path relative_workspace_path"
 
 ---@class selkie.Habit
@@ -235,13 +235,16 @@ end
 ---@param specs table<string, selkie.ToolSpec>
 ---@return selkie.ToolSpec?
 local function find_tool(name, specs)
+  if specs[name] then
+    return specs[name]
+  end
   local found = {}
   for own, spec in pairs(specs) do
     if is_among(name:gsub("^functions%.", ""), own .. " " .. (M.tools[own] and M.tools[own].names or "")) then
       found[#found + 1] = spec
     end
   end
-  return specs[name] or #found == 1 and found[1] or nil
+  return #found == 1 and found[1] or nil
 end
 
 ---Whether the habit was written for this tool, and not for another that has taken its name.

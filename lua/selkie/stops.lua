@@ -1,5 +1,7 @@
 -- Tells the model what the sandbox has kept a command from, and what to do about it.
 
+local has_any = require("selkie.patterns").has_any
+
 local M = {}
 
 local FULL = 'call again with access "full", which asks the user'
@@ -100,18 +102,6 @@ function M.sentences(stops, session)
   return sentences
 end
 
----@param output string
----@param signs string[]
----@return boolean
-local function shows(output, signs)
-  for _, sign in ipairs(signs) do
-    if output:find(sign) then
-      return true
-    end
-  end
-  return false
-end
-
 ---@param ended selkie.Ended
 ---@param sandbox string?
 ---@param session selkie.Session?
@@ -120,10 +110,10 @@ function M.explain(ended, sandbox, session)
   local output, guess = ended.stdout:sub(-4000):lower(), GUESSES[sandbox]
   if not guess then
     return ""
-  elseif output:find("fatal: ") and shows(output, NO_KEYS) then
+  elseif output:find("fatal: ") and has_any(output, NO_KEYS) then
     return "The sandbox hides the user's keys and passwords. To use them, " .. FULL .. "."
   end
-  local shows_wall = shows(output, SIGNS)
+  local shows_wall = has_any(output, SIGNS)
   local sentences = M.sentences(ended.stopped, ended.success and not shows_wall and session or nil)
   local text = #sentences == 0 and shows_wall and guess or table.concat(sentences, " ")
   local is_planning = session and session:mode() == "plan"

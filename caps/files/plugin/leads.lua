@@ -15,9 +15,9 @@ local MAX_NAMED = 5
 local function files_with(pattern, options, other_than)
   options.first_only, options.tool = true, "grep"
   local is_valid, found = pcall(selkie.fs.grep, pattern, options)
-  local paths = {}
+  local paths, left_out = {}, other_than and selkie.fs.resolve(other_than)
   for _, line in ipairs(is_valid and found.items or {}) do
-    if not other_than or selkie.fs.resolve(line.path) ~= selkie.fs.resolve(other_than) then
+    if not left_out or selkie.fs.resolve(line.path) ~= left_out then
       paths[#paths + 1] = line.path
     end
   end

@@ -57,13 +57,17 @@ local function hint(path)
   return "find_files looks for a file by name."
 end
 
----Raises if there is no such path and there is something helpful to say. Otherwise the system's own error will do.
+---Like `selkie.fs.stat`, but raises if there is no such path and there is something helpful to say. Otherwise the
+---system's own error will do.
 ---@param path string
-function M.check(path)
-  local help = not selkie.fs.stat(path) and hint(path)
+---@return selkie.Stat?
+function M.stat(path)
+  local file = selkie.fs.stat(path)
+  local help = not file and hint(path)
   if help then
     error(("%s: No such file or directory. %s"):format(path, help), 0)
   end
+  return file
 end
 
 return M

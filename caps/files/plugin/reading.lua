@@ -1,5 +1,6 @@
 -- read_file: text in pages, pictures, PDFs and folders.
 
+local missing = require("missing")
 local seen = require("seen")
 local selkie = require("selkie")
 
@@ -70,9 +71,10 @@ end
 ---@param args files.ReadArgs
 ---@param call selkie.Call
 function M.read_file(args, call)
-  local file, ending = selkie.fs.stat(args.path), (args.path:match("%.(%a+)$") or ""):lower()
+  local file, ending = missing.stat(args.path), (args.path:match("%.(%a+)$") or ""):lower()
   if not file then
-    require("missing").check(args.path)
+    -- Reading it gives the system's error.
+    return read_text(args, call, nil)
   elseif file.kind == "folder" and not call.whole then
     return ("%s is a folder. It holds:\n%s"):format(args.path, require("searching").outline(args.path))
   elseif IMAGES[ending] then

@@ -49,8 +49,7 @@ end
 ---@param call selkie.Call
 function M.find_files(args, call)
   local path, pattern = args.path ~= "" and args.path or nil, args.pattern ~= "" and args.pattern or nil
-  missing.check(path or ".")
-  local place = selkie.fs.stat(path or ".")
+  local place = missing.stat(path or ".")
   if not pattern and not call.whole and place and place.kind == "folder" then
     return M.outline(path)
   end
@@ -95,7 +94,7 @@ end
 ---@param call selkie.Call
 function M.grep(args, call)
   local path, glob = where(args)
-  missing.check(path or ".")
+  missing.stat(path or ".")
   local found = selkie.fs.grep(args.pattern, {
     path = path,
     glob = glob,

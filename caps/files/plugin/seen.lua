@@ -129,11 +129,12 @@ end
 
 ---Whether a call that names the file gave just this text. That covers `cat`, and a session that was resumed or forked.
 ---@param history selkie.Message[]
+---@param results table<string, "read"|"unread">
 ---@param path string
 ---@param content string
 ---@return boolean
-local function was_shown(history, path, content)
-  local name, results, calls = path:match("[^/]*$"), results_in(history), {}
+local function was_shown(history, results, path, content)
+  local name, calls = path:match("[^/]*$"), {}
   for _, message in ipairs(history) do
     for _, call in ipairs(message.calls or {}) do
       calls[call.id] = call
@@ -156,9 +157,9 @@ function M.check(call, path, file, content)
     return
   end
   local sight, history = sights_of(call)[selkie.fs.resolve(path)], call.session and call.session:history() or {}
-  local is_current = sight and sight.version == version(file)
-  local reached = is_current and known_up_to(sight.stretches, results_in(history)) or START
-  if reached == END or content and was_shown(history, path, content) then
+  local is_current, results = sight and sight.version == version(file), results_in(history)
+  local reached = is_current and known_up_to(sight.stretches, results) or START
+  if reached == END or content and was_shown(history, results, path, content) then
     return
   end
   local problem = "exists, and you have not read it"

@@ -1,5 +1,6 @@
 -- write_file and edit_file.
 
+local missing = require("missing")
 local seen = require("seen")
 local selkie = require("selkie")
 
@@ -116,8 +117,7 @@ end
 ---@param args files.EditArgs
 ---@param call selkie.Call
 function M.edit_file(args, call)
-  require("missing").check(args.path)
-  local before = selkie.fs.stat(args.path)
+  local before = missing.stat(args.path)
   local edited = selkie.fs.edit_many(args.path, replacements(args))
   seen.note_edited(call, args.path, before)
   local output = ("Edited %s%s."):format(args.path, edited.count > 1 and (" in %d places"):format(edited.count) or "")
