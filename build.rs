@@ -23,7 +23,7 @@ fn compile_lua(into: &Path) -> Result<(), Box<dyn Error>> {
         // What error messages call the file.
         let name = match path.to_string_lossy().split('/').collect::<Vec<_>>()[..] {
             _ if path.extension().is_none_or(|ending| ending != "lua") => continue,
-            ["lua", .., file] => format!("@selkie/{file}"),
+            ["lua", ref rest @ ..] => format!("@{}", rest.join("/")),
             ["caps", _, "plugin", _] => format!("@builtin:{}", path.display()),
             [.., "glue.lua" | "changes.lua" | "map.lua"] => "=selkie".into(),
             _ => continue,

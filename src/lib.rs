@@ -57,6 +57,6 @@ pub use error::{Error, Refusal, Result};
 pub use event::{Event, EventKind, Level};
 pub use gate::{Answer, Approval, Question};
 pub use mlua;
-pub use model::{Api, Image, Prices, Provider, Reveal, Usage};
+pub use model::{Api, Effort, Image, Prices, Provider, Reveal, Usage};
 pub use runtime::{Builder, Selkie, Session};
 pub use session::{Limits, Mode};

@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use crate::model::{Api, Delta, Stream};
+use crate::model::{Api, Delta, Quirks, Stream};
 use crate::skill::{Origin, Skill};
 
 /// The streamed text and the reply, or the failure, for a response that arrives in these pieces.
 pub fn stream<'a>(api: Api, pieces: impl IntoIterator<Item = &'a [u8]>) -> Result<(String, Value), String> {
-    let (mut stream, mut text) = (Stream::new(api), String::new());
+    let (mut stream, mut text) = (Stream::new(api, &Quirks::default()), String::new());
     let mut emit = |delta| {
         if let Delta::Text(more) = delta {
             text.push_str(&more);

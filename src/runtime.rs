@@ -17,7 +17,7 @@ use crate::folders::Folders;
 use crate::gate::Approval;
 use crate::lua::json::{self, Data};
 use crate::lua::{self, Host, Prompter, read_source};
-use crate::model::{Provider, Usage};
+use crate::model::{Effort, Provider, Usage};
 use crate::process::confined::Start;
 use crate::session::Mode;
 use crate::system::System;
@@ -29,6 +29,7 @@ pub struct Builder {
     home: Option<PathBuf>,
     workspace: Option<PathBuf>,
     model: Option<String>,
+    effort: Option<Effort>,
     mode: Option<Mode>,
     approval: Approval,
     listeners: Vec<Listener>,
@@ -68,6 +69,11 @@ impl Builder {
         Self { model: Some(name.into()), ..self }
     }
 
+    /// The effort of every session that names none itself.
+    pub fn effort(self, effort: Effort) -> Self {
+        Self { effort: Some(effort), ..self }
+    }
+
     /// The mode of every session that names none itself, in place of the one that init.lua sets.
     pub fn mode(self, mode: Mode) -> Self {
         Self { mode: Some(mode), ..self }
@@ -100,6 +106,7 @@ impl Builder {
     pub(crate) fn start(self, lua: &Lua) -> Result<Selkie> {
         let system = System::new(Folders::new(self.home, self.workspace)?, self.listeners)?;
         let agent = Agent::new(&system, self.model, self.mode, self.approval);
+        agent.models.named_effort.set(self.effort);
         let (host, module) = lua::install(lua, system, agent, self.confined_start)?;
         host.user.prompter.replace(self.prompter);
         Ok(Selkie { host, module, lua: lua.clone() })
@@ -144,7 +151,10 @@ impl Selkie {
 
     /// Adds a model server, or replaces the one of its name.
     pub fn add_provider(&self, provider: Provider) -> Result<()> {
-        self.host.providers.add(json::record(&self.lua, &json!(provider))?)
+        // Every field has a value here, so there is no telling which of a preset's should stay.
+        let fields = json::record(&self.lua, &json!(provider))?;
+        fields.raw_set("extends", false)?;
+        self.host.providers.add(fields)
     }
 
     /// Adds a tool that is always visible. `declaration` is what a SKILL.md would say of it: `name`,
@@ -246,6 +256,11 @@ impl Session {
     pub fn fork(&self) -> Result<Self> {
         let inner = self.host.system.executor.block_on(self.host.agent.sessions.fork(&self.inner, None))?;
         Ok(Self { host: self.host.clone(), inner })
+    }
+
+    /// Sets how hard the model thinks, from the next request on.
+    pub fn set_effort(&self, effort: Effort) {
+        self.inner.effort.set(Some(effort));
     }
 
     /// Its messages, each with a `role` and `text`.

@@ -145,6 +145,22 @@ command("model", "show or change the model: /model [PROVIDER/NAME]", function(na
     or "No model is named; the first key or local server found will serve."
 end)
 
+command("models", "list the models within reach, or search them: /models [words]", function(query)
+  local models = selkie.models(query)
+  return #models > 0 and require("selkie.models.listing").format(models) or "No model matches."
+end)
+
+command(
+  "effort",
+  "show or change how hard the model thinks: /effort [off | low | medium | high | max]",
+  function(name, session)
+    return session:effort(name ~= "" and name or nil)
+  end,
+  function()
+    return { "default", "off", "low", "medium", "high", "max" }
+  end
+)
+
 ---@param session selkie.Session
 ---@return selkie.CommandResult
 local function switch(session)
@@ -166,7 +182,9 @@ local session_actions = {
   end,
   new = function(name, session)
     assert(not exists(name), "that session exists already")
-    return switch(selkie.session({ name = name, model = session:model(), mode = session:mode() }))
+    return switch(
+      selkie.session({ name = name, model = session:model(), effort = session:effort(), mode = session:mode() })
+    )
   end,
   switch = function(name)
     assert(exists(name), "there is no such session; /session list shows them")
@@ -243,9 +261,10 @@ end)
 
 command("usage", "show the session's tokens and cost", function(_, session)
   local usage = session:usage()
-  return ("%d tokens in, %d of them cached; %d out%s\nContext: %d tokens%s"):format(
+  return ("%d tokens in, %d of them cached%s; %d out%s\nContext: %d tokens%s"):format(
     usage.input_tokens,
     usage.cached_tokens,
+    usage.cache_write_tokens > 0 and (" and %d written to the cache"):format(usage.cache_write_tokens) or "",
     usage.output_tokens,
     usage.cost and ("; $%.4f"):format(usage.cost) or "",
     usage.context,

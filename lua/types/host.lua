@@ -73,7 +73,7 @@ function fs.page(path, range) end
 ---@field media_type string
 ---@field data string In base64.
 
----A picture of up to 5 MiB, for a tool's result.
+---A picture of up to 50 MiB, for a tool's result. It is scaled to fit before a model sees it.
 ---@param path string
 ---@return selkie.Image
 function fs.image(path) end

@@ -31,6 +31,8 @@ local selkie = {}
 
 ---@alias selkie.Mode "auto"|"ask"|"plan"
 
+---@alias selkie.Effort "default"|"off"|"low"|"medium"|"high"|"max"
+
 ---Folders and variables to add to the sandbox. `env` lists the names to pass on, or maps names to values.
 ---@class selkie.SandboxSettings
 ---@field read? string[] Readable, but for their secrets.
@@ -41,6 +43,7 @@ local selkie = {}
 ---@field mode? selkie.Mode The default mode, unless `--mode` names one.
 ---@field sandbox? selkie.SandboxSettings
 ---@field model? string The default model, as `provider/name`.
+---@field effort? selkie.Effort How hard models think, unless `--effort` or a session names an effort.
 ---@field keys? "emacs"|"vi" The REPL's key bindings.
 ---@field approve? fun(question: selkie.Question): string|boolean|nil, string? Answers the gate in the user's place: `once`, `session` or `always`. Anything else is no, with an optional reason.
 
@@ -62,24 +65,77 @@ function selkie.mode() end
 
 ---@class selkie.Provider
 ---@field name string What comes before the slash in a model's name.
+---@field extends? string|false The preset whose fields it starts from. The default is the preset of its name, if there is one.
 ---@field api? "chat"|"responses"|"anthropic" The default is `chat`.
 ---@field base_url? string Ends where /chat/completions, /responses or /messages begins.
 ---@field api_key_env? string The variable that holds the key.
----@field api_key? string The key itself.
+---@field api_key? selkie.KeySource The key, or a function or command that gives it and is asked again when the server refuses it.
 ---@field reveal? "native"|"bridge"|"append" The default is `bridge`.
 ---@field context_window? integer In tokens.
 ---@field max_tokens? integer The most in one reply.
 ---@field idle_timeout? number Seconds of silence before a retry; 300.
+---@field retries? integer How often a failed request is sent again, in place of the usual numbers.
 ---@field direct? boolean Passes by any proxy.
 ---@field headers? table<string, string>
----@field body? table More fields for each request, such as `temperature`.
----@field prices? { input: number, cached: number?, output: number } Dollars for a million tokens.
----@field detect? fun(named: boolean): string? Gives a model if this provider is usable. `named` is true if the user gave the provider's name alone.
----@field prepare? fun(model: string): table? Gives fields that differ for one model. `false` unsets one.
+---@field body? table More fields for each request, such as `temperature`. `selkie.json.null` takes one out.
+---@field prices? selkie.Prices
+---@field long_prices? selkie.Prices The prices of a request with more than `long_input` tokens.
+---@field long_input? integer
+---@field efforts? table<selkie.Effort, table> The efforts that its models take, and the fields that each adds to the body.
+---@field quirks? selkie.Quirks
+---@field detect? fun(named: boolean, provider: selkie.Provider): string? Gives a model if this provider is usable. `named` is true if the user gave the provider's name alone.
+---@field prepare? fun(model: string, provider: selkie.Provider): table? Gives fields that differ for one model. `false` unsets one.
+---@field models? fun(provider: selkie.Provider, all: boolean): selkie.ListedModel[] Lists its models. The default asks the server's `/models`.
 
----Adds a model server, or replaces the one of its name.
+---@alias selkie.KeySource string|string[]|{ command: string|string[] }|fun(): string
+
+---Dollars for a million tokens.
+---@class selkie.Prices
+---@field input number
+---@field cached? number Read from the cache. The default is the price of input.
+---@field cache_write? number Written to the cache. The default is the price of input.
+---@field output number
+
+---How a server departs from its API.
+---@class selkie.Quirks
+---@field path? string Stands in for `chat/completions`, `responses` or `messages`.
+---@field bearer? boolean On Messages, sends the key as a bearer token.
+---@field mark_last_block? boolean On Messages, puts the cache mark on the last block, for servers that take none at the top.
+---@field max_tokens_field? string On Chat Completions, the name of `max_tokens`.
+---@field assistant_fields? table On Chat Completions, fields for each assistant message that lacks them.
+---@field call_fields? table Likewise, for each message's first tool call.
+---@field reply_after_results? string On Chat Completions, an assistant message to put between tool results and a user message.
+---@field reasoning_tag? string On Chat Completions, the tag around reasoning at the start of a reply; `think`.
+---@field max_repeated_calls? integer On Chat Completions, ends a reply that makes one call more often than this.
+---@field call_ids? string A regex. A call's id that does not match is sent as nine letters and digits.
+---@field unsupported_keywords? string[] Keywords to move from tool schemas into their descriptions. `$ref` is inlined, and `const` becomes `enum`.
+---@field string_enums? boolean Does the same with an `enum` that holds anything but strings.
+---@field errors? table<string, selkie.ErrorMeaning> Phrases in its errors, and what they mean.
+---@field advice? { unreachable: string?, key: string?, model: string? } The next step to name in each of these errors.
+
+---@alias selkie.ErrorMeaning "bad_call"|"credit"|"key"|"overflow"|"busy"|"filter"|"model"|"images"|"reasoning"|"effort"|"passing"
+
+---Adds a model server. It extends a preset of its name, and replaces an earlier provider of yours.
 ---@param provider selkie.Provider
 function selkie.provider(provider) end
+
+---A field is missing where it is not known.
+---@class selkie.ListedModel
+---@field name string
+---@field id? string `provider/name`, set by Selkie.
+---@field context_window? integer
+---@field max_tokens? integer
+---@field prices? selkie.Prices
+---@field tools? boolean
+---@field images? boolean
+---@field reasoning? boolean
+
+---The models that you have a key or a running server for. Each word of `query` must be a part of a model's id, or be
+---`tools`, `images` or `reasoning`.
+---@param query? string
+---@param options? { all: boolean? } With `all`, the rest of the table of models too.
+---@return selkie.ListedModel[]
+function selkie.models(query, options) end
 
 ---@class selkie.Rule
 ---@field action "allow"|"ask"|"block"
@@ -200,6 +256,7 @@ function selkie.call(name, args) end
 ---@class selkie.SessionOptions
 ---@field name? string Goes on with the session of this name, or starts it.
 ---@field model? string
+---@field effort? selkie.Effort
 ---@field mode? selkie.Mode
 ---@field system? string Stands in for the built-in opening of a new session's system prompt.
 ---@field skills? string[] Are activated.

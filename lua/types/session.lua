@@ -24,7 +24,8 @@ local Session = {}
 
 ---@class selkie.Usage
 ---@field input_tokens integer Cached ones included.
----@field cached_tokens integer
+---@field cached_tokens integer Read from the cache.
+---@field cache_write_tokens integer Written to it, where the provider tells.
 ---@field output_tokens integer
 ---@field cost? number In dollars, where prices are known.
 ---@field context? integer The size of the context now. Only `session:usage` has it.
@@ -68,7 +69,7 @@ function Session:tools() end
 function Session:call(name, args) end
 
 ---A new session that shares this one's history so far, and so its cached prefix.
----@param options? { name: string?, model: string? }
+---@param options? { name: string?, model: string?, effort: selkie.Effort? }
 ---@return selkie.Session
 function Session:fork(options) end
 
@@ -98,6 +99,11 @@ function Session:usage() end
 ---@param name? string
 ---@return string?
 function Session:model(name) end
+
+---Gives the effort, after changing it if one is named. A model that lacks it uses the nearest that it has.
+---@param name? selkie.Effort
+---@return selkie.Effort
+function Session:effort(name) end
 
 ---Replaces the history with a summary.
 ---@param focus? string What to keep above all.
@@ -170,6 +176,10 @@ local context = {}
 ---Adds a provider.
 ---@param provider selkie.ContextProvider
 function context.add(provider) end
+
+---The providers' names, in the order in which they are asked.
+---@return string[]
+function context.list() end
 
 ---Removes one.
 ---@param name string

@@ -14,7 +14,7 @@ use super::window::{MIN_RESULT_BYTES, room_for_results};
 use crate::capability::{CallOrigin, Caller, Reader, ToolResult};
 use crate::error::Result;
 use crate::executor::Executor;
-use crate::model::ToolCall;
+use crate::model::{Image, ToolCall};
 use crate::session::Session;
 
 const MAX_CONCURRENT_READS: usize = 16;
@@ -69,7 +69,7 @@ impl Calls {
     /// The call is a task of its own, so that its neighbours go on even if its Lua blocks.
     async fn run_one(&self, session: &Rc<Session>, call: &ToolCall, room: &Room) -> Result<Outcome> {
         let share = room.take();
-        let outcome = match &call.broken {
+        let mut outcome = match &call.broken {
             Some(why) => Outcome {
                 result: ToolResult::failed(format!("the arguments could not be read: {why}")),
                 skill: None,
@@ -87,6 +87,10 @@ impl Calls {
                 self.executor.start(async move { Ok(dispatcher.dispatch(request).await) }).await?
             }
         };
+        match Image::fit_all(std::mem::take(&mut outcome.result.images)).await {
+            Ok(images) => outcome.result.images = images,
+            Err(error) => outcome.result.output += &format!("\n[The images are left out: {error}]"),
+        }
         room.give_back(share.saturating_sub(outcome.result.output.len()));
         Ok(outcome)
     }

@@ -52,6 +52,10 @@ impl Context {
         self.providers.borrow_mut().insert(name, provider.into());
     }
 
+    pub fn names(&self) -> Vec<String> {
+        self.providers.borrow().keys().cloned().collect()
+    }
+
     /// Returns whether there was one.
     pub fn remove(&self, name: &str) -> bool {
         self.providers.borrow_mut().shift_remove(name).is_some()

@@ -8,6 +8,7 @@ mod calls;
 mod compaction;
 mod context;
 mod dispatcher;
+mod fallback;
 mod hooks;
 mod lookup;
 mod models;
@@ -35,6 +36,7 @@ use context::Context;
 pub use context::ContextProvider;
 use dispatcher::Dispatcher;
 pub use dispatcher::{Dispatch, unwrap_call};
+use fallback::Fallbacks;
 use hooks::Hooks;
 pub use hooks::{Hook, Moment};
 use models::Models;
@@ -92,6 +94,7 @@ impl Agent {
             registry: registry.clone(),
             activations: activations.clone(),
             compactor: compactor.clone(),
+            fallbacks: Fallbacks { models: models.clone(), events: system.events.clone() },
             hooks: hooks.clone(),
             events: system.events.clone(),
         };

@@ -1,5 +1,6 @@
 //! Which model a session asks, and sending it a request.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use bytes::Bytes;
@@ -9,13 +10,16 @@ use super::scripting::ScriptingLink;
 use crate::error::Result;
 use crate::event::{EventKind, Events};
 use crate::http::Http;
-use crate::model::{self, Assistant, Delta, Failure, Model, Progress};
+use crate::model::{self, Assistant, Delta, Effort, Failure, Model, Progress};
 use crate::session::Session;
 use crate::system::System;
 
 pub struct Models {
     /// The model that the user named for this run. It goes before a session's stored one.
     pub named: Option<String>,
+    /// The effort that the user named for this run, and the one that `selkie.setup` has named.
+    pub named_effort: Cell<Option<Effort>>,
+    pub configured_effort: Cell<Effort>,
     scripting: ScriptingLink,
     http: Rc<Http>,
     events: Rc<Events>,
@@ -31,7 +35,14 @@ pub enum Audience<'a> {
 
 impl Models {
     pub(super) fn new(system: &System, scripting: &ScriptingLink, named: Option<String>) -> Self {
-        Self { named, scripting: scripting.clone(), http: system.http.clone(), events: system.events.clone() }
+        Self {
+            named,
+            named_effort: Cell::default(),
+            configured_effort: Cell::default(),
+            scripting: scripting.clone(),
+            http: system.http.clone(),
+            events: system.events.clone(),
+        }
     }
 
     /// The name of the model that the session's next turn asks, unless that is left to the default.
@@ -42,6 +53,12 @@ impl Models {
         }
         let stored = || Some(session.state().prefix.as_ref()?.model.clone());
         choice.wanted.clone().or_else(|| self.named.clone()).or_else(stored)
+    }
+
+    /// The effort of the session's next request.
+    pub fn effort_for(&self, session: &Session) -> Effort {
+        let stored = Some(session.stored_effort()).filter(|effort| !effort.is_default());
+        session.effort.get().or(self.named_effort.get()).or(stored).unwrap_or(self.configured_effort.get())
     }
 
     pub(super) async fn of(&self, session: &Session) -> Result<Rc<Model>> {
@@ -69,6 +86,10 @@ impl Models {
             match (progress, audience) {
                 (Progress::Retry { attempt, delay, reason }, _) => {
                     self.events.emit(name, EventKind::Retry { attempt, delay: delay.as_secs_f64(), reason });
+                }
+                (Progress::Delta(Delta::Prompt { done, total }), _) => {
+                    self.events
+                        .emit(name, EventKind::Progress { label: "reading the prompt".into(), done, total });
                 }
                 (Progress::Delta(_), Audience::Nobody) => {}
                 (Progress::Delta(Delta::Reasoning(text)), _) => {

@@ -14,6 +14,7 @@ use crate::capability::Call;
 use crate::error::{Context, Result, fail};
 use crate::event::Events;
 use crate::executor::{Executor, Scope, Task};
+use crate::model::Effort;
 use crate::process::sandbox::Sandbox;
 use crate::session::{Header, Limits, Listing, Mode, ModeChoice, Session, SessionFolder};
 use crate::system::System;
@@ -25,6 +26,8 @@ pub struct SessionOptions {
     pub name: Option<String>,
     /// `provider/name`.
     pub model: Option<String>,
+    /// How hard the model thinks.
+    pub effort: Option<Effort>,
     /// Stands in for the built-in opening of the system prompt.
     pub system: Option<String>,
     /// Skills to activate.
@@ -78,7 +81,7 @@ impl Sessions {
 
     /// A `scripted` session is one of a script's many, so it never counts as the user's last.
     pub async fn open(&self, options: SessionOptions, scripted: bool) -> Result<Rc<Session>> {
-        let SessionOptions { name, model, system, skills, tools, limits, mode } = options;
+        let SessionOptions { name, model, effort, system, skills, tools, limits, mode } = options;
         let capabilities = self.registry.capabilities();
         for name in tools.iter().flatten().filter(|name| capabilities.get(name).is_none()) {
             if capabilities.find(name).await.context("tools")?.is_none() {
@@ -108,6 +111,7 @@ impl Sessions {
             self.events.warn_once(format!("session {name:?} keeps the system prompt that it began with"));
         }
         session.limits.set(limits.or(session.limits.get()));
+        session.effort.update(|own| effort.or(own));
         session.mode.own.update(|own| mode.or(own));
         session.mode.fall_back_on(parent.as_ref().map_or(&self.default_mode, |parent| &parent.mode));
         if let Some(model) = model {
@@ -130,6 +134,7 @@ impl Sessions {
     pub async fn fork(&self, parent: &Session, name: Option<String>) -> Result<Rc<Session>> {
         let fork = self.folder.fork(&parent.name, name).await?;
         fork.model.replace(parent.model.borrow().clone());
+        fork.effort.set(parent.effort.get());
         fork.limits.set(parent.limits.get());
         fork.mode.own.set(parent.mode.own.get());
         fork.mode.fall_back_on(parent.mode.fallback.get().unwrap_or(&self.default_mode));

@@ -8,23 +8,30 @@ use serde_json::json;
 use super::activations::Activations;
 use super::ask::OnText;
 use super::compaction::Compactor;
+use super::fallback::Fallbacks;
 use super::hooks::{Hooks, Moment};
 use super::models::{Audience, Models};
 use super::prefix;
 use super::registry::Registry;
-use crate::error::Result;
+use crate::error::{Result, fail};
 use crate::event::{EventKind, Events};
-use crate::model::{Assistant, Block, Cause, Content, Failure, Message, Reveal, fresh_call_id};
+use crate::model::{Assistant, Block, Cause, Message, fresh_call_id};
 use crate::session::{Record, Session};
 
 /// How often one step makes room after the server has said that its request does not fit.
 const MAX_OVERFLOWS: u32 = 4;
+/// How often the model is asked again after a reply that cannot be used.
+const MAX_SECOND_CHANCES: u32 = 2;
+const AFTER_EMPTY: &str = "Your reply was empty. Go on with the task, or give your answer.";
+const AFTER_BAD_CALL: &str = "Your last reply was refused, and none of it ran. Call only the tools in your list of tools, \
+    with arguments that fit their schemas. The server said:";
 
 pub struct Steps {
     pub models: Rc<Models>,
     pub registry: Rc<Registry>,
     pub activations: Rc<Activations>,
     pub compactor: Rc<Compactor>,
+    pub fallbacks: Fallbacks,
     pub hooks: Rc<Hooks>,
     pub events: Rc<Events>,
 }
@@ -39,6 +46,9 @@ impl Steps {
     ) -> Result<Assistant> {
         // Compaction needs the window of the model, which a tool may have changed.
         let model = self.models.of(session).await?;
+        if let Some(warning) = model.effort_warning(self.models.effort_for(session)) {
+            self.events.warn_once(warning);
+        }
         self.registry.list_tools(session).await;
         self.compactor.compact_if_full(session).await?;
         let event = || json!({ "model": model.id, "step": step, "tokens": session.state().tokens });
@@ -56,55 +66,62 @@ impl Steps {
     }
 
     async fn request(&self, session: &Rc<Session>, on_text: Option<&OnText>) -> Result<Assistant> {
-        let mut overflows = 0;
+        let (mut overflows, mut bad_calls) = (0, 0);
         loop {
             let model = self.models.of(session).await?;
-            session.record(prefix::next(&self.registry, session, &model, &[]))?;
+            session.record(prefix::next(
+                &self.registry,
+                session,
+                &model,
+                self.models.effort_for(session),
+                &[],
+            ))?;
             self.activations.announce(session)?;
             let body = session.request_body(&model);
-            let failure = match self.models.send(session, &model, body, Audience::User(on_text)).await? {
+            let outcome = match self.models.send(session, &model, body, Audience::User(on_text)).await? {
+                Err(failure) => self.fallbacks.try_all(session, &model, failure, on_text).await?,
+                reply => reply,
+            };
+            let failure = match outcome {
                 Ok(reply) => return Ok(reply),
                 Err(failure) => failure,
             };
-            let has_recovered = match failure.cause {
+            match failure.cause {
                 Cause::Overflow(window) if overflows < MAX_OVERFLOWS => {
                     overflows += 1;
                     if window.is_some() {
                         session.model.borrow_mut().window = window;
                     }
-                    self.compactor.make_room(session, overflows > 1).await?
+                    if !self.compactor.make_room(session, overflows > 1).await? {
+                        return Err(failure.into());
+                    }
                 }
-                Cause::Rejected | Cause::Other | Cause::Passing(_) => self.fall_back(session, &failure)?,
-                _ => false,
-            };
-            if !has_recovered {
-                return Err(failure.into());
+                Cause::BadCall if bad_calls < MAX_SECOND_CHANCES => {
+                    bad_calls += 1;
+                    let note = format!("{AFTER_BAD_CALL} {}", failure.message);
+                    self.ask_again(session, bad_calls, failure.message, note)?;
+                }
+                _ => return Err(failure.into()),
             }
         }
     }
 
-    /// Does without images or native reveal from now on, if the failure may be theirs.
-    fn fall_back(&self, session: &Session, failure: &Failure) -> Result<bool> {
-        let mut prefix = prefix::continued(session);
-        let any_content =
-            |has: fn(&Content) -> bool| session.state().messages.iter().filter_map(|m| m.content()).any(has);
-        let sent_images = !prefix.no_images && any_content(|content| !content.images.is_empty());
-        let used_native = prefix.reveal == Reveal::Native
-            && (!prefix.deferred.is_empty() || any_content(|content| !content.reveals.is_empty()));
-        let without = if failure.is_about_images && sent_images {
-            prefix.no_images = true;
-            "images"
-        } else if failure.cause == Cause::Rejected && used_native {
-            prefix.reveal = Reveal::Bridge;
-            prefix.no_native = true;
-            prefix.deferred.clear();
-            "native tool reveal, and uses the bridge"
-        } else {
-            return Ok(false);
-        };
-        session.record([Record::Prefix(prefix.into())])?;
-        self.events.warn(format!("{}; this session goes on without {without}", failure.message));
-        Ok(true)
+    /// Sends the model back after a reply with neither words nor calls, or fails. `count` is how many came in a row.
+    pub fn after_empty(&self, session: &Session, reply: &Assistant, count: u32) -> Result<()> {
+        let model = &reply.model;
+        if reply.cut {
+            fail!(
+                "{model} reached its token limit before it began to answer (lower the effort, or raise max_tokens)"
+            );
+        } else if count > MAX_SECOND_CHANCES {
+            fail!("{model} gave {count} empty replies in a row (reword the request, or use another model)");
+        }
+        self.ask_again(session, count, format!("{model}: the reply is empty"), AFTER_EMPTY.into())
+    }
+
+    fn ask_again(&self, session: &Session, attempt: u32, reason: String, note: String) -> Result<()> {
+        self.events.emit(Some(&session.name), EventKind::Retry { attempt, delay: 0.0, reason });
+        session.record([Record::message(Message::note(note))])
     }
 }
 

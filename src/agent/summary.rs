@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::models::{Audience, Models};
+use super::prefix::same_model;
 use super::scripting::ScriptingLink;
 use crate::error::{Result, fail};
 use crate::model::{Cause, Message, Prefix, Request, Usage};
@@ -30,6 +31,7 @@ impl Summariser {
             model: model.id.clone(),
             api: model.provider.api,
             cache_key: "summary".into(),
+            refused: same_model(session, &model).map(|own| own.refused.clone()).unwrap_or_default(),
             ..Prefix::default()
         };
         let (mut summary, mut usage, mut budget) = (String::new(), Usage::default(), window as usize * 3 / 2);

@@ -20,7 +20,7 @@ use crate::capability::Call;
 use crate::error::{Error, Result, fail};
 use crate::event::{EventKind, Events};
 use crate::executor::Executor;
-use crate::model::{Content, Message};
+use crate::model::{Content, Image, Message};
 use crate::schema::Answers;
 use crate::session::{Record, Session, Turn};
 use crate::snapshot::Snapshots;
@@ -68,7 +68,7 @@ impl Turns {
         let mut answers = ask.schema.as_ref().map(|schema| Answers::new(schema, ask.retries)).transpose()?;
         let request = Content {
             text: std::mem::take(&mut ask.text),
-            images: std::mem::take(&mut ask.images),
+            images: Image::fit_all(std::mem::take(&mut ask.images)).await?,
             closing_note: answers.as_ref().map(Answers::instruction),
             ..Content::default()
         };
@@ -76,6 +76,7 @@ impl Turns {
 
         let limits = ask.limits.or(session.limits.get());
         let (mut reply, mut repeats, mut reminders) = (Reply::default(), Repeats::default(), 0);
+        let mut empty_replies = 0;
         loop {
             limits.check(reply.steps, reply.usage.total())?;
             reply.steps += 1;
@@ -85,6 +86,12 @@ impl Turns {
                 never = self.prepare_meanwhile(session), if reply.steps == 1 => match never {},
             };
             reply.usage += said.usage;
+            if said.is_empty() {
+                empty_replies += 1;
+                self.steps.after_empty(session, &said, empty_replies)?;
+                continue;
+            }
+            empty_replies = 0;
             let calls: Vec<_> = said.calls().cloned().collect();
             if !calls.is_empty() {
                 self.calls.run(session, &calls, &mut repeats).await?;
@@ -133,7 +140,13 @@ impl Turns {
         let context = self.context.gather(session, &request.text).await?;
         request.notes = context.notes;
         session.record([Record::Turn { id: turn.id, time: jiff::Timestamp::now().as_second() }])?;
-        session.record(prefix::next(registry, session, &model, &context.records))?;
+        session.record(prefix::next(
+            registry,
+            session,
+            &model,
+            models.effort_for(session),
+            &context.records,
+        ))?;
         self.activations.announce(session)?;
         session
             .record([Record::message(turn.request.get_or_init(|| Message::User(request).into()).clone())])?;

@@ -94,6 +94,9 @@ pub fn builder(common: &Common) -> Builder {
     if let Some(mode) = common.mode {
         builder = builder.mode(mode);
     }
+    if let Some(effort) = common.effort {
+        builder = builder.effort(effort);
+    }
     match &common.model {
         Some(model) if !model.is_empty() => builder.model(model),
         _ => builder,

@@ -40,6 +40,9 @@ pub struct Common {
     /// The model
     #[arg(short, long, value_name = "PROVIDER/NAME", env = "SELKIE_MODEL", global = true)]
     pub model: Option<String>,
+    /// How hard the model thinks
+    #[arg(long, global = true)]
+    pub effort: Option<crate::model::Effort>,
     /// How freely the agent changes the workspace
     #[arg(long, global = true)]
     pub mode: Option<crate::session::Mode>,
@@ -98,11 +101,24 @@ pub enum Command {
         #[arg(long, value_name = "PORT")]
         webhook: Option<u16>,
     },
+    /// List the models that you can reach, with their windows and prices
+    Models {
+        /// Words that each model's name or abilities must have
+        query: Vec<String>,
+        /// Also the known models of providers that you have no key for
+        #[arg(long)]
+        all: bool,
+        #[arg(long)]
+        json: bool,
+    },
     /// Show the model, folders, sandbox and broken skills
     Doctor {
         /// Print the AppArmor profile that gives Selkie its full sandbox on Ubuntu
         #[arg(long)]
         apparmor: bool,
+        /// Check the model's endpoint with a short conversation, and print a report that is safe to share
+        #[arg(long, conflicts_with = "apparmor")]
+        live: bool,
     },
     /// Write the Lua API's type definitions for your editor
     Types {

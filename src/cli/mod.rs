@@ -5,6 +5,7 @@ mod app;
 mod arguments;
 mod doctor;
 mod mcp;
+mod models;
 mod project;
 mod sessions;
 mod skills;
@@ -55,8 +56,12 @@ pub fn main() -> ExitCode {
             App::unattended(&common).and_then(|app| app.finish(&|app| acp::serve(app, &common)))
         }
         Some(Command::Daemon { webhook }) => serve(&|app| tasks::daemon(app, *webhook, &common)),
-        Some(Command::Doctor { apparmor: true }) => doctor::apparmor_profile(),
-        Some(Command::Doctor { apparmor: false }) => doctor::run(&common),
+        Some(Command::Models { query, all, json }) => {
+            run(View::Quiet, &|app| models::list(app, &query.join(" "), *all, *json))
+        }
+        Some(Command::Doctor { apparmor: true, .. }) => doctor::apparmor_profile(),
+        Some(Command::Doctor { live: true, .. }) => run(View::Quiet, &models::check_live),
+        Some(Command::Doctor { .. }) => doctor::run(&common),
         Some(Command::Types { folder }) => project::types(folder.clone()),
         Some(Command::Completions { shell }) => generate(|out| {
             clap_complete::generate(*shell, &mut Cli::command(), "selkie", out);

@@ -92,6 +92,7 @@ pub fn daemon(app: &App, webhook: Option<u16>, common: &Common) -> Outcome {
     let mut command = vec![program];
     command.extend(common.yes.then(|| "--yes".into()));
     command.extend(common.mode.map(|mode| format!("--mode={mode}")));
+    command.extend(common.effort.map(|effort| format!("--effort={effort}")));
     let options =
         crate::lua::json::record(app.selkie.lua(), &json!({ "webhook": webhook, "model": common.model }))?;
     app.block_on(host.vm.call_module("selkie.daemon", "run", (Data(command), options))).map(|()| 0)

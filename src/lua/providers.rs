@@ -1,4 +1,4 @@
-//! From a model's name to a model, through the user's providers and the presets.
+//! From a model's name to a model. lua/selkie/models works out its fields from the user's providers and the presets.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -9,15 +9,11 @@ use mlua::{Function, Table, Value};
 use tokio::sync::OnceCell;
 
 use super::json;
-use super::vm::Vm;
-use crate::error::{Context, Result, fail};
-use crate::event::{Events, Level};
-use crate::model::{Model, Provider};
+use super::vm::{Callback, Vm};
+use crate::error::{Context, Result};
+use crate::model::{FetchKey, Model, Provider};
 use crate::process::sandbox::Sandbox;
 use crate::system::System;
-
-/// A provider's fields that are functions.
-pub const FUNCTIONS: [&str; 2] = ["detect", "prepare"];
 
 /// Sessions that ask for one model at once share its preparation.
 type Slot = Rc<OnceCell<Rc<Model>>>;
@@ -33,7 +29,6 @@ pub struct Providers {
     ready: RefCell<HashMap<Option<String>, Slot>>,
     vm: Rc<Vm>,
     sandbox: Rc<Sandbox>,
-    events: Rc<Events>,
 }
 
 impl Providers {
@@ -46,12 +41,13 @@ impl Providers {
             ready: RefCell::default(),
             vm: vm.clone(),
             sandbox: system.sandbox.clone(),
-            events: system.events.clone(),
         }
     }
 
     pub fn add(&self, provider: Table) -> Result<()> {
-        self.sandbox.key_variables.borrow_mut().extend(provider.get::<Option<String>>("api_key_env")?);
+        if let Value::String(variable) = provider.get("api_key_env")? {
+            self.hide_from_commands(variable.to_string_lossy());
+        }
         self.added.borrow_mut().insert(provider.get("name")?, provider);
         self.ready.take();
         Ok(())
@@ -65,79 +61,35 @@ impl Providers {
     pub async fn resolve(&self, name: Option<String>) -> Result<Rc<Model>> {
         let name = self.only_model.borrow().clone().or(name).or_else(|| self.default_model());
         let cell = self.ready.borrow_mut().entry(name.clone()).or_default().clone();
-        let resolve = async || match name {
-            Some(name) => self.prepare(&name).await,
-            None => self.detect().await,
-        };
-        cell.get_or_try_init(resolve).await.cloned()
+        cell.get_or_try_init(|| self.prepare(name)).await.cloned()
     }
 
-    /// The user's providers, then the presets that they do not replace.
-    async fn all(&self) -> Result<IndexMap<String, Table>> {
-        let mut providers = self.added.borrow().clone();
-        for preset in self.vm.require::<Vec<Table>>("selkie.providers").await? {
-            providers.entry(preset.get("name")?).or_insert(preset);
-        }
-        Ok(providers)
+    /// The models that the user can reach and that match `query`, or with `all` every one that is known.
+    pub async fn list(&self, query: String, all: bool) -> Result<Table> {
+        self.vm.call_module("selkie.models.listing", "list", (self.added(), query, all)).await
     }
 
-    /// `id` is the model's whole name, for the error.
-    async fn find(&self, provider: &str, id: &str) -> Result<Table> {
-        if let Some(own) = self.added.borrow().get(provider) {
-            return Ok(own.clone());
+    async fn prepare(&self, id: Option<String>) -> Result<Rc<Model>> {
+        let (name, fields, fetch_key): (String, Table, Option<Function>) =
+            self.vm.call_module("selkie.models.resolve", "model", (self.added(), id)).await?;
+        let id = format!("{}/{name}", fields.get::<String>("name")?);
+        let fields = json::from_lua(&self.vm.lua()?, &Value::Table(fields)).context(&id)?;
+        let provider: Provider = serde_path_to_error::deserialize(fields).context(&id)?;
+        if let Some(variable) = &provider.api_key_env {
+            self.hide_from_commands(variable.clone());
         }
-        let mut all = self.all().await?;
-        let Some(preset) = all.shift_remove(provider) else {
-            let known = all.into_keys().collect::<Vec<_>>().join(", ");
-            fail!("unknown model {id:?}: write PROVIDER/NAME, where PROVIDER is one of {known}");
-        };
-        Ok(preset)
+        let fetch_key = fetch_key.map(|function| -> FetchKey {
+            let callback = Callback::new(&self.vm, function);
+            Box::new(move || callback.call(|_, _| Ok(()), |_, key: String| Ok(key)))
+        });
+        Ok(Model::new(provider, &name, fetch_key)?.into())
     }
 
-    async fn prepare(&self, id: &str) -> Result<Rc<Model>> {
-        let (provider, name) = id.split_once('/').unwrap_or((id, ""));
-        let table = self.find(provider, id).await?;
-        let name = match (name, table.get::<Option<Function>>("detect")?) {
-            ("", Some(detect)) => self.vm.call::<Option<String>>(&detect, true).await?.unwrap_or_default(),
-            _ => name.into(),
-        };
-        if name.is_empty() {
-            fail!("unknown model {id:?}: write {provider}/NAME");
-        }
-        let changes: Option<Table> = match table.get::<Option<Function>>("prepare")? {
-            Some(prepare) => {
-                self.vm.call(&prepare, name.as_str()).await.context(format_args!("{provider}/{name}"))?
-            }
-            None => None,
-        };
-        let (lua, mut fields) = (self.vm.lua()?, serde_json::Map::new());
-        for pair in
-            [Some(&table), changes.as_ref()].into_iter().flatten().flat_map(Table::pairs::<String, Value>)
-        {
-            let (key, value) = pair?;
-            match (FUNCTIONS.contains(&&*key), value) {
-                (true, _) => {}
-                (_, Value::Boolean(false)) => drop(fields.remove(&key)),
-                (_, value) => drop(fields.insert(key, json::from_lua(&lua, &value)?)),
-            }
-        }
-        let provider: Provider =
-            serde_path_to_error::deserialize(serde_json::Value::Object(fields)).context(id)?;
-        Ok(Model::new(provider, &name)?.into())
+    fn added(&self) -> Vec<Table> {
+        self.added.borrow().values().cloned().collect()
     }
 
-    async fn detect(&self) -> Result<Rc<Model>> {
-        for (provider, table) in self.all().await? {
-            if let Some(detect) = table.get::<Option<Function>>("detect")?
-                && let Some(name) = self.vm.call::<Option<String>>(&detect, false).await?
-            {
-                self.events.log(Level::Info, format!("using {provider}/{name}"));
-                return self.prepare(&format!("{provider}/{name}")).await;
-            }
-        }
-        fail!(
-            "no model: set a key such as ANTHROPIC_API_KEY or OPENAI_API_KEY, start Ollama or llama.cpp, \
-             or pass `-m local` to run a small model on this machine"
-        )
+    fn hide_from_commands(&self, key_variable: String) {
+        self.sandbox.key_variables.borrow_mut().insert(key_variable);
     }
 }

@@ -9,15 +9,13 @@ use reqwest::{Client, RequestBuilder, Response};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
+use super::retry;
+use super::server_error::ServerError;
 use super::sse::MAX_EVENT;
 use super::{Assistant, Cause, Delta, Failure, Model, Stream};
 use crate::error::Error;
 use crate::executor::OnDrop;
 
-const MAX_RETRIES: u32 = 4;
-const MAX_RETRIES_UNREACHABLE: u32 = 2;
-const FIRST_DELAY: Duration = Duration::from_millis(400);
-const MAX_DELAY: Duration = Duration::from_secs(120);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 /// How long a finished reply waits for the end of its response, which frees the connection for reuse.
 const CLOSING_TIME: Duration = Duration::from_millis(250);
@@ -37,46 +35,49 @@ pub async fn complete(
     body: Bytes,
     mut report: impl AsyncFnMut(Progress),
 ) -> Result<Assistant, Failure> {
-    let mut attempt = 0;
+    let (mut attempt, mut has_new_key) = (0, false);
     loop {
-        let failure = match attempt_once(client, model, body.clone(), &mut report).await {
+        let no_request = |error| Failure::new(Cause::Other, format!("{}: {error}", model.id));
+        let key = model.key.get().await.map_err(no_request)?;
+        let headers = model.headers(key.as_deref()).map_err(no_request)?;
+        let request = client.post(model.url.clone()).headers(headers).body(body.clone());
+        let failure = match attempt_once(request, model, &mut report).await {
             Ok(mut reply) => {
                 reply.model.clone_from(&model.id);
                 reply.usage.cost = reply.usage.cost.or(model.cost(&reply.usage));
                 return Ok(reply);
             }
-            Err(failure) => failure,
+            Err(failure) => failure.interpreted(model, key.as_deref()),
         };
-        let (cause, reason) = (failure.cause, format!("{}: {}", model.id, failure.message));
-        let backoff = (FIRST_DELAY * 2u32.pow(attempt)).mul_f64(1.0 - fastrand::f64() / 4.0);
-        let delay = match cause {
-            Cause::Unreachable if attempt < MAX_RETRIES_UNREACHABLE => backoff,
-            Cause::Passing(Some(asked)) if asked > MAX_DELAY => {
-                return Err(Failure::new(cause, format!("{reason} (it asks to wait {} s)", asked.as_secs())));
-            }
-            Cause::Passing(asked) if attempt < MAX_RETRIES => asked.unwrap_or(backoff),
-            _ => return Err(Failure { message: reason, ..failure }),
+        if failure.cause == Cause::Key && model.key.expire(key.as_ref()) && !has_new_key {
+            has_new_key = true;
+            continue;
+        }
+        let Some(delay) = retry::delay(&failure, attempt, model.provider.retries) else {
+            return Err(failure.with_advice(model));
         };
         attempt += 1;
-        report(Progress::Retry { attempt, delay, reason }).await;
+        // These waits are too short to notice, and a server that is down deserves one message, not three.
+        if failure.cause != Cause::Unreachable {
+            report(Progress::Retry { attempt, delay, reason: failure.message }).await;
+        }
         sleep(delay).await;
     }
 }
 
 /// A task of its own takes the bytes in, so that they are decoded and reported in batches.
 async fn attempt_once(
-    client: &Client,
+    request: RequestBuilder,
     model: &Model,
-    body: Bytes,
     report: &mut impl AsyncFnMut(Progress),
 ) -> Result<Assistant, Failure> {
-    let request = client.post(model.url.clone()).headers(model.headers.clone()).body(body);
     let idle = model.provider.idle_timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     let (idle, inbox) = (idle.unwrap_or(IDLE_TIMEOUT), Arc::<Inbox>::default());
     let mut task = tokio::spawn(exchange(request, inbox.clone()));
     let abort = task.abort_handle();
     let _abort = OnDrop(move || abort.abort());
-    let (mut stream, mut deltas, mut batch) = (Stream::new(model.provider.api), Vec::new(), Vec::new());
+    let (mut stream, mut deltas, mut batch) =
+        (Stream::new(model.provider.api, &model.quirks), Vec::new(), Vec::new());
     let mut next = None;
     let reply = loop {
         let arrival = async {
@@ -143,7 +144,7 @@ async fn exchange(request: RequestBuilder, inbox: Arc<Inbox>) -> Result<Option<V
     let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
     if !response.status().is_success() {
         let body = read_whole(&mut response).await?;
-        return Err(Failure::from_response(response.status().as_u16(), response.headers(), &body));
+        return Err(ServerError::from_response(response.status().as_u16(), response.headers(), &body).into());
     } else if kind.starts_with("text/html") {
         return Err(Failure::new(Cause::Other, "the server sent a web page (check the base URL)"));
     } else if kind.starts_with("application/json") {

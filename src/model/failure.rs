@@ -1,104 +1,115 @@
-//! What went wrong with a request, and whether trying again can help.
+//! What went wrong with a request, and what the user can do about it.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use reqwest::header::HeaderMap;
-use serde_json::Value;
-
+use super::Model;
+use super::server_error::ServerError;
 use crate::error::Error;
-use crate::text;
 
-/// How servers word it when a request does not fit the context window.
-const OVERFLOW: [&str; 9] = [
-    "exceed_context_size",
-    "context_length_exceeded",
-    "maximum context length",
-    "context window",
-    "context size",
-    "context limit",
-    "prompt is too long",
-    "request_too_large",
-    "exceeds the maximum number of tokens",
-];
-/// How servers word it when they take no images.
-const IMAGES: [&str; 3] = ["image", "multimodal", "vision"];
-/// The types and codes of errors inside a 200 that pass by themselves.
-const PASSING: [&str; 5] = ["overloaded", "rate_limit", "server_error", "api_error", "timeout"];
+/// A shorter key is a placeholder, and could be any word of a message.
+const MIN_SECRET_BYTES: usize = 8;
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone)]
 pub struct Failure {
     pub cause: Cause,
     pub message: String,
-    /// Whether the server's words may mean that it takes no images.
-    pub is_about_images: bool,
+    /// What the server said, if it was the server that said no.
+    server: Option<Box<ServerError>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Cause {
     Unreachable,
-    /// Likely to pass, perhaps after the time that the server asked for.
-    Passing(Option<Duration>),
+    /// A fault that is likely to pass at once.
+    Passing,
+    /// A rate limit, or a server that is overloaded or still loading. It may last a minute or more.
+    Busy,
     /// The request does not fit the window, whose size the server may have told.
     Overflow(Option<u64>),
-    /// The server did not accept the request's content.
+    Key,
+    /// The account has no credit or quota left.
+    Credit,
+    UnknownModel,
+    /// The server checks the model's tool calls itself, and found a wrong one.
+    BadCall,
+    /// The server did not accept the images, the stored reasoning, or the effort.
+    Images,
+    Reasoning,
+    Effort,
+    /// The server did not accept something else in the request.
     Rejected,
     Other,
 }
 
 impl Failure {
     pub(super) fn new(cause: Cause, message: impl Into<String>) -> Self {
-        Self { cause, message: message.into(), is_about_images: false }
+        Self { cause, message: message.into(), server: None }
     }
 
     pub(super) fn passing(message: impl Into<String>) -> Self {
-        Self::new(Cause::Passing(None), message)
-    }
-
-    pub(super) fn from_response(status: u16, headers: &HeaderMap, body: &[u8]) -> Self {
-        let failure = Self::from_body(Some(status), body);
-        let cause = match (headers.get("x-should-retry").map(|advice| advice == "true"), failure.cause) {
-            (Some(false), Cause::Passing(_)) => Cause::Other,
-            (_, Cause::Passing(_)) | (Some(true), Cause::Rejected | Cause::Other) => {
-                Cause::Passing(retry_after(headers))
-            }
-            _ => failure.cause,
-        };
-        Self { cause, ..failure }
+        Self::new(Cause::Passing, message)
     }
 
     /// Reads an error that came inside a 200.
     pub(super) fn from_event(event: &[u8]) -> Self {
-        Self::from_body(None, event)
+        ServerError::from_event(event).into()
     }
 
-    fn from_body(status: Option<u16>, body: &[u8]) -> Self {
-        let raw = String::from_utf8_lossy(body);
-        let json: Value = serde_json::from_slice(body).unwrap_or_default();
-        let places = [&json["error"], &json["response"]["error"], &json[0]["error"], &json];
-        let error = places.into_iter().find(|place| !place.is_null()).unwrap_or(&json);
-        let said =
-            [&error["message"], error, &error["detail"]].into_iter().find_map(Value::as_str).unwrap_or(&raw);
-        let kind = format!("{} {}", error["type"], error["code"]);
-        let words = format!("{kind} {said}").to_lowercase();
-        let cause = match status.map(u64::from).or(error["code"].as_u64()) {
-            code if code != Some(429) && OVERFLOW.iter().any(|sign| words.contains(sign)) => {
-                Cause::Overflow(error["n_ctx"].as_u64())
+    /// Whether the server's words name this field of the request.
+    pub fn names(&self, field: &str) -> bool {
+        self.server.as_ref().is_some_and(|server| server.words.contains(field))
+    }
+
+    /// How long the server asked to wait.
+    pub(super) fn wait(&self) -> Option<Duration> {
+        self.server.as_ref()?.wait
+    }
+
+    /// Finds the cause by this model's wordings, and names the model. Some servers repeat the key: it is taken out.
+    pub(super) fn interpreted(mut self, model: &Model, key: Option<&str>) -> Self {
+        if let Some(server) = &self.server {
+            self.cause = server.cause(model);
+        }
+        let headers = model.provider.headers.values().filter_map(|value| value.split(' ').next_back());
+        for secret in headers.chain(key).map(str::trim).filter(|secret| secret.len() >= MIN_SECRET_BYTES) {
+            self.message = self.message.replace(secret, "[hidden]");
+        }
+        Self { message: format!("{}: {}", model.id, self.message), ..self }
+    }
+
+    /// Adds the next step, once trying again is over.
+    pub(super) fn with_advice(self, model: &Model) -> Self {
+        let (provider, own) = (&model.provider, &model.quirks.advice);
+        let either = |own: &Option<String>, usual: String| own.clone().unwrap_or(usual);
+        let advice = match self.cause {
+            Cause::Unreachable => {
+                either(&own.unreachable, "check that the server runs, and its address".into())
             }
-            Some(413) => Cause::Overflow(None),
-            _ if kind.contains("insufficient_quota") => Cause::Other,
-            Some(408 | 409 | 429 | 500 | 502..=599) => Cause::Passing(None),
-            Some(400 | 422) => Cause::Rejected,
-            None if PASSING.iter().any(|sign| kind.contains(sign)) => Cause::Passing(None),
-            _ => Cause::Other,
+            Cause::Key => match provider.api_key_env.as_ref().filter(|_| provider.api_key.is_none()) {
+                Some(variable) => either(&own.key, format!("check the API key in {variable}")),
+                None => either(&own.key, "check the API key".into()),
+            },
+            Cause::UnknownModel => either(
+                &own.model,
+                format!(
+                    "check the model's name and the base URL; `selkie models {}` lists models",
+                    provider.name
+                ),
+            ),
+            Cause::Credit => "add credit or raise the quota with the provider, or use another model".into(),
+            Cause::Busy => match self.wait().filter(|wait| !wait.is_zero()) {
+                Some(wait) => format!("it asks to wait {} s", wait.as_secs()),
+                None => "try again later, or use another model".into(),
+            },
+            _ => return self,
         };
-        let said = text::one_line(&text::clip(said, 1000));
-        let message = match status {
-            Some(status @ (401 | 403)) => format!("HTTP {status}: {said} (check the API key)"),
-            Some(404) => format!("HTTP 404: {said} (check the model's name and the base URL)"),
-            Some(status) => format!("HTTP {status}: {said}"),
-            None => said,
-        };
-        Self { cause, message, is_about_images: IMAGES.iter().any(|sign| words.contains(sign)) }
+        Self { message: format!("{} ({advice})", self.message), ..self }
+    }
+}
+
+impl From<ServerError> for Failure {
+    fn from(error: ServerError) -> Self {
+        Self { cause: error.usual_cause, message: error.message.clone(), server: Some(error.into()) }
     }
 }
 
@@ -112,15 +123,4 @@ impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
         Self::Failed(failure.message)
     }
-}
-
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let text = |name| headers.get(name)?.to_str().ok();
-    let number =
-        |name, scale: f64| Duration::try_from_secs_f64(text(name)?.parse::<f64>().ok()? * scale).ok();
-    let date = || {
-        let time = httpdate::parse_http_date(text("retry-after")?).ok()?;
-        Some(time.duration_since(SystemTime::now()).unwrap_or_default())
-    };
-    number("retry-after-ms", 0.001).or_else(|| number("retry-after", 1.0)).or_else(date)
 }

@@ -2,14 +2,12 @@
 
 use std::borrow::Cow;
 use std::ops::AddAssign;
-use std::path::Path;
 use std::sync::Arc;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::error::{Context, Error, Result};
+use super::Image;
 
 /// About what providers charge for a picture.
 const IMAGE_TOKENS: u64 = 1500;
@@ -83,15 +81,6 @@ pub struct ToolSpec {
     pub parameters: Value,
 }
 
-/// A picture for the model.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Image {
-    /// Such as `image/png`.
-    pub media_type: String,
-    /// The file's bytes in base64.
-    pub data: String,
-}
-
 /// Tokens used, and what they cost.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Usage {
@@ -99,6 +88,9 @@ pub struct Usage {
     pub input_tokens: u64,
     /// The part of the input that the provider read from its cache.
     pub cached_tokens: u64,
+    /// The part of the input that the provider wrote to its cache, where it counts that.
+    #[serde(default)]
+    pub cache_write_tokens: u64,
     /// Tokens generated.
     pub output_tokens: u64,
     /// In dollars, where prices are known.
@@ -184,6 +176,15 @@ impl Assistant {
         texts.collect()
     }
 
+    /// Whether it has neither words nor calls. It may have reasoning.
+    pub fn is_empty(&self) -> bool {
+        self.blocks.iter().all(|block| match block {
+            Block::Text { text, .. } => text.trim().is_empty(),
+            Block::Call(_) => false,
+            Block::Opaque(_) => true,
+        })
+    }
+
     pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
         self.blocks.iter().filter_map(|block| match block {
             Block::Call(call) => Some(call),
@@ -199,32 +200,6 @@ impl ToolSpec {
     }
 }
 
-impl Image {
-    pub(crate) const MAX_BYTES: u64 = 5 << 20;
-
-    /// Reads a PNG, JPEG, GIF or WebP file of up to 5 MiB.
-    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        Self::from_bytes(&crate::files::read(path, Self::MAX_BYTES)?).at(path)
-    }
-
-    /// Takes the bytes of a PNG, JPEG, GIF or WebP file.
-    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let kind = match bytes {
-            [0x89, b'P', b'N', b'G', ..] => "png",
-            [0xff, 0xd8, 0xff, ..] => "jpeg",
-            [b'G', b'I', b'F', b'8', ..] => "gif",
-            [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "webp",
-            _ => return Err(Error::new("is not a PNG, JPEG, GIF or WebP image")),
-        };
-        Ok(Self { media_type: format!("image/{kind}"), data: BASE64_STANDARD.encode(bytes) })
-    }
-
-    pub(super) fn url(&self) -> String {
-        format!("data:{};base64,{}", self.media_type, self.data)
-    }
-}
-
 impl Usage {
     pub(crate) fn total(&self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens)
@@ -235,6 +210,7 @@ impl AddAssign for Usage {
     fn add_assign(&mut self, more: Self) {
         self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
         self.cached_tokens = self.cached_tokens.saturating_add(more.cached_tokens);
+        self.cache_write_tokens = self.cache_write_tokens.saturating_add(more.cache_write_tokens);
         self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
         self.cost = [self.cost, more.cost].into_iter().flatten().reduce(|a, b| a + b);
     }

@@ -1,18 +1,30 @@
 //! Talking to models: one neutral message type, converted to a wire format only at the request.
 
 mod client;
+mod effort;
 mod failure;
+mod image;
+mod key;
 mod message;
 mod prefix;
+mod prices;
 mod provider;
+mod quirks;
 mod request;
+mod retry;
+mod server_error;
 mod sse;
 mod wire;
 
 pub use client::{Progress, complete};
+pub use effort::Effort;
 pub use failure::{Cause, Failure};
-pub use message::{Assistant, Block, Content, Image, Message, ToolCall, ToolSpec, Usage, fresh_call_id};
+pub use image::Image;
+pub use key::FetchKey;
+pub use message::{Assistant, Block, Content, Message, ToolCall, ToolSpec, Usage, fresh_call_id};
 pub use prefix::Prefix;
-pub use provider::{Api, Model, Prices, Provider, Reveal};
+pub use prices::Prices;
+pub use provider::{Api, Model, Provider, Reveal};
+pub use quirks::Quirks;
 pub use request::Request;
 pub use wire::{CALL_TOOL, Delta, Stream};

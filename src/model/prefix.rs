@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Api, Reveal, ToolSpec};
+use super::{Api, Effort, Image, Reveal, ToolSpec};
 
 /// What stands before the messages. It is stored with the session, so that it stays the same.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -20,10 +20,33 @@ pub struct Prefix {
     pub cache_key: String,
     /// How many messages were there when this prefix began.
     pub since: usize,
-    /// The endpoint refused its API's own way of revealing tools.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub no_native: bool,
-    /// The endpoint refused images.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub no_images: bool,
+    /// What the user asked for. The model gets the nearest effort that it has.
+    #[serde(default, skip_serializing_if = "Effort::is_default")]
+    pub effort: Effort,
+    #[serde(flatten)]
+    pub refused: Refused,
+}
+
+/// What the endpoint has refused, and took the same request without.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Refused {
+    /// Its API's own way of revealing tools.
+    #[serde(rename = "no_native", skip_serializing_if = "std::ops::Not::not")]
+    pub native: bool,
+    /// The reasoning that was stored before this prefix began.
+    #[serde(rename = "no_earlier_reasoning", skip_serializing_if = "std::ops::Not::not")]
+    pub reasoning: bool,
+    /// Images, by their digests.
+    #[serde(rename = "refused_images", skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<String>,
+    /// Fields of the body.
+    #[serde(rename = "refused_fields", skip_serializing_if = "Vec::is_empty")]
+    pub fields: Vec<String>,
+}
+
+impl Refused {
+    pub fn has_image(&self, image: &Image) -> bool {
+        !self.images.is_empty() && self.images.contains(&image.digest())
+    }
 }

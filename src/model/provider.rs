@@ -7,7 +7,8 @@ use reqwest::header::HeaderMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::Usage;
+use super::key::Key;
+use super::{Effort, FetchKey, Prices, Quirks, Usage};
 use crate::error::{Context, Result, fail};
 
 /// A wire format.
@@ -36,18 +37,6 @@ pub enum Reveal {
     Append,
 }
 
-/// Dollars for a million tokens.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Prices {
-    /// Sent and not cached.
-    pub input: f64,
-    /// Read from the cache. The default is the price of input.
-    pub cached: Option<f64>,
-    /// Generated.
-    pub output: f64,
-}
-
 /// A server with models. The fields are those of `selkie.provider` in Lua.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -70,6 +59,8 @@ pub struct Provider {
     pub max_tokens: Option<u64>,
     /// Seconds of silence after which a request is given up and tried again.
     pub idle_timeout: Option<f64>,
+    /// How often a failed request is sent again, in place of the usual numbers.
+    pub retries: Option<u32>,
     /// Whether to pass by any proxy that the environment names.
     pub direct: bool,
     /// More headers for every request.
@@ -78,6 +69,14 @@ pub struct Provider {
     pub body: Map<String, Value>,
     /// What its models cost.
     pub prices: Option<Prices>,
+    /// What they cost when the input has more than `long_input` tokens.
+    pub long_prices: Option<Prices>,
+    /// Where `long_prices` begin.
+    pub long_input: Option<u64>,
+    /// The efforts that its models take, and the fields that each adds to the body. The default is the API's own.
+    pub efforts: Option<BTreeMap<Effort, Map<String, Value>>>,
+    /// How it departs from its API, as `selkie.Quirks` in Lua.
+    pub quirks: Map<String, Value>,
 }
 
 /// One model of a provider, ready to be asked.
@@ -86,38 +85,49 @@ pub struct Model {
     pub id: String,
     pub name: String,
     pub provider: Provider,
+    pub(super) quirks: Quirks,
     pub(super) url: Url,
-    pub(super) headers: HeaderMap,
+    pub(super) key: Key,
 }
 
 impl Model {
-    pub fn new(provider: Provider, name: &str) -> Result<Self> {
+    /// `fetch_key` stands in for the provider's key.
+    pub fn new(provider: Provider, name: &str, fetch_key: Option<FetchKey>) -> Result<Self> {
         let id = format!("{}/{name}", provider.name);
+        let quirks = Quirks::new(&provider.quirks).context(&id)?;
         let mut url = match Url::parse(provider.base_url.trim()) {
             Ok(url) if matches!(url.scheme(), "http" | "https") => url,
             _ => fail!("{id}: base_url must start with http:// or https://, but is {:?}", provider.base_url),
         };
-        url.set_path(&format!("{}/{}", url.path().trim_end_matches('/'), provider.api.wire().path()));
-        let key = match (&provider.api_key, &provider.api_key_env) {
-            (Some(key), _) => Some(key.clone()),
-            (None, None) => None,
-            (None, Some(variable)) => match std::env::var(variable) {
-                Ok(key) if !key.trim().is_empty() => Some(key),
-                _ => fail!("{id} needs a key: set {variable}"),
-            },
+        let path = quirks.path.as_deref().unwrap_or(provider.api.wire().path());
+        url.set_path(&format!("{}/{path}", url.path().trim_end_matches('/')));
+        let key = Key::new(&provider, fetch_key, &id)?;
+        Ok(Self { id, name: name.into(), provider, quirks, url, key })
+    }
+
+    /// The fields that Selkie adds to the body, and that a request can do without.
+    pub fn optional_fields(&self) -> &'static [&'static str] {
+        self.provider.api.wire().optional_fields()
+    }
+
+    pub(super) fn headers(&self, key: Option<&str>) -> Result<HeaderMap> {
+        let mut pairs = BTreeMap::from([("content-type".to_owned(), "application/json".to_owned())]);
+        let is_anthropic = self.provider.api == Api::Anthropic;
+        if is_anthropic {
+            pairs.insert("anthropic-version".into(), "2023-06-01".into());
+        }
+        match key.map(str::trim) {
+            Some(key) if is_anthropic && !self.quirks.bearer => pairs.insert("x-api-key".into(), key.into()),
+            Some(key) => pairs.insert("authorization".into(), format!("Bearer {key}")),
+            None => None,
         };
-        let mut pairs = provider.api.wire().headers(key.as_deref().map(str::trim));
-        pairs.insert("content-type".into(), "application/json".into());
-        pairs.extend(provider.headers.iter().map(|(name, value)| (name.to_lowercase(), value.clone())));
-        let headers = crate::http::headers(&pairs).context(&id)?;
-        Ok(Self { id, name: name.into(), provider, url, headers })
+        pairs.extend(self.provider.headers.iter().map(|(name, value)| (name.to_lowercase(), value.clone())));
+        crate::http::headers(&pairs)
     }
 
     pub(super) fn cost(&self, usage: &Usage) -> Option<f64> {
-        let Prices { input, cached, output } = self.provider.prices?;
-        let fresh = usage.input_tokens.saturating_sub(usage.cached_tokens);
-        let parts =
-            [(fresh, input), (usage.cached_tokens, cached.unwrap_or(input)), (usage.output_tokens, output)];
-        Some(parts.iter().map(|(tokens, price)| *tokens as f64 * price / 1e6).sum())
+        let Provider { prices, long_prices, long_input, .. } = &self.provider;
+        let is_long = long_input.is_some_and(|tokens| usage.input_tokens > tokens);
+        Some(long_prices.filter(|_| is_long).or(*prices)?.of(usage))
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::{BufMut, Bytes, BytesMut};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::wire::Encoding;
 use super::{Message, Model, Prefix};
@@ -14,6 +14,9 @@ const CLOSING: &[u8] = b"]}";
 pub struct Request {
     body: Bytes,
     messages: usize,
+    ends_with_result: bool,
+    /// The last item and where it begins, if it was written with a cache mark. The mark moves on with each request.
+    marked: Option<(Value, usize)>,
 }
 
 impl Request {
@@ -23,29 +26,70 @@ impl Request {
         // The last request has let go of the buffer by now, so it is extended where it lies.
         let mut body = BytesMut::from(std::mem::take(&mut self.body));
         if body.is_empty() {
-            let (key, mut fields) = wire.open(model, prefix);
-            let items = fields.shift_remove(key).unwrap_or_default();
-            fields.extend(model.provider.body.clone());
-            fields.retain(|name, value| name != key && !value.is_null());
-            fields.insert(key.into(), items);
-            write(&mut body, &fields.into());
+            write(&mut body, &opening(model, prefix).into());
         }
         body.truncate(body.len() - CLOSING.len());
 
+        // Each item is held back until the next one comes, so that the last can be given the mark.
+        let mut held = self.marked.take().map(|(item, start)| {
+            body.truncate(start);
+            item
+        });
         let is_result = |message: &Message| matches!(message, Message::Tool { .. });
         for group in messages[self.messages..].chunk_by(|a, b| is_result(a) && is_result(b)) {
-            for item in wire.encode(group, &Encoding { prefix, earlier: self.messages < prefix.since }) {
-                if !body.ends_with(b"[") {
-                    body.put_u8(b',');
+            let earlier = self.messages < prefix.since;
+            let encoding =
+                Encoding { prefix, quirks: &model.quirks, earlier, after_result: self.ends_with_result };
+            for item in wire.encode(group, &encoding) {
+                self.ends_with_result = item["role"] == "tool";
+                if let Some(before) = held.replace(item) {
+                    write_item(&mut body, &before);
                 }
-                write(&mut body, &item);
             }
             self.messages += group.len();
+        }
+        match held {
+            Some(last) if model.quirks.mark_last_block => {
+                let start = body.len();
+                write_item(&mut body, &wire.with_cache_mark(last.clone()));
+                self.marked = Some((last, start));
+            }
+            Some(last) => write_item(&mut body, &last),
+            None => {}
         }
         body.put_slice(CLOSING);
         self.body = body.freeze();
         self.body.clone()
     }
+}
+
+/// The body without the session's messages. The list that they go into comes last.
+fn opening(model: &Model, prefix: &Prefix) -> Map<String, Value> {
+    let (key, mut fields) = prefix.api.wire().open(model, prefix);
+    let items = fields.shift_remove(key).unwrap_or_default();
+    fields.extend(model.provider.body.clone());
+    if let Some(effort) = model.effort_fields(prefix.effort) {
+        merge(&mut fields, effort);
+    }
+    fields.retain(|name, value| name != key && !value.is_null() && !prefix.refused.fields.contains(name));
+    fields.insert(key.into(), items);
+    fields
+}
+
+fn merge(fields: &mut Map<String, Value>, more: &Map<String, Value>) {
+    for (name, value) in more {
+        match (fields.get_mut(name), value) {
+            (Some(Value::Object(inner)), Value::Object(more)) => merge(inner, more),
+            _ => drop(fields.insert(name.clone(), value.clone())),
+        }
+    }
+}
+
+fn write_item(body: &mut BytesMut, item: &Value) {
+    if !body.ends_with(b"[") {
+        body.put_u8(b',');
+    }
+    write(body, item);
 }
 
 fn write(body: &mut BytesMut, value: &Value) {

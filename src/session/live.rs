@@ -15,7 +15,7 @@ use super::untold::Untold;
 use super::writer::{Then, Writer};
 use crate::error::{Result, fail};
 use crate::executor::OnDrop;
-use crate::model::{Message, Model, Request};
+use crate::model::{Effort, Message, Model, Request};
 use crate::snapshot::Journal;
 
 pub struct Session {
@@ -24,6 +24,8 @@ pub struct Session {
     pub limits: Cell<Limits>,
     pub mode: Rc<ModeChoice>,
     pub model: RefCell<ModelChoice>,
+    /// The effort that the user named for this session, if any. It goes before the one in the log.
+    pub effort: Cell<Option<Effort>>,
     pub untold: RefCell<Untold>,
     /// The active skills as this process last wrote them to the store.
     pub saved_skills: RefCell<Vec<String>>,
@@ -70,6 +72,7 @@ impl Session {
             mode: Rc::default(),
             is_rewinding: Cell::default(),
             model: RefCell::default(),
+            effort: Cell::default(),
             untold: RefCell::default(),
             saved_skills: RefCell::default(),
             started: Cell::default(),
@@ -130,6 +133,10 @@ impl Session {
     pub fn set_model(&self, name: String) {
         self.model.replace(ModelChoice { wanted: Some(name), ..ModelChoice::default() });
         self.request.take();
+    }
+
+    pub fn stored_effort(&self) -> Effort {
+        self.state().prefix.as_ref().map(|prefix| prefix.effort).unwrap_or_default()
     }
 
     pub fn context_window(&self) -> Option<u64> {

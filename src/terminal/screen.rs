@@ -109,6 +109,7 @@ impl Screen {
             EventKind::Retry { attempt, delay, reason } => {
                 state.end_reply();
                 state.log(Level::Warn, &format!("{reason}; retry {attempt} in {delay:.1} s"));
+                state.spin(&format!("waiting {delay:.0} s to try again"), "");
             }
             _ if self.view == View::Quiet => {}
             EventKind::ToolStart { id, name, args, parent } => {
@@ -162,7 +163,9 @@ impl Screen {
                     &format!("compacted from {} to about {} tokens", count(*before), count(*after)),
                 );
             }
-            EventKind::TurnEnd { usage, context, window, .. } if self.view == View::Conversation => {
+            EventKind::TurnEnd { usage, context, window, .. }
+                if self.view == View::Conversation || self.streams() =>
+            {
                 state.hide();
                 state.log(Level::Info, &summary(usage, *context, *window));
             }
@@ -226,7 +229,9 @@ impl State {
     }
 
     fn progress(&mut self, label: &str, done: u64, total: u64) {
-        if self.in_turn {
+        if self.in_turn && done >= total {
+            return self.spin("", "");
+        } else if self.in_turn {
             return self.spin(&format!("{} {}%", printable(label), done * 100 / total.max(1)), "");
         } else if done >= total || self.held.is_some() {
             return self.hide();

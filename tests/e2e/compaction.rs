@@ -28,7 +28,7 @@ fn near_the_window_a_summary_replaces_the_history_but_not_the_skills() {
 
     has(model.request(3).said(), "\nThe first request\n\n[assistant]");
     let after = model.request(4);
-    after.assert_paired();
+    after.assert_acceptable();
     let skill = model.request(1).said().split("\n\nNew tools").next().unwrap().to_owned();
     assert_eq!(after.items()[0], model.request(0).items()[0]);
     has(&after.items()[1], "THE SUMMARY");
@@ -155,7 +155,7 @@ fn the_model_sees_every_result_and_all_of_the_users_words() {
         seen.retain(|sent| sent.text.len() <= 4 * 16_384 && !sent.text.contains("<record>"));
         assert_eq!(seen.len(), 4);
         for sent in &seen {
-            sent.assert_paired();
+            sent.assert_acceptable();
             has(&sent.text, json!(request).to_string().trim_matches('"'));
         }
         for (sent, read) in seen[1..].iter().zip(names.chunks(4)) {

@@ -117,7 +117,7 @@ fn every_killed_session_resumes_with_all_that_was_acknowledged() {
         assert_eq!(world.run(&["-s", "s", "-p", "Resume"]).ok(), "Resumed.\n");
         let (resumed, earlier): (Vec<_>, Vec<_>) =
             model.requests().into_iter().partition(|request| request.said().ends_with("Resume"));
-        resumed[0].assert_paired();
+        resumed[0].assert_acceptable();
         earlier.iter().for_each(|request| resumed[0].assert_extends(request));
         // A tool starts only after its call is in the log.
         has(&resumed[0].text, &world.read("work/step"));

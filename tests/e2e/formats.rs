@@ -62,7 +62,7 @@ fn a_version_2_log_opens() {
     lacks(&ran.err, "warning");
     assert_eq!(ran.ok(), "First question.\nSecond question.\nThird question.\n");
     let request = model.request(0);
-    request.assert_paired();
+    request.assert_acceptable();
     has(
         &request.items()[1],
         "The summary.\\n\\nThe user's request that you are working on:\\n\\nSecond question.\\n\\nGive",

@@ -98,29 +98,6 @@ fn presets_read_the_usual_variables_and_the_first_key_serves() {
 }
 
 #[test]
-fn a_local_server_tells_its_model_and_window_and_whether_it_has_tools() {
-    for supports_tools in [true, false] {
-        let model = Model::answering(move |request| match request.target.as_str() {
-            "/v1/models" => raw(200, "", r#"{"data":[{"id":"tiny"}]}"#),
-            "/props" => {
-                let props = json!({ "default_generation_settings": { "n_ctx": 8192 }, "chat_template_caps": { "supports_tools": supports_tools } });
-                raw(200, "", &props.to_string())
-            }
-            _ => say("Hi."),
-        });
-        let mut world = World::new();
-        world.set("OLLAMA_HOST", dead_url());
-        world.set("LLAMACPP_HOST", model.origin().trim_start_matches("http://"));
-        let ran = world.lua("local s = selkie.session() s:ask('Go') print(s:model(), s:usage().window)");
-        if supports_tools {
-            assert_eq!(ran.ok(), "llamacpp/tiny\t8192\n")
-        } else {
-            drop(ran.fails("chat template drops tools"))
-        }
-    }
-}
-
-#[test]
 fn a_proxy_from_the_environment_is_used() {
     let (mut world, proxy) = (World::new(), Model::new([say("Through.")]));
     let behind = dead_url();

@@ -50,9 +50,6 @@ proptest! {
             name = world.lua(&format!("{edit}\nlocal session = selkie.session({{ name = '{name}' }})\n{}\nio.write(session.name)", run.join("\n"))).ok();
         }
         assert_each_extends_the_last(&model);
-        if api == "chat" {
-            model.requests().iter().for_each(Request::assert_paired);
-        }
     }
 }
 

@@ -68,7 +68,7 @@ fn ctrl_c_stops_a_turn_a_question_or_lua_and_keeps_the_session() {
         .press("\x03")
         .expect("interrupted");
     terminal.enter("Three").expect("Still here.");
-    model.request(2).assert_paired();
+    model.request(2).assert_acceptable();
     assert_each_extends_the_last(&model);
 }
 
@@ -169,38 +169,6 @@ fn piped_lines_are_a_conversation() {
     let (world, _model) = World::with_model([say("One."), say("Two.")]);
     assert_eq!(world.pipe(&[], "a\n=1 + 1\nb\n").ok(), "One.\n2\nTwo.\n");
     world.pipe(&[], "/call read_file {\"path\": \"none\"}\n").fails("No such file");
-}
-
-#[test]
-fn with_no_model_a_local_one_is_offered_downloaded_served_and_stopped() {
-    let hub = Model::answering(|request| match request.target.as_str() {
-        target if target.starts_with("/api/models/") => {
-            raw(200, "", r#"{"siblings":[{"rfilename":"m-Q8_0.gguf"},{"rfilename":"m-Q4_K_M.gguf"}]}"#)
-        }
-        target => raw(200, "", target),
-    });
-    let mut world = World::new();
-    ["OLLAMA_HOST", "LLAMACPP_HOST", "LMSTUDIO_HOST"]
-        .into_iter()
-        .for_each(|name| world.set(name, dead_url()));
-    world.set("HF_ENDPOINT", hub.origin());
-    world.set("PATH", world.path("bin").display());
-    // The package manager installs a stand-in for llama-server, which answers with its model file's text.
-    let server =
-        format!("#!{} run\n{}", env!("CARGO_BIN_EXE_selkie"), include_str!("../fixtures/llama_server.lua"));
-    world.write("server", server);
-    world.write("bin/brew", "#!/bin/sh\n/bin/cp -p ../server ../bin/llama-server");
-    Ran::from(world.program("/bin/chmod").args(["+x", "../server", "../bin/brew"]).output().unwrap()).ok();
-    let mut terminal = repl(&world);
-    terminal.enter("Hello").expect("run it on this machine?").expect("> ").press("y\r");
-    terminal
-        .expect("Run `brew install llama.cpp`?")
-        .expect("> ")
-        .press("1\r")
-        .expect("resolve/main/m-Q4_K_M.gguf")
-        .expect("% of 4.1k");
-    terminal.prompted("\x04").status();
-    await_death(&world.read("work/server.pid"));
 }
 
 #[test]

@@ -75,7 +75,7 @@ fn a_second_process_is_refused_and_a_stopped_tool_gets_a_result() {
         assert_eq!(stop(child, signal).status, if signal == libc::SIGINT { 130 } else { -1 });
         await_death(&pid);
         world.run(&["-s", "s", "-p", "Go on"]).ok();
-        model.request(1).assert_paired();
+        model.request(1).assert_acceptable();
         has(&model.request(1).items()[3], "interrupted");
         assert_each_extends_the_last(&model);
     }
@@ -95,7 +95,7 @@ fn a_torn_or_damaged_line_is_reported_and_the_rest_is_kept() {
     assert_each_extends_the_last(&model);
     world.write(LOG, world.read(LOG).replace("{\"call\":", "{\"c@ll\"!"));
     has(world.run(&["-s", "s", "-p", "More"]).err, "skipped a damaged line");
-    model.request(3).assert_paired();
+    model.request(3).assert_acceptable();
     has(model.request(3).text, "Two.");
 }
 

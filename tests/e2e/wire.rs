@@ -26,7 +26,7 @@ fn after(api: &str, replies: impl IntoIterator<Item = Step>) -> Request {
 }
 
 fn results(request: &Request) -> Vec<&str> {
-    request.assert_paired();
+    request.assert_acceptable();
     request
         .items()
         .iter()

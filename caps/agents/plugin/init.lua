@@ -122,6 +122,7 @@ function tools.agent_spawn(args, call)
   check_room()
   local session = selkie.session({
     model = args.model or own_model,
+    effort = parent and parent:effort(),
     skills = args.skills,
     tools = inherited(parent, args.skills or {}),
     max_steps = MAX_STEPS,

@@ -4,11 +4,14 @@ local selkie = require("selkie")
 
 ---@param url string
 ---@param options selkie.RequestOptions
+---@param if_forbidden? string What a 403 means from this service.
 ---@return table
-local function ask(url, options)
+local function ask(url, options, if_forbidden)
   options.timeout = 30
   local response = selkie.http.request(url, options)
-  if not response.success then
+  if response.status == 403 and if_forbidden then
+    error("the search service answered HTTP 403: " .. if_forbidden, 0)
+  elseif not response.success then
     error(("the search service answered HTTP %d: %s"):format(response.status, selkie.text.clip(response.body, 300)), 0)
   end
   return selkie.json.decode(response.body)
@@ -34,7 +37,8 @@ local SERVICES = {
   {
     variable = "SEARXNG_URL",
     search = function(url, query)
-      return ask(url:gsub("/+$", "") .. "/search", { query = { q = query, format = "json" } }).results
+      local advice = "SearXNG gives JSON only once the user adds `json` to `search.formats` in its settings.yml"
+      return ask(url:gsub("/+$", "") .. "/search", { query = { q = query, format = "json" } }, advice).results
     end,
   },
 }

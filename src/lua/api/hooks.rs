@@ -34,6 +34,7 @@ pub fn define(selkie: &Module) -> Result<()> {
     selkie
         .module("context")?
         .function("add", add)?
+        .function("list", |host, _| Ok(host.agent.context.names()))?
         .function("remove", |host, mut args| Ok(host.agent.context.remove(&args.take::<String>("name")?)))?;
     Ok(())
 }

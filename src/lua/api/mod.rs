@@ -6,6 +6,7 @@ mod hooks;
 mod http;
 mod map;
 mod mcp;
+mod models;
 mod process;
 mod rewinds;
 mod search;
@@ -30,6 +31,7 @@ pub fn build(host: &Rc<Host>, lua: &Lua) -> Result<Table> {
     let selkie = Module::root(host, lua)?;
     let parts = [
         setup::define,
+        models::define,
         hooks::define,
         tools::define,
         call::define,

@@ -18,7 +18,7 @@ use crate::lua::bind::Module;
 use crate::lua::host::Host;
 use crate::lua::json::Data;
 use crate::lua::vm::Callback;
-use crate::model::{Image, Message};
+use crate::model::{Effort, Image, Message};
 use crate::session::{Limits, Mode, Session};
 
 type Json = Data<serde_json::Value>;
@@ -58,7 +58,7 @@ pub fn define(selkie: &Module) -> Result<()> {
         ))
     })?;
     class.function("history", |_, mut args| Ok(history(this(&mut args)?.state().messages.iter())))?;
-    class.function("mode", mode)?;
+    class.function("mode", mode)?.function("effort", effort)?;
     super::rewinds::define(&class)?;
     class.function("cancel", |_, mut args| this(&mut args).map(|session| session.cancel()))?;
 
@@ -92,6 +92,7 @@ async fn open(host: Rc<Host>, mut args: Args) -> Result<Table> {
     let options = SessionOptions {
         name: fields.take("name")?,
         model: fields.take("model")?,
+        effort: effort_option(&fields)?,
         system: fields.take("system")?,
         skills: fields.list("skills")?,
         tools: fields.take("tools")?,
@@ -114,8 +115,10 @@ async fn fork(host: Rc<Host>, mut args: Args) -> Result<Table> {
     let session = this(&mut args)?;
     let fields = args.options("options")?;
     let (name, model): (_, Option<String>) = (fields.take("name")?, fields.take("model")?);
+    let effort = effort_option(&fields)?;
     fields.done()?;
     let fork = host.agent.sessions.fork(&session, name).await?;
+    fork.effort.update(|own| effort.or(own));
     if let Some(model) = model {
         fork.set_model(model);
     }
@@ -168,6 +171,19 @@ async fn model(host: Rc<Host>, mut args: Args) -> Result<Option<String>> {
         session.set_model(host.providers.resolve(Some(name)).await?.id.clone());
     }
     Ok(host.agent.models.name_for(&session).or(host.providers.default_model()))
+}
+
+/// Gives the effort's name, after changing the effort if one is named.
+fn effort(host: &Rc<Host>, mut args: Args) -> Result<String> {
+    let session = this(&mut args)?;
+    if let Some(name) = args.take::<Option<String>>("name")? {
+        session.effort.set(Some(Effort::named(&name)?));
+    }
+    Ok(host.agent.models.effort_for(&session).to_string())
+}
+
+fn effort_option(fields: &Fields) -> Result<Option<Effort>> {
+    fields.take::<Option<String>>("effort")?.map(|name| Effort::named(&name)).transpose()
 }
 
 /// Gives the mode's name, after changing the mode if one is named.

@@ -1,4 +1,4 @@
-//! Settings, providers, rules, commands, and the way to the user.
+//! Settings, rules, commands, and the way to the user.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -15,10 +15,9 @@ use crate::gate::{Action, Answer, Approval, Question, Rule};
 use crate::lua::args::Args;
 use crate::lua::bind::Module;
 use crate::lua::host::Host;
-use crate::lua::providers::FUNCTIONS;
 use crate::lua::user::{Keys, Prompt};
 use crate::lua::vm::Callback;
-use crate::model::Provider;
+use crate::model::Effort;
 use crate::process::sandbox;
 use crate::session::Mode;
 
@@ -26,6 +25,7 @@ use crate::session::Mode;
 #[serde(deny_unknown_fields)]
 struct Settings {
     model: Option<String>,
+    effort: Option<Effort>,
     keys: Option<Keys>,
     mode: Option<Mode>,
     sandbox: Option<Additions>,
@@ -72,7 +72,7 @@ impl Additions {
 }
 
 pub fn define(selkie: &Module) -> Result<()> {
-    selkie.function("setup", setup)?.function("provider", provider)?.function("rule", rule)?;
+    selkie.function("setup", setup)?.function("rule", rule)?;
     selkie.function("command", command)?.function("commands", commands)?.waiting("prompt", prompt)?;
     selkie.function("mode", |host, _| Ok(host.agent.gate.mode.get().to_string()))?;
     selkie.waiting("reload", async |host, _| host.reload().await)?;
@@ -110,7 +110,7 @@ pub fn define(selkie: &Module) -> Result<()> {
 fn setup(host: &Rc<Host>, mut args: Args) -> Result<()> {
     let fields = args.options("settings")?;
     let approve: Option<Function> = fields.take("approve")?;
-    let Settings { model, keys, mode, sandbox } = fields.rest()?;
+    let Settings { model, effort, keys, mode, sandbox } = fields.rest()?;
     // A mode on the command line goes before this one.
     if let Some(configured) = host.agent.gate.mode.fallback.get() {
         configured.own.update(|old| mode.or(old));
@@ -121,6 +121,7 @@ fn setup(host: &Rc<Host>, mut args: Args) -> Result<()> {
     if model.is_some() {
         host.providers.configured_model.replace(model);
     }
+    host.agent.models.configured_effort.update(|old| effort.unwrap_or(old));
     host.user.keys.update(|old| keys.or(old));
     if let Some(approve) =
         approve.filter(|_| !matches!(*host.agent.gate.consent.approval.borrow(), Approval::Yes))
@@ -143,23 +144,6 @@ fn answer(_: &mlua::Lua, (answer, reason): (Value, Option<String>)) -> Result<An
         "always" => Answer::Always,
         _ => Answer::No(reason),
     })
-}
-
-fn provider(host: &Rc<Host>, mut args: Args) -> Result<()> {
-    let table: Table = args.take("provider")?;
-    let fields = args.fields("provider", Some(table.clone()))?;
-    let functions = FUNCTIONS
-        .map(|name| fields.take::<Option<Function>>(name))
-        .into_iter()
-        .collect::<Result<Vec<_>>>()?;
-    let Provider { name, base_url, .. } = fields.rest()?;
-    if name.is_empty() || name.contains('/') {
-        return Err(args.bad("name", "expected a name without a slash"));
-    }
-    if base_url.is_empty() && functions.iter().all(Option::is_none) {
-        return Err(args.bad("base_url", "expected a URL"));
-    }
-    host.providers.add(table)
 }
 
 fn rule(host: &Rc<Host>, mut args: Args) -> Result<()> {

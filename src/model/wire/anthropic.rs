@@ -6,9 +6,10 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::encoding::{call_name, is_plain_id};
 use super::stream::{self, Decoder, Delta, Emit};
-use super::{Encoding, Wire, count, list, object, string};
-use crate::model::{Assistant, Block, Content, Failure, Message, Model, Prefix, ToolSpec, Usage};
+use super::{Encoding, Wire, count, list, object, schema, string};
+use crate::model::{Assistant, Block, Content, Failure, Message, Model, Prefix, Quirks, ToolSpec, Usage};
 
 /// The API demands a limit.
 const MAX_TOKENS: u64 = 8192;
@@ -20,26 +21,28 @@ impl Wire for Anthropic {
         "messages"
     }
 
-    fn headers(&self, key: Option<&str>) -> BTreeMap<String, String> {
-        let key = key.map(|key| ("x-api-key".into(), key.into()));
-        key.into_iter().chain([("anthropic-version".into(), "2023-06-01".into())]).collect()
+    fn optional_fields(&self) -> &'static [&'static str] {
+        &["cache_control"]
     }
 
     fn open(&self, model: &Model, prefix: &Prefix) -> (&'static str, Map<String, Value>) {
-        let declare = |t: &ToolSpec| json!({ "name": t.name, "description": t.description, "input_schema": t.parameters });
+        let declare = |tool: &ToolSpec| {
+            let schema = schema::adapt(&tool.parameters, &model.quirks);
+            json!({ "name": tool.name, "description": tool.description, "input_schema": schema })
+        };
         let deferred = prefix.deferred.iter().map(|tool| {
             let mut tool = declare(tool);
             tool["defer_loading"] = true.into();
             tool
         });
         // One breakpoint lets sessions share tools and system prompt. The top-level one follows the history.
-        let cache = json!({ "type": "ephemeral" });
+        let cache = cache_mark();
         let system = json!([{ "type": "text", "text": prefix.system, "cache_control": cache }]);
         let body = json!({
             "model": model.name,
             "stream": true,
             "max_tokens": model.provider.max_tokens.unwrap_or(MAX_TOKENS),
-            "cache_control": cache,
+            "cache_control": (!model.quirks.mark_last_block).then_some(cache),
             "tools": list(prefix.tools.iter().map(|tool| declare(tool)).chain(deferred)),
             "system": (!prefix.system.is_empty()).then_some(system),
             "messages": [],
@@ -64,8 +67,8 @@ impl Wire for Anthropic {
                     if !references.is_empty() {
                         rest.append(&mut std::mem::replace(&mut inner, references));
                     }
-                    let mut result =
-                        json!({ "type": "tool_result", "tool_use_id": id(call_id), "content": inner });
+                    let id = encoding.call_id(call_id, is_plain_id);
+                    let mut result = json!({ "type": "tool_result", "tool_use_id": id, "content": inner });
                     if !success {
                         result["is_error"] = true.into();
                     }
@@ -77,21 +80,24 @@ impl Wire for Anthropic {
         vec![json!({ "role": "user", "content": results })]
     }
 
-    fn decoder(&self) -> Box<dyn Decoder> {
+    fn with_cache_mark(&self, mut message: Value) -> Value {
+        if let Some(last) = message["content"].as_array_mut().and_then(|blocks| blocks.last_mut()) {
+            last["cache_control"] = cache_mark();
+        }
+        message
+    }
+
+    fn decoder(&self, _: &Quirks) -> Box<dyn Decoder> {
         Box::<Reading>::default()
     }
 }
 
-/// Another provider's ids may hold characters that this API rejects.
-fn id(call_id: &str) -> String {
-    match call_id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte)) {
-        true => call_id.into(),
-        false => crate::text::digest(call_id.as_bytes()),
-    }
+fn cache_mark() -> Value {
+    json!({ "type": "ephemeral" })
 }
 
 fn blocks(content: &Content, encoding: &Encoding, native: impl Fn(&ToolSpec) -> bool) -> Vec<Value> {
-    let images = encoding.images(content).iter().map(|image| {
+    let images = encoding.images(content).into_iter().map(|image| {
         json!({ "type": "image", "source": { "type": "base64", "media_type": image.media_type, "data": image.data } })
     });
     [json!({ "type": "text", "text": encoding.text(content, native) })].into_iter().chain(images).collect()
@@ -103,14 +109,14 @@ fn assistant(reply: &Assistant, encoding: &Encoding) -> Option<Value> {
             (!text.trim().is_empty()).then(|| json!({ "type": "text", "text": text }))
         }
         Block::Call(call) => {
-            Some(json!({ "type": "tool_use", "id": id(&call.id), "name": call.name, "input": call.args }))
+            let id = encoding.call_id(&call.id, is_plain_id);
+            Some(json!({ "type": "tool_use", "id": id, "name": call_name(call), "input": call.args }))
         }
         // Thinking is signed together with everything before it.
         Block::Opaque(block) => (encoding.owns(reply) && !encoding.earlier).then(|| block.clone().into()),
     };
     let content: Vec<_> = reply.blocks.iter().filter_map(block).collect();
-    let speaks = content.iter().any(|block| block["type"] == "text" || block["type"] == "tool_use");
-    speaks.then(|| json!({ "role": "assistant", "content": content }))
+    (!reply.is_empty()).then(|| json!({ "role": "assistant", "content": content }))
 }
 
 #[derive(Deserialize)]
@@ -133,6 +139,7 @@ struct Piece {
     signature: Option<String>,
     partial_json: Option<String>,
     stop_reason: Option<String>,
+    stop_details: Option<Box<Value>>,
 }
 
 #[derive(Default)]
@@ -140,6 +147,7 @@ struct Reading {
     blocks: BTreeMap<usize, Map<String, Value>>,
     usage: Map<String, Value>,
     stop_reason: Option<String>,
+    stop_details: Value,
     stopped: bool,
 }
 
@@ -166,6 +174,9 @@ impl Reading {
         if let Some(text) = block.get("text").map(string).filter(|text| !text.is_empty()) {
             emit(Delta::Text(text));
         }
+        if let Some(text) = block.get("thinking").map(string).filter(|text| !text.is_empty()) {
+            emit(Delta::Reasoning(text));
+        }
         self.blocks.insert(index, block);
     }
 
@@ -191,18 +202,16 @@ impl Decoder for Reading {
             "content_block_delta" => self.take(event.index, event.delta.unwrap_or_default(), emit),
             "message_delta" => {
                 self.count(event.usage.as_ref());
-                self.stop_reason = event.delta.and_then(|delta| delta.stop_reason);
+                let delta = event.delta.unwrap_or_default();
+                if delta.stop_reason.is_some() {
+                    (self.stop_reason, self.stop_details) =
+                        (delta.stop_reason, *delta.stop_details.unwrap_or_default());
+                }
             }
             "message_stop" => self.stopped = true,
             _ => {}
         }
-        match self.stop_reason.as_deref() {
-            Some("refusal") => Err(stream::filtered()),
-            Some("schema_enforcement_failed") => {
-                Err(Failure::passing("the reply did not keep to its schema"))
-            }
-            _ => Ok(()),
-        }
+        Ok(())
     }
 
     fn whole(&mut self, body: &[u8], emit: Emit) -> Result<(), Failure> {
@@ -210,7 +219,8 @@ impl Decoder for Reading {
         let content = message["content"].as_array().ok_or_else(|| Failure::from_event(body))?;
         content.iter().enumerate().for_each(|(index, block)| self.start(index, object(block.clone()), emit));
         self.count(message.get("usage"));
-        self.stop_reason = Some(string(&message["stop_reason"]));
+        self.stop_reason = message["stop_reason"].as_str().map(String::from);
+        (self.stop_details, self.stopped) = (message["stop_details"].clone(), true);
         Ok(())
     }
 
@@ -218,8 +228,11 @@ impl Decoder for Reading {
         self.stopped
     }
 
-    fn finish(&mut self, _: Emit) -> Option<Assistant> {
-        let Self { blocks, usage, stop_reason, stopped } = std::mem::take(self);
+    fn finish(&mut self, _: Emit) -> Result<Assistant, Failure> {
+        let Self { blocks, usage, stop_reason, stop_details, stopped } = std::mem::take(self);
+        if !stopped && stop_reason.is_none() {
+            return Err(stream::broke_off());
+        }
         let block = |block: Value| match block["type"].as_str().unwrap_or("text") {
             "text" => Some(Block::Text { text: string(&block["text"]), extra: Map::new() }),
             "tool_use" => {
@@ -230,15 +243,16 @@ impl Decoder for Reading {
         };
         let usage = Value::from(usage);
         let inputs = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
-        (stopped || stop_reason.is_some()).then(|| Assistant {
+        Ok(Assistant {
             blocks: blocks.into_values().map(Value::from).filter_map(block).collect(),
             usage: Usage {
                 input_tokens: inputs.iter().map(|name| count(&usage[name])).fold(0, u64::saturating_add),
                 cached_tokens: count(&usage["cache_read_input_tokens"]),
+                cache_write_tokens: count(&usage["cache_creation_input_tokens"]),
                 output_tokens: count(&usage["output_tokens"]),
                 cost: None,
             },
-            cut: matches!(stop_reason.as_deref(), Some("max_tokens" | "model_context_window_exceeded")),
+            cut: stream::is_cut(stop_reason.as_deref(), stop_details["explanation"].as_str())?,
             ..Assistant::default()
         })
     }

@@ -5,15 +5,22 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::encoding::{call_name, is_plain_id};
 use super::stream::{self, Decoder, Delta, Emit};
-use super::{Encoding, Wire, count, list, object, pick, string};
-use crate::model::{Assistant, Block, Content, Failure, Message, Model, Prefix, Reveal, ToolSpec, Usage};
+use super::{Encoding, Wire, count, list, object, pick, schema, string};
+use crate::model::{
+    Assistant, Block, Content, Failure, Message, Model, Prefix, Quirks, Reveal, ToolSpec, Usage,
+};
 
 pub struct Responses;
 
 impl Wire for Responses {
     fn path(&self) -> &'static str {
         "responses"
+    }
+
+    fn optional_fields(&self) -> &'static [&'static str] {
+        &["include", "prompt_cache_key"]
     }
 
     fn open(&self, model: &Model, prefix: &Prefix) -> (&'static str, Map<String, Value>) {
@@ -25,7 +32,7 @@ impl Wire for Responses {
             "prompt_cache_key": prefix.cache_key,
             "max_output_tokens": model.provider.max_tokens,
             "instructions": Some(&prefix.system).filter(|system| !system.is_empty()),
-            "tools": list(prefix.tools.iter().map(|tool| function(tool))),
+            "tools": list(prefix.tools.iter().map(|tool| function(tool, &model.quirks))),
             "input": [],
         });
         ("input", object(body))
@@ -39,9 +46,10 @@ impl Wire for Responses {
         };
         let (mut items, mut added) = (Vec::new(), Vec::new());
         let mut input = |content: &Content| {
-            added.extend(encoding.reveals(content).filter(|tool| native(tool)).map(function));
+            let revealed = encoding.reveals(content).filter(|tool| native(tool));
+            added.extend(revealed.map(|tool| function(tool, encoding.quirks)));
             let text = encoding.text(content, native);
-            let images = encoding.images(content).iter();
+            let images = encoding.images(content).into_iter();
             let mut parts = vec![json!({ "type": "input_text", "text": text })];
             parts.extend(
                 images.map(|i| json!({ "type": "input_image", "detail": "auto", "image_url": i.url() })),
@@ -53,7 +61,10 @@ impl Wire for Responses {
                 Message::User(content) => items.push(json!({ "role": "user", "content": input(content) })),
                 Message::Assistant(reply) => items.extend(assistant(reply, encoding)),
                 Message::Tool { call_id, content, .. } => {
-                    items.push(json!({ "type": "function_call_output", "call_id": call_id, "output": input(content) }));
+                    let id = encoding.call_id(call_id, is_plain_id);
+                    items.push(
+                        json!({ "type": "function_call_output", "call_id": id, "output": input(content) }),
+                    );
                 }
             }
         }
@@ -63,17 +74,21 @@ impl Wire for Responses {
         items
     }
 
-    fn decoder(&self) -> Box<dyn Decoder> {
+    fn decoder(&self, _: &Quirks) -> Box<dyn Decoder> {
         Box::<Reading>::default()
     }
 }
 
-fn function(tool: &ToolSpec) -> Value {
+fn function(tool: &ToolSpec, quirks: &Quirks) -> Value {
     let ToolSpec { name, description, parameters } = tool;
+    let parameters = schema::adapt(parameters, quirks);
     json!({ "type": "function", "name": name, "description": description, "parameters": parameters, "strict": false })
 }
 
 fn assistant(reply: &Assistant, encoding: &Encoding) -> Vec<Value> {
+    if reply.is_empty() {
+        return Vec::new();
+    }
     // Reasoning is accepted only together with an item that follows it.
     let end =
         reply.blocks.iter().rposition(|block| !matches!(block, Block::Opaque(_))).map_or(0, |last| last + 1);
@@ -82,13 +97,17 @@ fn assistant(reply: &Assistant, encoding: &Encoding) -> Vec<Value> {
             json!({ "type": "message", "role": "assistant", "content": text }),
             reply,
             extra,
+            &["phase"],
         )),
         Block::Call(call) => {
-            let arguments = json!(call.args).to_string();
-            let item = json!({ "type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments });
-            Some(encoding.with_extra(item, reply, &call.extra))
+            let (id, arguments) = (encoding.call_id(&call.id, is_plain_id), json!(call.args).to_string());
+            let item = json!({ "type": "function_call", "call_id": id, "name": call_name(call), "arguments": arguments });
+            Some(encoding.with_extra(item, reply, &call.extra, &["namespace"]))
         }
-        Block::Opaque(item) => encoding.owns(reply).then(|| item.clone().into()),
+        Block::Opaque(item) => {
+            let is_reasoning = item.get("type").is_some_and(|kind| kind == "reasoning");
+            (is_reasoning && encoding.owns(reply)).then(|| item.clone().into())
+        }
     };
     reply.blocks[..end].iter().filter_map(item).collect()
 }
@@ -127,26 +146,27 @@ impl Decoder for Reading {
             ("reasoning_summary_text.delta" | "reasoning_text.delta", Some(Value::String(text))) => {
                 emit(Delta::Reasoning(text));
             }
+            ("reasoning_summary_part.done", _) => emit(Delta::Reasoning("\n\n".into())),
             ("output_item.done", _) => self.items.extend(event.item),
             ("completed" | "incomplete", _) => self.response = Some(event.response.unwrap_or_default()),
             _ => {}
         }
-        match &self.response {
-            Some(response) if response["incomplete_details"]["reason"] == "content_filter" => {
-                Err(stream::filtered())
-            }
-            _ => Ok(()),
-        }
+        Ok(())
     }
 
     fn whole(&mut self, body: &[u8], emit: Emit) -> Result<(), Failure> {
         let response: Value = serde_json::from_slice(body)?;
         let output = response["output"].as_array().filter(|_| response["error"].is_null());
         let output = output.ok_or_else(|| Failure::from_event(body))?;
-        output
-            .iter()
-            .filter(|item| item["type"] == "message")
-            .for_each(|item| emit(Delta::Text(text_of(item))));
+        for item in output {
+            match item["type"].as_str() {
+                Some("message") => emit(Delta::Text(text_of(&item["content"]))),
+                Some("reasoning") => {
+                    emit(Delta::Reasoning(text_of(&item["summary"]) + &text_of(&item["content"])))
+                }
+                _ => {}
+            }
+        }
         self.response = Some(response);
         Ok(())
     }
@@ -155,8 +175,14 @@ impl Decoder for Reading {
         self.response.is_some()
     }
 
-    fn finish(&mut self, _: Emit) -> Option<Assistant> {
-        let response = self.response.take()?;
+    fn finish(&mut self, _: Emit) -> Result<Assistant, Failure> {
+        let response = self.response.take().ok_or_else(stream::broke_off)?;
+        let reason = match response["status"].as_str() {
+            Some("incomplete") => {
+                response["incomplete_details"]["reason"].as_str().or(Some("max_output_tokens"))
+            }
+            status => status,
+        };
         let items =
             response["output"].as_array().filter(|all| all.len() > self.items.len()).unwrap_or(&self.items);
         let mut blocks: Vec<_> = items.iter().filter_map(block).collect();
@@ -168,16 +194,17 @@ impl Decoder for Reading {
         let usage = Usage {
             input_tokens: count(&usage["input_tokens"]),
             cached_tokens: count(&usage["input_tokens_details"]["cached_tokens"]),
+            cache_write_tokens: count(&usage["input_tokens_details"]["cache_write_tokens"]),
             output_tokens: count(&usage["output_tokens"]),
             cost: None,
         };
-        Some(Assistant { blocks, usage, cut: response["status"] == "incomplete", ..Assistant::default() })
+        Ok(Assistant { blocks, usage, cut: stream::is_cut(reason, None)?, ..Assistant::default() })
     }
 }
 
 fn block(item: &Value) -> Option<Block> {
     match item["type"].as_str()? {
-        "message" => Some(Block::Text { text: text_of(item), extra: pick(item, &["phase"]) }),
+        "message" => Some(Block::Text { text: text_of(&item["content"]), extra: pick(item, &["phase"]) }),
         "function_call" => {
             let extra = pick(item, &["namespace"]);
             Some(stream::call(string(&item["call_id"]), string(&item["name"]), &item["arguments"], extra))
@@ -190,7 +217,7 @@ fn block(item: &Value) -> Option<Block> {
     }
 }
 
-fn text_of(message: &Value) -> String {
-    let parts = message["content"].as_array().into_iter().flatten();
+fn text_of(parts: &Value) -> String {
+    let parts = parts.as_array().into_iter().flatten();
     parts.filter_map(|part| part["text"].as_str().or(part["refusal"].as_str())).collect()
 }

@@ -2,14 +2,36 @@
 
 use serde_json::{Map, Value};
 
+use crate::model::server_error::ServerError;
 use crate::model::sse::Sse;
-use crate::model::{Api, Assistant, Block, Cause, Failure, ToolCall};
+use crate::model::{Api, Assistant, Block, Failure, Quirks, ToolCall};
 use crate::text;
+
+/// The reasons with which a reply is whole, on any of the APIs.
+const WHOLE: [&str; 9] = [
+    "stop",
+    "tool_calls",
+    "function_call",
+    "end_turn",
+    "tool_use",
+    "stop_sequence",
+    "completed",
+    "eos",
+    "eos_token",
+];
+/// The reasons with which a reply was cut short by a limit on tokens.
+const CUT: [&str; 5] =
+    ["length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded"];
 
 #[derive(Debug, PartialEq)]
 pub enum Delta {
     Text(String),
     Reasoning(String),
+    /// How many tokens of the prompt the server has read, and how many it has to.
+    Prompt {
+        done: u64,
+        total: u64,
+    },
 }
 
 impl Delta {
@@ -36,8 +58,8 @@ pub(in crate::model) trait Decoder: Send {
     /// Whether the event that closes the stream has come.
     fn ended(&self) -> bool;
 
-    /// The reply, unless the stream stopped before it was complete.
-    fn finish(&mut self, emit: Emit) -> Option<Assistant>;
+    /// The reply, unless the stream stopped before it was complete, or ended abnormally.
+    fn finish(&mut self, emit: Emit) -> Result<Assistant, Failure>;
 }
 
 pub struct Stream {
@@ -46,8 +68,8 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub fn new(api: Api) -> Self {
-        Self { sse: Sse::default(), decoder: api.wire().decoder() }
+    pub fn new(api: Api, quirks: &Quirks) -> Self {
+        Self { sse: Sse::default(), decoder: api.wire().decoder(quirks) }
     }
 
     pub fn feed(&mut self, bytes: &[u8], emit: Emit) -> Result<(), Failure> {
@@ -72,7 +94,7 @@ impl Stream {
     pub fn finish(mut self, emit: Emit) -> Result<Assistant, Failure> {
         // A last event may lack its blank line.
         self.feed(b"\n\n\n", emit)?;
-        let mut reply = self.decoder.finish(emit).ok_or_else(|| Failure::passing("the reply was cut off"))?;
+        let mut reply = self.decoder.finish(emit)?;
         reply.blocks.retain(|block| !matches!(block, Block::Text { text, .. } if text.is_empty()));
         let advice = match reply.calls().count() {
             1 => "Send less in one call",
@@ -105,6 +127,17 @@ pub fn call(id: String, name: String, arguments: &Value, extra: Map<String, Valu
     Block::Call(ToolCall { id, name, args, broken, extra })
 }
 
-pub fn filtered() -> Failure {
-    Failure::new(Cause::Other, "the provider's content filter stopped the reply")
+/// Whether a reply that ended for this reason was cut short. A reason that is not known to be harmless is a failure.
+pub fn is_cut(reason: Option<&str>, explanation: Option<&str>) -> Result<bool, Failure> {
+    let Some(reason) = reason else { return Ok(false) };
+    let is_among = |reasons: &[&str]| reasons.iter().any(|known| known.eq_ignore_ascii_case(reason));
+    if is_among(&WHOLE) || is_among(&CUT) {
+        Ok(is_among(&CUT))
+    } else {
+        Err(ServerError::from_ending(reason, explanation).into())
+    }
+}
+
+pub fn broke_off() -> Failure {
+    Failure::passing("the reply was cut off")
 }

@@ -24,6 +24,7 @@ mod toolchains;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -90,7 +91,7 @@ pub struct Unlocked {
 pub struct Sandbox {
     folders: Arc<Folders>,
     /// The variables that providers read their keys from.
-    pub key_variables: RefCell<Vec<String>>,
+    pub key_variables: RefCell<HashSet<String>>,
     settings: RefCell<Arc<Settings>>,
     /// Finding the secrets in a large workspace takes long.
     builder: Worker<Builder>,
@@ -124,9 +125,8 @@ impl Sandbox {
     /// Full access, which only keeps API keys out of the environment.
     pub fn unconfined(&self) -> Confinement {
         let keys = self.key_variables.borrow();
-        let is_key = |name: &str| {
-            name.ends_with("_API_KEY") || name == "SELKIE_WEBHOOK_TOKEN" || keys.iter().any(|key| key == name)
-        };
+        let is_key =
+            |name: &str| name.ends_with("_API_KEY") || name == "SELKIE_WEBHOOK_TOKEN" || keys.contains(name);
         Confinement::full(std::env::vars_os().filter(|(name, _)| !is_key(&name.to_string_lossy())).collect())
     }
 

@@ -2,6 +2,8 @@
 
 mod model;
 mod play;
+mod provider;
+mod refusals;
 mod rpc;
 mod terminal;
 
@@ -12,6 +14,7 @@ use std::time::{Duration, Instant};
 
 pub use model::{Model, Request, Step, assert_each_extends_the_last, call, calls, raw, say, sse, status};
 pub use play::Machine;
+pub use provider::HOSTED;
 pub use rpc::Rpc;
 pub use serde_json::{Value, json};
 pub use terminal::Terminal;
@@ -69,6 +72,32 @@ impl World {
             "selkie/init.lua",
             format!("local selkie = require('selkie')\n{provider}\nselkie.setup({{ model = 'mock/m' }})\n"),
         );
+    }
+
+    /// Points every hosted preset at `model`, which then plays that provider.
+    pub fn use_presets(&mut self, model: &Model) {
+        let origin = model.origin();
+        self.set("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", format!("{origin}/bedrock"));
+        self.set("AZURE_OPENAI_ENDPOINT", format!("{origin}/azure"));
+        self.set("GOOGLE_VERTEX_BASE_URL", format!("{origin}/vertex"));
+        self.set("GOOGLE_CLOUD_PROJECT", "demo");
+        for name in HOSTED {
+            let fields = match name {
+                "azure" | "bedrock" | "vertex" => String::new(),
+                "openai" => format!("base_url = '{origin}/openai/v1', api = 'responses'"),
+                _ => format!("base_url = '{origin}/{name}/v1'"),
+            };
+            self.configure(&format!(
+                "selkie.provider({{ name = '{name}', api_key = 'key-of-{name}', {fields} }})"
+            ));
+        }
+    }
+
+    /// So that nothing looks at the usual ports.
+    pub fn without_local_servers(&mut self) {
+        for variable in ["OLLAMA_HOST", "LLAMACPP_HOST", "LMSTUDIO_HOST", "VLLM_HOST"] {
+            self.set(variable, dead_url());
+        }
     }
 
     pub fn configure(&self, lua: &str) {
@@ -289,4 +318,12 @@ pub fn kills() -> usize {
 pub fn cases(cases: u32) -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
     proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+}
+
+/// A PNG file of stripes.
+pub fn png(width: u32, height: u32) -> Vec<u8> {
+    let mut bytes = std::io::Cursor::new(Vec::new());
+    let stripes = image::GrayImage::from_fn(width, height, |x, _| [(x / 50 % 2 * 255) as u8].into());
+    stripes.write_to(&mut bytes, image::ImageFormat::Png).unwrap();
+    bytes.into_inner()
 }

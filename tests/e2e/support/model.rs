@@ -1,10 +1,14 @@
 //! A loopback server that speaks the three model APIs, or any HTTP, from a script.
+//!
+//! It refuses what a provider would refuse. That fails the test, even if Selkie recovers from it.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
+
+use super::{provider, refusals};
 
 #[derive(Clone)]
 pub enum Step {
@@ -17,6 +21,8 @@ pub enum Step {
     Raw(String),
     /// These bytes, and then silence.
     Stall(String),
+    /// A reply with a pause after each event.
+    Slow(Box<Step>),
 }
 
 #[derive(Clone)]
@@ -31,6 +37,7 @@ pub struct Request {
 pub struct Model {
     pub url: String,
     requests: Arc<Mutex<Vec<Request>>>,
+    refused: Arc<Mutex<Vec<String>>>,
 }
 
 pub fn say(text: &str) -> Step {
@@ -71,6 +78,10 @@ impl Step {
 
     /// The event stream of a reply, for the API whose path ends like `target`.
     pub fn stream(&self, target: &str, serial: usize) -> String {
+        frames(&self.events(target, serial))
+    }
+
+    fn events(&self, target: &str, serial: usize) -> Vec<Value> {
         let Self::Reply { text, calls, input_tokens } = self else {
             unreachable!("only a reply is rendered")
         };
@@ -92,14 +103,14 @@ impl Step {
             );
             let usage = json!({ "input_tokens": input_tokens, "input_tokens_details": { "cached_tokens": 40 }, "output_tokens": 7 });
             events.push(json!({ "type": "response.completed", "response": { "status": "completed", "usage": usage } }));
-        } else if target.ends_with("messages") {
+        } else if is_messages(target) {
             let usage = json!({ "input_tokens": input_tokens - 40, "cache_read_input_tokens": 40 });
             events.push(json!({ "type": "message_start", "message": { "usage": usage } }));
             let start = |index: usize, block| json!({ "type": "content_block_start", "index": index, "content_block": block });
             let delta = |index: usize, delta| json!({ "type": "content_block_delta", "index": index, "delta": delta });
-            events.push(start(0, json!({ "type": "text", "text": "" })));
-            events.extend(words.map(|word| delta(0, json!({ "type": "text_delta", "text": word }))));
-            for (index, (id, name, args)) in (1..).zip(&calls) {
+            events.push(start(1, json!({ "type": "text", "text": "" })));
+            events.extend(words.map(|word| delta(1, json!({ "type": "text_delta", "text": word }))));
+            for (index, (id, name, args)) in (2..).zip(&calls) {
                 events.push(start(index, json!({ "type": "tool_use", "id": id, "name": name })));
                 events.push(delta(index, json!({ "type": "input_json_delta", "partial_json": args })));
             }
@@ -122,8 +133,12 @@ impl Step {
                 json!("[DONE]"),
             ]);
         }
-        frames(&events)
+        events
     }
+}
+
+pub fn is_messages(target: &str) -> bool {
+    target.ends_with("messages") || target.ends_with(":streamRawPredict")
 }
 
 fn frames(events: &[Value]) -> String {
@@ -141,15 +156,25 @@ impl Model {
 
     pub fn answering(answer: impl FnMut(&Request) -> Step + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let model =
-            Self { url: format!("http://{}/v1", listener.local_addr().unwrap()), requests: Arc::default() };
-        let (requests, answer) = (model.requests.clone(), Arc::new(Mutex::new(answer)));
+        let model = Self {
+            url: format!("http://{}/v1", listener.local_addr().unwrap()),
+            requests: Arc::default(),
+            refused: Arc::default(),
+        };
+        let (requests, refused) = (model.requests.clone(), model.refused.clone());
+        let answer = Arc::new(Mutex::new(answer));
         std::thread::spawn(move || {
             for (connection, stream) in listener.incoming().flatten().enumerate() {
-                let (requests, answer) = (requests.clone(), answer.clone());
+                let (requests, refused, answer) = (requests.clone(), refused.clone(), answer.clone());
                 std::thread::spawn(move || {
                     serve(stream, connection, |request| {
-                        let step = answer.lock().unwrap()(request);
+                        let step = match refusals::check(request) {
+                            Ok(()) => answer.lock().unwrap()(request),
+                            Err(reason) => {
+                                refused.lock().unwrap().push(format!("{}: {reason}", request.target));
+                                status(400, json!({ "message": reason }))
+                            }
+                        };
                         let mut requests = requests.lock().unwrap();
                         requests.push(request.clone());
                         (step, requests.len())
@@ -168,9 +193,21 @@ impl Model {
         self.requests.lock().unwrap().clone()
     }
 
+    /// The reasons of its refusals so far, which then no longer fail the test.
+    pub fn take_refusals(&self) -> Vec<String> {
+        std::mem::take(&mut self.refused.lock().unwrap())
+    }
+
     #[track_caller]
     pub fn request(&self, index: usize) -> Request {
         self.requests()[index].clone()
+    }
+}
+
+impl Drop for Model {
+    fn drop(&mut self) {
+        let refusals = self.take_refusals();
+        assert!(refusals.is_empty() || std::thread::panicking(), "a provider would refuse: {refusals:#?}");
     }
 }
 
@@ -197,8 +234,16 @@ fn serve(stream: TcpStream, connection: usize, answer: impl Fn(&Request) -> (Ste
             (Step::Stall(bytes), _) => {
                 return write(&bytes).and_then(|()| reader.read(&mut [0]).ok().map(drop));
             }
+            (Step::Slow(reply), serial) => {
+                write("HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n")?;
+                for event in reply.events(&request.target, serial) {
+                    write(&frames(&[event]))?;
+                    std::thread::sleep(std::time::Duration::from_millis(20));
+                }
+                return None;
+            }
             (reply, serial) => {
-                let body = reply.stream(&request.target, serial);
+                let body = frames(&provider::with_reasoning(&request, reply.events(&request.target, serial)));
                 write(&format!(
                     "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ncontent-length: {}\r\n\r\n{body}",
                     body.len()
@@ -227,24 +272,10 @@ impl Request {
         tools.map(|tool| tool.get("function").unwrap_or(tool)["name"].as_str().unwrap()).collect()
     }
 
-    /// Checks, in Chat Completions, that each call is followed by its one result and that no id is used twice.
+    /// Checks, among the rest, that each call is followed by its one result and that no id is used twice.
     #[track_caller]
-    pub fn assert_paired(&self) {
-        let (mut open, mut seen) = (Vec::<&Value>::new(), Vec::new());
-        for message in self.items() {
-            if message["role"] == "tool" {
-                let at = open.iter().position(|id| **id == message["tool_call_id"]);
-                open.remove(at.expect("a result without its call"));
-                continue;
-            }
-            assert!(open.is_empty(), "calls without results: {open:?}");
-            open.extend(message["tool_calls"].as_array().into_iter().flatten().map(|call| &call["id"]));
-            for id in &open {
-                assert!(!seen.contains(id), "{id} is used twice");
-                seen.push(*id);
-            }
-        }
-        assert!(open.is_empty(), "calls without results: {open:?}");
+    pub fn assert_acceptable(&self) {
+        refusals::check(self).unwrap();
     }
 
     /// Byte for byte: all of `earlier` but its closing brackets begins this one.

@@ -1,5 +1,7 @@
 //! Puts a reply's tool calls together from the pieces that a Chat Completions stream brings.
 
+use std::collections::HashSet;
+
 use serde_json::{Map, Value};
 
 use crate::model::wire::{pick, stream, string};
@@ -8,7 +10,12 @@ use crate::model::{Block, Cause, Failure};
 const MAX_CALLS: usize = 1000;
 
 #[derive(Default)]
-pub struct Calls(Vec<Call>);
+pub struct Calls {
+    calls: Vec<Call>,
+    /// How often the same call may come before the reply counts as running on.
+    max_repeats: Option<usize>,
+    runs_on: bool,
+}
 
 #[derive(Default)]
 struct Call {
@@ -30,8 +37,17 @@ struct Arguments {
 }
 
 impl Calls {
+    pub fn new(max_repeats: Option<usize>) -> Self {
+        Self { max_repeats, ..Self::default() }
+    }
+
+    /// Whether the model is caught repeating itself, so that the rest of the reply is not worth waiting for.
+    pub fn runs_on(&self) -> bool {
+        self.runs_on
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.calls.is_empty()
     }
 
     pub fn take(&mut self, piece: &Value) -> Result<(), Failure> {
@@ -44,7 +60,7 @@ impl Calls {
             other => other.to_string(),
         };
         // Servers leave out or repeat both index and id, so a name after complete arguments also starts a call.
-        let latest = self.0.iter().rposition(|call| {
+        let latest = self.calls.iter().rposition(|call| {
             (index.is_none() || call.index == index) && (id.is_empty() || call.id.is_empty() || call.id == id)
         });
         let only_repeats = !id.is_empty() && arguments.is_empty();
@@ -54,14 +70,14 @@ impl Calls {
                 || name == call.name && (only_repeats || !call.arguments.is_complete)
         };
         let call = match latest {
-            Some(at) if continues(&self.0[at]) => &mut self.0[at],
-            _ if self.0.len() == MAX_CALLS => {
+            Some(at) if continues(&self.calls[at]) => &mut self.calls[at],
+            _ if self.calls.len() == MAX_CALLS => {
                 return Err(Failure::new(
                     Cause::Other,
                     format!("the reply has more than {MAX_CALLS} tool calls"),
                 ));
             }
-            _ => self.0.push_mut(Call { index, ..Call::default() }),
+            _ => self.calls.push_mut(Call { index, ..Call::default() }),
         };
         if call.id.is_empty() {
             call.id = id;
@@ -71,13 +87,29 @@ impl Calls {
         }
         call.arguments.push(&arguments);
         call.extra.extend(pick(piece, &["extra_content"]));
+        if let (Some(max_repeats), Some(last)) = (self.max_repeats, self.calls.last())
+            && last.arguments.is_complete
+        {
+            self.runs_on |=
+                self.calls.iter().filter(|call| call.identity() == last.identity()).count() > max_repeats;
+        }
         Ok(())
     }
 
-    pub fn into_blocks(self) -> impl Iterator<Item = Block> {
-        self.0
-            .into_iter()
-            .map(|call| stream::call(call.id, call.name, &call.arguments.text.into(), call.extra))
+    /// Of a reply that ran on, each call is kept once.
+    pub fn into_blocks(mut self) -> impl Iterator<Item = Block> {
+        if self.runs_on {
+            let mut seen = HashSet::new();
+            self.calls.retain(|call| seen.insert((call.name.clone(), call.arguments.text.trim().to_owned())));
+        }
+        let block = |call: Call| stream::call(call.id, call.name, &call.arguments.text.into(), call.extra);
+        self.calls.into_iter().map(block)
+    }
+}
+
+impl Call {
+    fn identity(&self) -> (&str, &str) {
+        (&self.name, self.arguments.text.trim())
     }
 }
 

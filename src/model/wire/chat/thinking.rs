@@ -2,13 +2,13 @@
 
 use crate::model::wire::stream::{Delta, Emit};
 
-const OPEN: &str = "<think>";
-const CLOSE: &str = "</think>";
 /// A reply that begins with more white space than this has no reasoning.
 const MAX_SPACE: usize = 64;
 
 #[derive(Default)]
 pub struct Thinking {
+    open: String,
+    close: String,
     place: Place,
     /// What may turn out to be part of a tag.
     held: String,
@@ -25,6 +25,14 @@ enum Place {
 }
 
 impl Thinking {
+    pub fn new(tag: &str) -> Self {
+        Self { open: format!("<{tag}>"), close: format!("</{tag}>"), ..Self::default() }
+    }
+
+    pub fn is_inside(&self) -> bool {
+        matches!(self.place, Place::Inside)
+    }
+
     /// Emits what is reasoning in the next piece of text, and returns what is not.
     pub fn take(&mut self, piece: String, emit: Emit) -> String {
         match self.place {
@@ -51,10 +59,10 @@ impl Thinking {
         let text = std::mem::take(&mut self.held) + piece;
         let space = text.len() - text.trim_start().len();
         if space <= MAX_SPACE {
-            if let Some(thought) = text[space..].strip_prefix(OPEN) {
+            if let Some(thought) = text[space..].strip_prefix(&self.open) {
                 self.place = Place::Inside;
                 return self.take_inside(thought, emit);
-            } else if OPEN.starts_with(&text[space..]) {
+            } else if self.open.starts_with(&text[space..]) {
                 self.held = text;
                 return String::new();
             }
@@ -66,10 +74,10 @@ impl Thinking {
     fn take_inside(&mut self, piece: &str, emit: Emit) -> String {
         let mut thought = std::mem::take(&mut self.held) + piece;
         let mut rest = String::new();
-        if let Some(end) = thought.find(CLOSE) {
-            rest = thought.split_off(end).split_off(CLOSE.len());
+        if let Some(end) = thought.find(&self.close) {
+            rest = thought.split_off(end).split_off(self.close.len());
             self.place = Place::After;
-        } else if let Some(tag) = thought.rfind('<').filter(|at| CLOSE.starts_with(&thought[*at..])) {
+        } else if let Some(tag) = thought.rfind('<').filter(|at| self.close.starts_with(&thought[*at..])) {
             self.held = thought.split_off(tag);
         }
         if !thought.is_empty() {

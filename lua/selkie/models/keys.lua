@@ -1,0 +1,75 @@
+-- A provider's key, which may come from a variable, a function or a command.
+
+local selkie = require("selkie")
+
+local COMMAND_TIMEOUT = 120
+
+local M = {}
+
+---A variable's value, unless it is unset or empty.
+---@param name string?
+---@return string?
+function M.env(name)
+  local value = name and os.getenv(name)
+  return value ~= "" and value or nil
+end
+
+---@param command string|string[]
+---@return string
+local function output_of(command)
+  local argv = type(command) == "string" and { "sh", "-c", command } or command
+  ---@cast argv string[]
+  -- Only the program is named, since its arguments may hold a secret.
+  local program = type(command) == "string" and command:match("%S*") or argv[1]
+  local has_run, ended = pcall(selkie.process.run, argv, { timeout = COMMAND_TIMEOUT, cwd = selkie.folders.home })
+  local reason
+  if not has_run then
+    reason = ended
+  elseif ended.timed_out then
+    reason = ("it took more than %d s"):format(COMMAND_TIMEOUT)
+  elseif not ended.success then
+    reason = ("exit status %d: %s"):format(ended.status, selkie.text.clip(ended.stderr, 600):match("^%s*(.-)%s*$"))
+  else
+    return ended.stdout
+  end
+  error(("the key command `%s` failed: %s"):format(program, reason), 0)
+end
+
+---The function that fetches the key, if the key is not a fixed one.
+---@param source selkie.KeySource?
+---@return (fun(): string)?
+function M.fetcher(source)
+  if type(source) ~= "function" and type(source) ~= "table" then
+    return nil
+  end
+  return function()
+    local given
+    if type(source) == "function" then
+      given = source()
+    else
+      ---@cast source table
+      given = output_of(source.command or source)
+    end
+    local key = type(given) == "string" and given:match("^%s*(%S+)%s*$")
+    return key
+      or error(
+        ("the key %s must give the key and nothing else"):format(type(source) == "function" and "function" or "command"),
+        0
+      )
+  end
+end
+
+---@param provider selkie.Provider
+---@return boolean
+function M.is_set(provider)
+  return provider.api_key ~= nil or M.env(provider.api_key_env) ~= nil
+end
+
+---@param provider selkie.Provider
+---@return string?
+function M.get(provider)
+  local fetch = M.fetcher(provider.api_key)
+  return fetch and fetch() or provider.api_key --[[@as string?]] or M.env(provider.api_key_env)
+end
+
+return M

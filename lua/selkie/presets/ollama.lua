@@ -1,0 +1,160 @@
+-- Ollama. It cuts a prompt that is too long without a word, and on most machines its window is 4,096 tokens, which
+-- the tools and one file would fill. Chat Completions cannot ask for more, so Selkie makes a copy of the model that does.
+
+local efforts = require("selkie.models.efforts")
+local nearby = require("selkie.presets.nearby")
+local selkie = require("selkie")
+local server = require("selkie.models.server")
+
+local WINDOW = 16384
+local LOAD_TIMEOUT = 600
+
+local preset = nearby.preset({
+  name = "ollama",
+  variable = "OLLAMA_HOST",
+  port = 11434,
+  start = "start it with `ollama serve`",
+  add_model = "`ollama pull qwen3` downloads one",
+  is_own = function(model)
+    return model:find("%-selkie%d+$") ~= nil
+  end,
+})
+
+---@param provider selkie.Provider
+---@param path string
+---@param body table?
+---@return table answer
+---@return integer? status
+local function ask(provider, path, body)
+  return server.ask(provider, server.root(provider.base_url) .. path, { json = body, timeout = LOAD_TIMEOUT })
+end
+
+---@param model string
+---@return string
+local function with_tag(model)
+  return model:find(":[^/]*$") and model or model .. ":latest"
+end
+
+---What Ollama knows of a model, if it answers.
+---@param provider selkie.Provider
+---@param model string
+---@return selkie.ListedModel?
+local function describe(provider, model)
+  local shown, status = ask(provider, "/api/show", { model = model })
+  if status == 404 and type(shown.error) == "string" then
+    error(
+      ("Ollama has no such model (`ollama pull %s` downloads it; `selkie models ollama` lists yours)"):format(model),
+      0
+    )
+  elseif type(shown.capabilities) ~= "table" then
+    return nil
+  end
+  local can, info = {}, shown.model_info or {}
+  for _, capability in ipairs(shown.capabilities) do
+    can[capability] = true
+  end
+  return {
+    name = model,
+    context_window = math.tointeger(info[tostring(info["general.architecture"]) .. ".context_length"]),
+    tools = can.tools == true,
+    images = can.vision == true,
+    reasoning = can.thinking == true,
+  }
+end
+
+---Only a loaded model tells its window.
+---@param provider selkie.Provider
+---@param model string
+---@return integer?
+local function loaded_window(provider, model)
+  for _, loaded in ipairs(ask(provider, "/api/ps").models or {}) do
+    if loaded.name:lower() == with_tag(model):lower() then
+      return math.tointeger(loaded.context_length)
+    end
+  end
+end
+
+---@param provider selkie.Provider
+---@param model string
+---@return integer? window
+local function load(provider, model)
+  local window = loaded_window(provider, model)
+  if not window and ask(provider, "/api/version").version then
+    selkie.log.info(("Ollama is loading %s"):format(model))
+    ask(provider, "/api/generate", { model = model })
+    window = loaded_window(provider, model)
+  end
+  return window
+end
+
+---The model to ask, which is a copy if its own window is less than `wanted`.
+---@param provider selkie.Provider
+---@param model string
+---@param wanted integer
+---@return string model
+---@return integer? window
+local function with_window(provider, model, wanted)
+  local copy = ("%s-selkie%d"):format(with_tag(model), wanted)
+  local window = loaded_window(provider, copy)
+  if window then
+    return copy, window
+  end
+  window = load(provider, model)
+  if not window or window >= wanted then
+    return model, window
+  end
+  local is_new = select(2, ask(provider, "/api/show", { model = copy })) ~= 200
+  -- It is made again each time, since the model may have been pulled anew.
+  local answer, status =
+    ask(provider, "/api/create", { model = copy, from = model, parameters = { num_ctx = wanted }, stream = false })
+  if status ~= 200 then
+    local advice = "Ollama gives %s a window of only %d tokens, and did not make a copy with more (%s). "
+      .. "Start it with `OLLAMA_CONTEXT_LENGTH=%d ollama serve`, or set Context length in its app's settings."
+    selkie.log.warn(advice:format(model, window, answer.error or "no reason given", wanted))
+    return model, window
+  elseif is_new then
+    local news = "Ollama gives %s a window of only %d tokens, so Selkie made %s, which shares its weights and has %d."
+    selkie.log.info(news:format(model, window, copy, wanted))
+  end
+  return copy, wanted
+end
+
+function preset.prepare(model, provider)
+  local about = describe(provider, model)
+  if about and not about.tools then
+    error("this model cannot call tools, so it cannot act (`selkie models ollama tools` lists those that can)", 0)
+  end
+  local most = about and about.context_window
+  local served, window = with_window(provider, model, math.min(provider.context_window or WINDOW, most or math.huge))
+  return {
+    body = { model = served },
+    -- A model in Ollama's cloud is never loaded here, and has its whole window.
+    context_window = window or most,
+    max_tokens = nearby.reply_limit(window or most),
+    efforts = about and efforts.chat(about.reasoning and { "none", "low", "medium", "high" } or {}),
+  }
+end
+
+local list_names = assert(preset.models)
+
+function preset.models(provider, all)
+  return (
+    selkie.map(list_names(provider, all), function(model)
+      return describe(provider, model.name) or model
+    end)
+  )
+end
+
+local detect_first = assert(preset.detect)
+
+function preset.detect(named, provider)
+  local first = detect_first(named, provider)
+  for _, model in ipairs(first and preset.models(provider, false) or {}) do
+    if model.tools then
+      return model.name
+    end
+  end
+  return first
+end
+
+return preset

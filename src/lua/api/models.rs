@@ -1,0 +1,38 @@
+//! `selkie.provider` and `selkie.models`.
+
+use std::rc::Rc;
+
+use mlua::{Function, Table, Value};
+
+use crate::error::Result;
+use crate::lua::args::Args;
+use crate::lua::bind::Module;
+use crate::lua::host::Host;
+use crate::model::{Provider, Quirks};
+
+pub fn define(selkie: &Module) -> Result<()> {
+    selkie.function("provider", provider)?.waiting("models", models)?;
+    Ok(())
+}
+
+/// Checks the fields now, so that a mistake is reported at its line and not at the first request.
+fn provider(host: &Rc<Host>, mut args: Args) -> Result<()> {
+    let table: Table = args.take("provider")?;
+    let checks: Table = args.lua.globals().get::<Function>("require")?.call("selkie.models.check")?;
+    let (plain, problem): (Option<Table>, Option<Table>) =
+        checks.get::<Function>("provider")?.call(&table)?;
+    if let Some(problem) = problem {
+        return Err(args.bad(&problem.get::<String>("field")?, problem.get::<String>("message")?));
+    }
+    let Provider { quirks, .. } = args.fields("provider", plain)?.rest()?;
+    Quirks::new(&quirks).map_err(|error| args.bad("provider", error))?;
+    host.providers.add(table)
+}
+
+async fn models(host: Rc<Host>, mut args: Args) -> Result<Value> {
+    let query = args.take::<Option<String>>("query")?.unwrap_or_default();
+    let options = args.options("options")?;
+    let all = options.take::<Option<bool>>("all")?.unwrap_or_default();
+    options.done()?;
+    host.providers.list(query, all).await.map(Value::Table)
+}
