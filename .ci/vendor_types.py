@@ -36,6 +36,15 @@ APIS: dict[str, tuple[Any, str]] = {
     "chat": (CompletionCreateParamsStreaming, "messages"),
 }
 NATIVE_MARKS = {"anthropic": '"tool_reference"', "responses": '"additional_tools"'}
+# Each way in which a preset sends an effort: the preset, its API, and a model.
+THINKERS = [
+    ("anthropic", "anthropic", "claude-opus-5"),
+    ("anthropic", "anthropic", "claude-haiku-4-5"),
+    ("openai", "responses", "gpt-5.5"),
+    ("openai", "chat", "gpt-5.5"),
+]
+REVEALS = ("native", "bridge", "append")
+EFFORTS = ("default", "off", "low", "medium", "high", "max")
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
 
 
@@ -95,17 +104,25 @@ def record(selkie: Path, api: str, reveal: str) -> list[Json]:
         {"text": "First answer."},
         {"text": "Second answer."},
     ]
+    turns = [["--image", "dot.png", "-p", "Look."], ["-p", "Go on."]]
+    return run_turns(selkie, f'api = "{api}", reveal = "{reveal}"', "scripted", script, turns)
+
+
+def run_turns(
+    selkie: Path, provider: str, name: str, script: list[Json], turns: list[list[str]]
+) -> list[Json]:
+    """Runs Selkie once for each turn of one session, and gives its requests."""
     with tempfile.TemporaryDirectory() as folder, ScriptedModel(script) as model:
         home, work = Path(folder, "home"), Path(folder, "work")
         home.mkdir()
         work.mkdir()
         (work / "a.txt").write_text("alpha\n")
         (work / "dot.png").write_bytes(base64.b64decode(PNG))
-        provider = f'name = "mock", api = "{api}", base_url = "{model.base_url}/v1", reveal = "{reveal}"'
+        provider += f', name = "mock", base_url = "{model.base_url}/v1"'
         (home / "init.lua").write_text(f'require("selkie").provider({{ {provider} }})\n')
-        for args in (["--image", "dot.png", "-p", "Look."], ["-p", "Go on."]):
+        for args in turns:
             subprocess.run(
-                [selkie, "-m", "mock/scripted", "-s", "types", *args],
+                [selkie, "-m", f"mock/{name}", "-s", "types", *args],
                 cwd=work,
                 env={"HOME": str(home), "SELKIE_HOME": str(home), "PATH": os.defpath},
                 stdin=subprocess.DEVNULL,
@@ -115,6 +132,15 @@ def record(selkie: Path, api: str, reveal: str) -> list[Json]:
                 check=True,
             )
         return [json.loads(request.body) for request in model.requests]
+
+
+def effort_checks(selkie: Path, preset: str, api: str, model: str) -> Iterator[tuple[str, list[str]]]:
+    script: list[Json] = [{"text": f"Answer at {effort}."} for effort in EFFORTS]
+    turns = [["--effort", effort, "-p", "Think."] for effort in EFFORTS]
+    bodies = run_turns(selkie, f'extends = "{preset}", api = "{api}"', model, script, turns)
+    for effort, body in zip(EFFORTS, bodies, strict=True):
+        is_sent = effort == "default" or any(name.startswith(("thinking", "reasoning")) for name in body)
+        yield f"effort {effort}", problems(body, APIS[api][0]) + ([] if is_sent else ["no effort was sent"])
 
 
 def checks(selkie: Path, api: str, reveal: str) -> Iterator[tuple[str, list[str]]]:
@@ -155,11 +181,15 @@ def main() -> int:
     parser.add_argument("selkie", type=Path)
     selkie = parser.parse_args().selkie.resolve()
     passed = failed = 0
-    for api, reveal in product(APIS, ("native", "bridge", "append")):
-        for name, found in checks(selkie, api, reveal):
+    groups = {f"{api}, {reveal}": checks(selkie, api, reveal) for api, reveal in product(APIS, REVEALS)}
+    groups |= {
+        f"{api}, {model}": effort_checks(selkie, preset, api, model) for preset, api, model in THINKERS
+    }
+    for group, results in groups.items():
+        for name, found in results:
             if found:
                 failed += 1
-                print(f"FAIL {api}, {reveal}, {name}", *found, sep="\n  ")
+                print(f"FAIL {group}, {name}", *found, sep="\n  ")
             else:
                 passed += 1
     print(f"{passed} passed, {failed} failed")

@@ -103,7 +103,7 @@ end
 ---@param run selkie.LiveRun
 ---@return selkie.LiveVerdict, string
 local function activation(run)
-  run.session:ask("Call activate_skill with the name doctor-bell. Then ring the bell.")
+  run.session:ask("Call activate_skill with the name doctor-bell. Then call ring_bell, which that reveals.")
   if #run.session:skills() == 0 then
     return "failed", "the model did not activate the skill"
   elseif not run.called.ring_bell then

@@ -44,6 +44,8 @@ pub async fn complete(
         let failure = match attempt_once(request, model, &mut report).await {
             Ok(mut reply) => {
                 reply.model.clone_from(&model.id);
+                // Some servers say that a reply is complete when it has reached the limit.
+                reply.cut |= model.provider.max_tokens == Some(reply.usage.output_tokens);
                 reply.usage.cost = reply.usage.cost.or(model.cost(&reply.usage));
                 return Ok(reply);
             }

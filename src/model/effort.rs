@@ -54,6 +54,7 @@ impl Model {
         let id = &self.id;
         match self.nearest_effort(wanted) {
             used if used == wanted => None,
+            Effort::Default if wanted == Effort::Off => None,
             Effort::Default => Some(format!(
                 "{id} has no effort setting, so {wanted} is not sent; `selkie models reasoning` lists models that have one"
             )),

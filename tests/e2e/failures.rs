@@ -154,6 +154,13 @@ fn a_reply_without_an_answer_is_never_a_success_and_is_never_replayed() {
 }
 
 #[test]
+fn a_reply_that_has_reached_its_limit_is_cut_whatever_the_server_says() {
+    let (world, model) = (World::new(), Model::new([say("Counting to")]));
+    world.use_model(&model, "api = 'responses', max_tokens = 7");
+    assert_eq!(world.lua("print(selkie.session():ask('Go').cut)").ok(), "true\n");
+}
+
+#[test]
 fn an_abnormal_ending_is_an_error_with_its_explanation() {
     let (world, model) = (World::new(), Model::answering(|_| ending(json!({ "content": "Half" }), "abort")));
     world.use_model(&model, "retries = 1");

@@ -105,7 +105,7 @@ fn ollama(window: u64, can_copy: bool) -> Model {
                 let capabilities =
                     if name == "talker:1b" { json!(["completion"]) } else { json!(["completion", "tools"]) };
                 ok(
-                    json!({ "capabilities": capabilities, "model_info": { "general.architecture": "x", "x.context_length": 40960 } }),
+                    json!({ "capabilities": capabilities, "parameters": "top_k   20\ntemperature   0.6", "model_info": { "general.architecture": "x", "x.context_length": 40960 } }),
                 )
             }
             "/api/generate" => {
@@ -132,6 +132,7 @@ fn ollama_gets_a_window_that_an_agent_can_use_or_the_user_is_told_how() {
     let requests = server.requests();
     assert!(requests.iter().any(|request| request.body["parameters"]["num_ctx"] == 16384));
     assert_eq!(requests.last().unwrap().body["model"], "actor:8b-selkie16384");
+    assert_eq!(requests.last().unwrap().body["temperature"], 0.6);
     lacks(world.lua(ASK).err, "Selkie made");
     lacks(world.run(&["models"]).ok(), "selkie16384");
     world.run(&["-m", "ollama/talker:1b", "-p", "Go"]).fails("cannot call tools");

@@ -22,7 +22,7 @@ mod plugins;
 mod properties;
 mod providers;
 mod proxy;
-mod real_model;
+mod real_servers;
 mod repl;
 mod rewinds;
 mod sandbox;

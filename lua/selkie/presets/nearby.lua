@@ -71,7 +71,9 @@ function M.preset(about)
     local models = {}
     for _, entry in ipairs(entries) do
       if not (about.is_own and about.is_own(entry.id)) then
-        models[#models + 1] = { name = entry.id, context_window = math.tointeger(entry.max_model_len) }
+        -- vLLM tells the window in the one way, and llama.cpp in the other.
+        local window = entry.max_model_len or (entry.meta or {}).n_ctx
+        models[#models + 1] = { name = entry.id, context_window = math.tointeger(window) }
       end
     end
     return models

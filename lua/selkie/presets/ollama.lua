@@ -39,6 +39,7 @@ end
 ---@param provider selkie.Provider
 ---@param model string
 ---@return selkie.ListedModel?
+---@return string? parameters Those of its Modelfile, one a line.
 local function describe(provider, model)
   local shown, status = ask(provider, "/api/show", { model = model })
   if status == 404 and type(shown.error) == "string" then
@@ -59,7 +60,15 @@ local function describe(provider, model)
     tools = can.tools == true,
     images = can.vision == true,
     reasoning = can.thinking == true,
-  }
+  },
+    shown.parameters
+end
+
+---@param parameters string?
+---@param name string
+---@return number?
+local function parameter(parameters, name)
+  return tonumber((parameters or ""):match("%f[%S]" .. name .. " +(%S+)"))
 end
 
 ---Only a loaded model tells its window.
@@ -120,14 +129,19 @@ local function with_window(provider, model, wanted)
 end
 
 function preset.prepare(model, provider)
-  local about = describe(provider, model)
+  local about, parameters = describe(provider, model)
   if about and not about.tools then
     error("this model cannot call tools, so it cannot act (`selkie models ollama tools` lists those that can)", 0)
   end
   local most = about and about.context_window
   local served, window = with_window(provider, model, math.min(provider.context_window or WINDOW, most or math.huge))
   return {
-    body = { model = served },
+    -- Chat Completions sets these to 1 if they are not given, whatever the model's makers advise.
+    body = {
+      model = served,
+      temperature = parameter(parameters, "temperature"),
+      top_p = parameter(parameters, "top_p"),
+    },
     -- A model in Ollama's cloud is never loaded here, and has its whole window.
     context_window = window or most,
     max_tokens = nearby.reply_limit(window or most),
