@@ -1,6 +1,7 @@
 -- `selkie doctor --live`: a short conversation with a model, and a report on what worked.
 --
--- The model is sent nothing of the user's. The report holds no key, no address and no path.
+-- The model is sent none of the user's files or instructions. The report holds no key, and no address or account
+-- that can be recognised as one.
 
 local selkie = require("selkie")
 
@@ -103,7 +104,7 @@ end
 ---@param run selkie.LiveRun
 ---@return selkie.LiveVerdict, string
 local function activation(run)
-  run.session:ask("Call activate_skill with the name doctor-bell. Then call ring_bell, which that reveals.")
+  run.session:ask('Call activate_skill with the name "doctor-bell", and then ring the bell.')
   if #run.session:skills() == 0 then
     return "failed", "the model did not activate the skill"
   elseif not run.called.ring_bell then
@@ -150,6 +151,9 @@ local function without_details(text)
     text
       :gsub("%a+://[^%s,;)\"']*[^%s,;)\"'.:]", "[address]")
       :gsub("[%w._+-]+@[%w-]+%.[%w.]+", "[address]")
+      :gsub("^selkie/live%.lua:%d+: ", "")
+      :gsub("%f[%w]user_%w+", "[account]")
+      :gsub("%f[%w]" .. ("%d"):rep(12) .. "%f[%W]", "[account]")
       :gsub("arn:%S+", "[account]")
       :gsub("projects/[^/%s]+", "projects/[account]")
       :gsub("%f[%w]org[-_]%w+", "[account]")
@@ -205,7 +209,7 @@ end
 function M.check(facts)
   local run, has_passed = begin(facts), true
   local lines = {
-    ("Selkie %s on %s, with %s"):format(selkie.version, selkie.platform, (facts.id:gsub("^local/.*/", "local/"))),
+    ("Selkie %s on %s, with %s"):format(selkie.version, selkie.platform, facts.id),
     ("API %s, reveal %s, effort %s, window %s"):format(
       facts.api,
       facts.reveal,
@@ -233,7 +237,12 @@ function M.check(facts)
   lines[#lines + 1] = totals(run)
   run.session:close()
   pcall(selkie.sessions.delete, run.session.name)
-  return table.concat(lines, "\n"), has_passed
+  -- A local model may be named by its path.
+  local short_id = facts.id:gsub("^([^/]*)/.*/([^/]*%.gguf)$", "%1/%2")
+  local report = table.concat(lines, "\n"):gsub(facts.id:gsub("%p", "%%%0"), function()
+    return short_id
+  end)
+  return report, has_passed
 end
 
 return M

@@ -37,6 +37,24 @@ local function wait_until_loaded(process, provider, size)
   return props or error("llama-server did not start:\n" .. process:read(), 0)
 end
 
+---Starts the server again whenever it ends, as when it runs out of memory, for as long as it can load its model.
+---@param process selkie.Process
+---@param launch fun(): selkie.Process
+---@param provider selkie.Provider
+---@param size integer
+local function keep_running(process, launch, provider, size)
+  repeat
+    local ended = process:wait()
+    local last_line = ended.stdout:match("([^\n]*)%s*$")
+    selkie.log.warn(("llama-server ended with status %d, and is started again: %s"):format(ended.status, last_line))
+    process = launch()
+    local has_loaded, reason = pcall(wait_until_loaded, process, provider, size)
+    if not has_loaded then
+      selkie.log.error(reason)
+    end
+  until not has_loaded
+end
+
 ---@type table<string, table>
 local started = {}
 
@@ -62,15 +80,19 @@ function M.start(model, window)
     LLAMA_ARG_CTX_SIZE = tostring(window or os.getenv("LLAMA_ARG_CTX_SIZE") or WINDOW),
     LLAMA_ARG_BATCH = os.getenv("LLAMA_ARG_BATCH") or tostring(BATCH),
   }
-  local process = selkie.process.start(argv, { env = env, merge = true, limit = 2000 })
   local provider = { name = "local", base_url = free.url .. "/v1", api_key = key, direct = true }
+  local function launch()
+    return selkie.process.start(argv, { env = env, merge = true, limit = 2000 })
+  end
+  local process, size = launch(), assert(selkie.fs.stat(path)).size
   local is_usable, fields = pcall(function()
-    return llamacpp.describe(wait_until_loaded(process, provider, assert(selkie.fs.stat(path)).size))
+    return llamacpp.describe(wait_until_loaded(process, provider, size))
   end)
   if not is_usable then
     process:stop()
     error(fields, 0)
   end
+  selkie.spawn(keep_running, process, launch, provider, size)
   fields.base_url, fields.api_key = provider.base_url, key
   started[model] = fields
   return fields

@@ -107,6 +107,7 @@ function selkie.mode() end
 ---@field reply_after_results? string On Chat Completions, an assistant message to put between tool results and a user message.
 ---@field reasoning_tag? string On Chat Completions, the tag around reasoning at the start of a reply; `think`.
 ---@field max_repeated_calls? integer On Chat Completions, ends a reply that makes one call more often than this.
+---@field finish_reasons? string[] On Chat Completions, more reasons with which a reply is whole.
 ---@field call_ids? string A regex. A call's id that does not match is sent as nine letters and digits.
 ---@field unsupported_keywords? string[] Keywords to move from tool schemas into their descriptions. `$ref` is inlined, and `const` becomes `enum`.
 ---@field string_enums? boolean Does the same with an `enum` that holds anything but strings.

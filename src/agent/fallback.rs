@@ -27,7 +27,9 @@ impl Fallbacks {
     ) -> Result<Result<Assistant, Failure>> {
         let (mut trial, messages) = (prefix::continued(session), session.state().messages.clone());
         // The earlier refusal was of other reasoning. If this trial is kept, the flag is set again.
-        trial.refused.reasoning &= failure.cause != Cause::Reasoning;
+        if failure.cause == Cause::Reasoning {
+            trial.refused.reasoning = false;
+        }
         let mut warnings = Vec::new();
         while let Some(what) = give_up(&mut trial, &failure, model, &messages) {
             warnings.push(format!("{}; this session goes on without {what}", failure.message));
@@ -53,10 +55,13 @@ fn give_up(
     model: &Model,
     messages: &[Arc<Message>],
 ) -> Option<String> {
+    let names_effort =
+        model.effort_fields(trial.effort).into_iter().flatten().any(|(name, _)| failure.names(name));
     let named = match failure.cause {
         Cause::Images => give_up_images(trial, messages),
         Cause::Reasoning => give_up_reasoning(trial),
-        Cause::Effort => give_up_effort(trial, model),
+        Cause::Effort => give_up_field(trial, failure, model).or_else(|| give_up_effort(trial, model)),
+        Cause::Rejected if names_effort => give_up_effort(trial, model),
         Cause::Rejected => None,
         _ => return None,
     };
@@ -100,6 +105,7 @@ fn give_up_effort(trial: &mut Prefix, model: &Model) -> Option<String> {
     })
 }
 
+/// A field that the server names, and that a request can do without.
 fn give_up_field(trial: &mut Prefix, failure: &Failure, model: &Model) -> Option<String> {
     let is_sent = |name: &str| trial.refused.fields.iter().all(|refused| refused != name);
     let name = model.optional_fields().iter().find(|name| failure.names(name) && is_sent(name))?;

@@ -93,7 +93,10 @@ impl Steps {
                         session.model.borrow_mut().window = window;
                     }
                     if !self.compactor.make_room(session, overflows > 1).await? {
-                        return Err(failure.into());
+                        fail!(
+                            "{} (there is no history to compact; send less, or use a model with a larger window)",
+                            failure.message
+                        );
                     }
                 }
                 Cause::BadCall if bad_calls < MAX_SECOND_CHANCES => {

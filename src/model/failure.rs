@@ -5,7 +5,9 @@ use std::time::Duration;
 use super::Model;
 use super::server_error::ServerError;
 use crate::error::Error;
+use crate::text;
 
+const MAX_MESSAGE: usize = 1000;
 /// A shorter key is a placeholder, and could be any word of a message.
 const MIN_SECRET_BYTES: usize = 8;
 
@@ -38,6 +40,8 @@ pub enum Cause {
     Effort,
     /// The server did not accept something else in the request.
     Rejected,
+    /// The reply ended for a reason that is not known.
+    Ending,
     Other,
 }
 
@@ -71,10 +75,15 @@ impl Failure {
             self.cause = server.cause(model);
         }
         let headers = model.provider.headers.values().filter_map(|value| value.split(' ').next_back());
-        for secret in headers.chain(key).map(str::trim).filter(|secret| secret.len() >= MIN_SECRET_BYTES) {
+        let query =
+            model.url.query().unwrap_or_default().split('&').filter_map(|pair| pair.split('=').nth(1));
+        for secret in
+            headers.chain(query).chain(key).map(str::trim).filter(|secret| secret.len() >= MIN_SECRET_BYTES)
+        {
             self.message = self.message.replace(secret, "[hidden]");
         }
-        Self { message: format!("{}: {}", model.id, self.message), ..self }
+        let message = text::one_line(&text::clip(&self.message, MAX_MESSAGE));
+        Self { message: format!("{}: {message}", model.id), ..self }
     }
 
     /// Adds the next step, once trying again is over.
@@ -97,6 +106,9 @@ impl Failure {
                 ),
             ),
             Cause::Credit => "add credit or raise the quota with the provider, or use another model".into(),
+            Cause::Ending => {
+                "if the reply is whole, add this reason to the provider's `quirks.finish_reasons`".into()
+            }
             Cause::Busy => match self.wait().filter(|wait| !wait.is_zero()) {
                 Some(wait) => format!("it asks to wait {} s", wait.as_secs()),
                 None => "try again later, or use another model".into(),

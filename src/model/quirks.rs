@@ -23,6 +23,7 @@ pub struct Quirks {
     pub mark_last_block: bool,
     pub reasoning_tag: Option<String>,
     pub max_repeated_calls: Option<usize>,
+    pub finish_reasons: Vec<String>,
     pub unsupported_keywords: Vec<String>,
     pub string_enums: bool,
     pub errors: BTreeMap<String, Meaning>,

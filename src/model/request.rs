@@ -71,7 +71,10 @@ fn opening(model: &Model, prefix: &Prefix) -> Map<String, Value> {
     if let Some(effort) = model.effort_fields(prefix.effort) {
         merge(&mut fields, effort);
     }
-    fields.retain(|name, value| name != key && !value.is_null() && !prefix.refused.fields.contains(name));
+    for path in &prefix.refused.fields {
+        remove(&mut fields, path);
+    }
+    fields.retain(|name, value| name != key && !value.is_null());
     fields.insert(key.into(), items);
     fields
 }
@@ -81,6 +84,18 @@ fn merge(fields: &mut Map<String, Value>, more: &Map<String, Value>) {
         match (fields.get_mut(name), value) {
             (Some(Value::Object(inner)), Value::Object(more)) => merge(inner, more),
             _ => drop(fields.insert(name.clone(), value.clone())),
+        }
+    }
+}
+
+/// `path` is a field's name, or a path such as `reasoning.summary`.
+fn remove(fields: &mut Map<String, Value>, path: &str) {
+    match path.split_once('.') {
+        None => drop(fields.shift_remove(path)),
+        Some((name, rest)) => {
+            if let Some(Value::Object(inner)) = fields.get_mut(name) {
+                remove(inner, rest);
+            }
         }
     }
 }

@@ -9,8 +9,6 @@ use serde_json::Value;
 use super::{Cause, Model};
 use crate::text;
 
-const MAX_MESSAGE: usize = 1000;
-
 /// What a phrase in an error means. Where an error has several, the one that comes first here counts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -63,10 +61,10 @@ impl ServerError {
             message += &format!(": {explanation}");
         }
         Self {
-            message: text::one_line(&text::clip(&message, MAX_MESSAGE)),
+            message,
             words: format!("finish_reason {}", reason.to_lowercase()),
             wait: None,
-            usual_cause: Cause::Passing,
+            usual_cause: Cause::Ending,
             status: None,
             window: None,
             should_retry: None,
@@ -87,7 +85,7 @@ impl ServerError {
         let status = status.or(error["code"].as_u64());
         Self {
             words: format!("{codes} {message}").to_lowercase(),
-            message: text::one_line(&text::clip(&message, MAX_MESSAGE)),
+            message,
             wait: retry_delay(error),
             usual_cause: cause_of_status(status),
             status,
@@ -98,6 +96,7 @@ impl ServerError {
 
     pub fn cause(&self, model: &Model) -> Cause {
         let meanings = model.quirks.errors.iter().filter(|(phrase, _)| self.says(phrase, &model.name));
+        // The least is the one that comes first in `Meaning`.
         let cause = meanings
             .map(|(_, meaning)| *meaning)
             .min()

@@ -62,3 +62,12 @@ fn the_report_of_a_refusal_holds_no_secret() {
     assert_eq!((ran.status, model.requests().len()), (1, 1));
     has(ran.out, "HTTP 401: [hidden] [hidden] of [account] is wrong; see [address]. (check the API key)");
 }
+
+#[test]
+fn the_report_names_a_model_file_without_its_folder() {
+    let (world, model) = (World::new(), Model::new([status(400, json!("No."))]));
+    world.use_model(&model, "");
+    let report = world.run(&["doctor", "--live", "-m", "mock//private-folder/m.gguf"]).out;
+    has(&report, "failed   streaming   mock/m.gguf: HTTP 400");
+    lacks(report, "private-folder");
+}

@@ -208,3 +208,33 @@ fn searxng_without_json_gets_a_hint() {
     world.set("SEARXNG_URL", service.origin());
     world.call_yes("web_search", json!({ "query": "seals" })).fails("`search.formats`");
 }
+
+#[test]
+fn an_account_that_may_not_see_summaries_keeps_its_effort() {
+    let refusal = json!({ "message": "Your organization must be verified to generate reasoning summaries.", "param": "reasoning.summary" });
+    let (world, model) = (World::new(), Model::new([status(400, refusal), say("Done.")]));
+    world.use_model(&model, "api = 'responses'");
+    world.run(&["--effort", "high", "-p", "Go"]).ok();
+    assert_eq!(model.request(1).body["reasoning"], json!({ "effort": "high" }));
+    let model = Model::new([saying(400, "Unknown parameter: 'reasoning'."), say("Done.")]);
+    world.use_model(&model, "api = 'responses'");
+    has(world.run(&["--effort", "high", "-p", "Go"]).err, "without the effort high");
+}
+
+#[test]
+fn an_unknown_ending_is_not_paid_for_twice_and_can_be_declared_harmless() {
+    let (world, model) = (World::new(), Model::answering(|_| ending(json!({ "content": "All." }), "fin")));
+    world.use_model(&model, "");
+    world.run(&["-p", "Go"]).fails("`quirks.finish_reasons`");
+    assert_eq!(model.requests().len(), 1);
+    world.use_model(&model, "quirks = { finish_reasons = { 'fin' } }");
+    assert_eq!(world.run(&["-p", "Go"]).ok(), "All.\n");
+}
+
+#[test]
+fn a_key_is_taken_out_of_an_error_even_where_the_error_is_shortened() {
+    let (world, model) = (World::new(), Model::new([saying(401, &"key-0123456789abcdef,".repeat(300))]));
+    world.use_model(&model, "api_key = 'key-0123456789abcdef'");
+    let err = world.run(&["-p", "Go"]).fails("[hidden]").err;
+    assert!(!err.contains("key-") && !err.contains("def,"), "{err}");
+}

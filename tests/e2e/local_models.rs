@@ -117,6 +117,9 @@ fn ollama(window: u64, can_copy: bool) -> Model {
                 ok(json!({ "status": "success" }))
             }
             "/api/create" => raw(403, "", r#"{"error":"read-only"}"#),
+            _ if name.to_string().contains("talker") => {
+                status(400, json!({ "message": "talker does not support tools" }))
+            }
             _ => say("Hi."),
         }
     })
@@ -135,10 +138,12 @@ fn ollama_gets_a_window_that_an_agent_can_use_or_the_user_is_told_how() {
     assert_eq!(requests.last().unwrap().body["temperature"], 0.6);
     lacks(world.lua(ASK).err, "Selkie made");
     lacks(world.run(&["models"]).ok(), "selkie16384");
-    world.run(&["-m", "ollama/talker:1b", "-p", "Go"]).fails("cannot call tools");
+    world.run(&["-m", "ollama/talker:1b", "-p", "Go"]).fails("lists your models that can call tools");
     world.run(&["-m", "ollama/none", "-p", "Go"]).fails("`ollama pull none` downloads it");
     world.configure("selkie.provider({ name = 'ollama', context_window = 32768 })");
     has(world.lua(ASK).err, "actor:8b-selkie32768");
+    world.configure("selkie.provider({ name = 'ollama', context_window = 100000 })");
+    world.lua(ASK).fails("Ollama gives it a window of 40960 tokens");
 
     let server = ollama(32768, false);
     assert_eq!(world_with("OLLAMA_HOST", &server).lua(ASK).ok(), "ollama/actor:8b\t32768\n");
@@ -209,6 +214,22 @@ fn with_no_model_a_local_one_is_offered_downloaded_served_and_stopped() {
     terminal.prompted("\x04").status();
     await_death(&world.read("work/server.pid"));
     has(world.run(&["models"]).ok(), "local/unsloth/Qwen3-4B-Instruct-2507-GGUF");
+}
+
+#[test]
+fn a_server_that_dies_is_started_again() {
+    let (world, _hub) = with_downloads(false);
+    write_stand_in(&world, "selkie/data/llama.cpp/release/llama-server");
+    let ran = world.lua(
+        "local session = selkie.session({ model = 'local' })
+        session:ask('One')
+        local pid = selkie.fs.read('server.pid')
+        os.execute('kill -9 ' .. pid)
+        repeat selkie.sleep(0.01) until selkie.fs.read('server.pid') ~= pid
+        print(session:ask('Two').text)",
+    );
+    has(&ran.err, "llama-server ended with status 137");
+    has(ran.ok(), "m-Q4_K_M.gguf");
 }
 
 #[test]

@@ -63,6 +63,7 @@ fn the_list_has_what_the_user_has_a_key_or_a_server_for() {
     let mut world = World::new();
     world.without_local_servers();
     world.run(&["models"]).fails("no model is within reach");
+    world.run(&["models", "ollama"]).fails("`ollama serve`");
     world.set("GROQ_API_KEY", "k");
     world.set("LMSTUDIO_HOST", server.origin());
     world.configure(&format!(
@@ -128,4 +129,13 @@ fn the_script_makes_a_table_of_the_models_that_can_act_today() {
     world.run(&["run", &format!("{ROOT}/scripts/model_table.lua"), "data.json", "1.0"]).ok();
     let rows = world.lua("io.write(dofile('lua/selkie/models/table.lua').xai)").ok();
     assert_eq!(rows, "\ndearer 9000 - 2,-,-,3 - - - -\ngpt-x 9000 - 1,-,-,3 - - - -\n");
+}
+
+#[test]
+fn reasoning_that_only_the_total_counts_is_output() {
+    let usage = json!({ "prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 1110 });
+    let reply =
+        json!({ "choices": [{ "delta": { "content": "Hi." }, "finish_reason": "stop" }], "usage": usage });
+    let (world, _model) = World::with_model([sse(&[reply])]);
+    assert_eq!(world.lua("print(selkie.session():ask('Go').usage.output_tokens)").ok(), "1010\n");
 }

@@ -275,11 +275,11 @@ fn a_preset_is_extended_under_its_own_name_or_another() {
 #[test]
 fn a_provider_of_the_users_own_under_a_presets_name_needs_none_of_the_presets_settings() {
     for name in ["local", "vllm", "azure", "mistral", "together", "xai", "bedrock", "vertex", "ollama"] {
-        let (world, model) = (World::new(), Model::answering(|_| say("Done.")));
-        let key = if matches!(name, "azure" | "vertex") { "api_key = 'k'" } else { "" };
-        world
-            .configure(&format!("selkie.provider({{ name = '{name}', base_url = '{}', {key} }})", model.url));
+        let (mut world, model) = (World::new(), Model::answering(|_| say("Done.")));
+        world.set("PATH", world.path("bin").display());
+        world.configure(&format!("selkie.provider({{ name = '{name}', base_url = '{}' }})", model.url));
         assert_eq!(world.run(&["-m", &format!("{name}/m"), "-p", "Go"]).ok(), "Done.\n", "{name}");
+        lacks(model.requests().pop().unwrap().head, "authorization");
     }
 }
 
@@ -312,7 +312,7 @@ fn a_key_that_cannot_be_fetched_or_stays_wrong_gives_one_message() {
     let (world, model) = (World::new(), Model::answering(|_| status(401, json!("wrong key secret-token-1"))));
     for (source, message) in [
         ("{ command = 'echo log in first >&2; exit 3' }", "failed: exit status 3: log in first"),
-        ("{ 'no-such-program' }", "the key command `no-such-program` failed"),
+        ("{ 'no-such-program' }", "the key command failed"),
         ("function() end", "the key function must give the key"),
         ("function() return 'secret-token-1' end", "wrong key [hidden] (check the API key)"),
     ] {
@@ -325,13 +325,14 @@ fn a_key_that_cannot_be_fetched_or_stays_wrong_gives_one_message() {
 #[test]
 fn the_clouds_take_their_tokens_from_their_own_programs_and_name_a_missing_setting() {
     let (mut world, model) = (World::new(), Model::answering(|_| say("Done.")));
+    world.set("PATH", world.path("bin").display());
+    world.run(&["-m", "azure", "-p", "Go"]).fails("write azure/DEPLOYMENT");
     world.run(&["-m", "azure/gpt-5.5", "-p", "Go"]).fails("set AZURE_OPENAI_ENDPOINT");
     world.run(&["-m", "vertex", "-p", "Go"]).fails("set GOOGLE_CLOUD_PROJECT");
     world.run(&["-m", "bedrock", "-p", "Go"]).fails("set AWS_BEARER_TOKEN_BEDROCK");
     world.write("bin/az", "#!/bin/sh\necho token-of-$2");
     world.write("bin/gcloud", "#!/bin/sh\necho token-of-$2");
-    world.sh("chmod +x ../bin/*");
-    world.set("PATH", world.path("bin").display());
+    world.sh("/bin/chmod +x ../bin/*");
     world.set("AZURE_OPENAI_ENDPOINT", format!("{}/azure/", model.origin()));
     world.set("GOOGLE_VERTEX_BASE_URL", format!("{}/vertex", model.origin()));
     world.set("GOOGLE_CLOUD_PROJECT", "demo");
@@ -340,4 +341,26 @@ fn the_clouds_take_their_tokens_from_their_own_programs_and_name_a_missing_setti
     has(model.request(0).head, "Bearer token-of-get-access-token");
     world.run(&["-m", "vertex/claude-opus-5", "-p", "Go"]).ok();
     has(model.request(1).head, "Bearer token-of-print-access-token");
+}
+
+#[test]
+fn the_users_own_fields_for_thinking_win_over_a_presets_default() {
+    let (world, model) = playing();
+    let url = format!("{}/gemini/v1", model.origin());
+    world.configure(&format!(
+        "selkie.provider({{ name = 'gemini', base_url = '{url}', body = {{ reasoning_effort = 'low' }} }})"
+    ));
+    world.run(&["-m", "gemini", "-p", "Go"]).ok();
+    assert_eq!(last_body(&model)["extra_body"], Value::Null);
+}
+
+#[test]
+fn no_command_sees_a_clouds_token() {
+    let mut world = World::new();
+    for variable in ["AWS_BEARER_TOKEN_BEDROCK", "AZURE_OPENAI_AD_TOKEN"] {
+        world.set(variable, "cloud-token");
+    }
+    let seen = world.call_yes("shell_exec", json!({ "command": "env", "access": "full" })).ok();
+    has(&seen, "HOME=");
+    lacks(seen, "_TOKEN");
 }

@@ -94,6 +94,7 @@ local function install_release()
     error(("the download failed (HTTP %d)"):format(response.status), 0)
   end
   local expected = type(asset.digest) == "string" and asset.digest:match("^sha256:(%x+)")
+  -- A digest is the first half of the SHA-256.
   if not expected or expected:sub(1, 32) ~= selkie.text.digest(selkie.fs.read(archive)) then
     selkie.fs.remove(archive)
     error("the download does not match its published checksum", 0)

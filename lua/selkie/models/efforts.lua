@@ -82,6 +82,13 @@ function M.budgets(max_tokens)
   return efforts
 end
 
+---Whether a request's fields say how to think. A preset's default then gives way to them.
+---@param body table
+---@return boolean
+function M.is_set_in(body)
+  return (body.thinking or body.reasoning or body.reasoning_effort or body.extra_body) ~= nil
+end
+
 ---A Claude model's version, such as 4.5, in any cloud's way of naming it. It is 0 for other models.
 ---@param model string
 ---@return number

@@ -19,8 +19,6 @@ end
 local function output_of(command)
   local argv = type(command) == "string" and { "sh", "-c", command } or command
   ---@cast argv string[]
-  -- Only the program is named, since its arguments may hold a secret.
-  local program = type(command) == "string" and command:match("%S*") or argv[1]
   local has_run, ended = pcall(selkie.process.run, argv, { timeout = COMMAND_TIMEOUT, cwd = selkie.folders.home })
   local reason
   if not has_run then
@@ -30,9 +28,11 @@ local function output_of(command)
   elseif not ended.success then
     reason = ("exit status %d: %s"):format(ended.status, selkie.text.clip(ended.stderr, 600):match("^%s*(.-)%s*$"))
   else
-    return ended.stdout
+    -- A password manager prints its notes after the first line.
+    return ended.stdout:match("^%s*([^\n]*)")
   end
-  error(("the key command `%s` failed: %s"):format(program, reason), 0)
+  -- The command is not quoted, since it may hold a secret.
+  error("the key command failed: " .. reason, 0)
 end
 
 ---The function that fetches the key, if the key is not a fixed one.
@@ -65,11 +65,26 @@ function M.is_set(provider)
   return provider.api_key ~= nil or M.env(provider.api_key_env) ~= nil
 end
 
+---What each function or command has given, so that a look at a server does not ask for a password again and again.
+local fetched = setmetatable({}, { __mode = "k" })
+
+---The key for asking a server about its models.
 ---@param provider selkie.Provider
 ---@return string?
 function M.get(provider)
-  local fetch = M.fetcher(provider.api_key)
-  return fetch and fetch() or provider.api_key --[[@as string?]] or M.env(provider.api_key_env)
+  local source = provider.api_key
+  local fetch = M.fetcher(source)
+  if not (source and fetch) then
+    return source --[[@as string?]] or M.env(provider.api_key_env)
+  end
+  fetched[source] = fetched[source] or fetch()
+  return fetched[source]
+end
+
+---Has `get` fetch the key again.
+---@param provider selkie.Provider
+function M.forget(provider)
+  fetched[provider.api_key or provider] = nil
 end
 
 return M

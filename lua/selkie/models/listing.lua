@@ -8,24 +8,13 @@ local ABILITIES = { "tools", "images", "reasoning" }
 
 local M = {}
 
----For a provider that has no `models` function.
----@param provider selkie.Provider
----@return selkie.ListedModel[]
-local function ask_server(provider)
-  local models = {}
-  for index, entry in ipairs(provider.base_url and server.list(provider) or {}) do
-    models[index] = { name = entry.id }
-  end
-  return models
-end
-
 ---@param entry selkie.ProviderEntry
 ---@param all boolean
 ---@return selkie.ListedModel[]
 local function models_of(entry, all)
   local own, list, provider = entry.own or {}, registry.function_of(entry, "models"), registry.fields(entry)
   local models = {}
-  for index, model in ipairs(list and list(provider, all) or ask_server(provider)) do
+  for index, model in ipairs(list and list(provider, all) or server.names(provider)) do
     models[index] = {
       id = entry.name .. "/" .. model.name,
       name = model.name,
@@ -60,7 +49,13 @@ end
 function M.list(added, query, all)
   local entries, found = registry.all(added), selkie.json.array()
   local lists, errors = selkie.map(entries, function(entry)
-    return models_of(entry, all)
+    local models, detect = models_of(entry, all), registry.function_of(entry, "detect")
+    -- A provider that is asked for by name says why it has none, or waits for its server to load one.
+    if #models == 0 and query == entry.name and detect then
+      detect(true, registry.fields(entry))
+      models = models_of(entry, all)
+    end
+    return models
   end, { on_error = "collect", limit = 32 })
   for index, entry in ipairs(entries) do
     if errors and errors[index] then

@@ -86,6 +86,27 @@ local function prepare(id, provider, model, fields)
   return changes or nil
 end
 
+---Each layer wins over those before it: the preset, what it prepares for this model, the user's fields, and what the
+---user's `prepare` gives.
+---@param entry selkie.ProviderEntry
+---@param model string
+---@return table
+local function fields_for(entry, model)
+  local id, own = entry.name .. "/" .. model, entry.own or {}
+  local from_preset = prepare(id, entry.preset, model, registry.fields(entry))
+  local fields = layers.join({ quirks = { errors = wordings } }, entry.preset, from_preset, own)
+  fields = layers.join(fields, prepare(id, entry.own, model, fields), { name = entry.name })
+
+  if own.efforts == false then
+    fields.efforts = {}
+  elseif not fields.efforts then
+    fields.efforts = efforts.of_api(fields.api or "chat", model, fields.max_tokens)
+  elseif not own.efforts and efforts.is_set_in(fields.body or {}) then
+    fields.efforts = layers.join(fields.efforts, { default = false })
+  end
+  return fields
+end
+
 ---@param added selkie.Provider[]
 ---@param wanted string?
 ---@return string name
@@ -98,11 +119,7 @@ function M.model(added, wanted)
   else
     entry, model = first_usable(added)
   end
-  local id = entry.name .. "/" .. model
-  local for_model = prepare(id, entry.preset, model, registry.fields(entry))
-  local fields = layers.join({ quirks = { errors = wordings } }, entry.preset, for_model, entry.own)
-  fields = layers.join(fields, prepare(id, entry.own, model, layers.join(fields)), { name = entry.name })
-  fields.efforts = fields.efforts or efforts.of_api(fields.api or "chat", model, fields.max_tokens)
+  local fields = fields_for(entry, model)
   local fetch_key = keys.fetcher(fields.api_key)
   if fetch_key then
     fields.api_key, fields.api_key_env = nil, nil

@@ -64,6 +64,9 @@ function M.ask(provider, url, options)
   if not has_answered then
     return {}, nil
   end
+  if response.status == 401 then
+    keys.forget(provider)
+  end
   local is_json, answer = pcall(selkie.json.decode, response.body)
   return is_json and type(answer) == "table" and without_nulls(answer) or {}, response.status
 end
@@ -75,7 +78,8 @@ end
 ---@return integer? status
 ---@return boolean is_loading
 function M.models(provider, timeout)
-  local answer, status = M.ask(provider, trimmed(provider.base_url) .. "/models", { timeout = timeout })
+  local base, query = (provider.base_url or ""):match("^([^?]*)(.*)$")
+  local answer, status = M.ask(provider, trimmed(base) .. "/models" .. query, { timeout = timeout })
   local entries = {}
   for _, entry in ipairs(type(answer.data) == "table" and answer.data or {}) do
     if type(entry) == "table" and type(entry.id) == "string" and not entry.id:find("embed") then
@@ -84,6 +88,18 @@ function M.models(provider, timeout)
   end
   local message = type(answer.error) == "table" and tostring(answer.error.message) or ""
   return entries, status, status == 503 and message:lower():find("loading") ~= nil
+end
+
+---A field in a server's answer, which may not have the form that it should.
+---@param value any
+---@param ... string The path to it.
+---@return integer?
+function M.count(value, ...)
+  for _, name in ipairs({ ... }) do
+    value = type(value) == "table" and value[name] or nil
+  end
+  local count = math.tointeger(value or false)
+  return count and count > 0 and count or nil
 end
 
 ---Like `models`, but a server that does not list them is an error.
@@ -95,6 +111,17 @@ function M.list(provider)
     error(status and ("it answers HTTP %d to /models"):format(status) or "its server does not answer", 0)
   end
   return entries
+end
+
+---The server's models, of which only the names are known.
+---@param provider selkie.Provider
+---@return selkie.ListedModel[]
+function M.names(provider)
+  local models = {}
+  for index, entry in ipairs(provider.base_url and M.list(provider) or {}) do
+    models[index] = { name = entry.id }
+  end
+  return models
 end
 
 return M

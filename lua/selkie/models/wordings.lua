@@ -18,6 +18,7 @@ local PHRASES = {
     "spend_limit_reached", -- Anthropic
     "extra usage is required", -- Anthropic
     "insufficient_quota", -- OpenAI
+    "billing_not_active", -- OpenAI
     "insufficient balance", -- DeepSeek
     "used all available credits", -- xAI
     "budget_exceeded", -- LiteLLM
@@ -78,8 +79,9 @@ local PHRASES = {
     "inference profile", -- Bedrock
     "publisher model", -- Vertex
     "deploymentnotfound", -- Azure
+    "does not support tools", -- Ollama
   },
-  images = { "image", "multimodal", "vision", "content must be a string" },
+  images = { "image", "multimodal", " vision", "content must be a string" },
   reasoning = {
     "`signature`", -- Anthropic
     "thought signature", -- Gemini
@@ -87,7 +89,15 @@ local PHRASES = {
     "encrypted_content", -- OpenAI, xAI
   },
   effort = { "effort", "thinking", "reasoning summar", "reasoning.summary", "reasoning is mandatory" },
-  passing = { "server_error", "api_error", "timeout" },
+  passing = {
+    "server_error",
+    "api_error",
+    "timeout",
+    "finish_reason abort", -- vLLM
+    "finish_reason error", -- OpenRouter, Mistral
+    "finish_reason network_error",
+    "finish_reason insufficient_system_resource", -- DeepSeek
+  },
 }
 
 ---@type table<string, selkie.ErrorMeaning>

@@ -32,7 +32,7 @@ function M.claude(model, row, provider)
   return {
     reveal = is_recent and "native" or nil,
     max_tokens = max_tokens,
-    efforts = row and efforts_of(row, max_tokens),
+    efforts = row and (provider.api or "anthropic") == "anthropic" and efforts_of(row, max_tokens) or nil,
   }
 end
 

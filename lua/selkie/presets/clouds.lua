@@ -34,7 +34,13 @@ M.azure = {
   api_key_env = env("AZURE_OPENAI_AD_TOKEN") and "AZURE_OPENAI_AD_TOKEN" or "AZURE_OPENAI_API_KEY",
   quirks = { advice = { model = "write azure/DEPLOYMENT, with the name that the deployment has in your resource" } },
   detect = function(named, provider)
-    return (named or provider.base_url) and env("AZURE_OPENAI_DEPLOYMENT") or nil
+    local deployment = env("AZURE_OPENAI_DEPLOYMENT")
+    if named and not deployment then
+      error("write azure/DEPLOYMENT, or set AZURE_OPENAI_DEPLOYMENT", 0)
+    elseif provider.base_url and not deployment then
+      selkie.log.info("Azure is passed over, since AZURE_OPENAI_DEPLOYMENT is not set")
+    end
+    return (named or provider.base_url) and deployment or nil
   end,
   models = function(provider, all)
     return (all or provider.base_url) and known.list("azure") or {}
@@ -46,7 +52,8 @@ M.azure = {
     local row = known.find("azure", model)
     local api = provider.api or (provider.base_url:find("/openai/v1/?$") and "responses" or "chat")
     local fields = layers.join(known.fields(row), openai.gpt(model, row, api))
-    if provider.headers and provider.headers["api-key"] then
+    if (provider.headers or {})["api-key"] or (provider.base_url ~= M.azure.base_url and not keys.is_set(provider)) then
+      -- The token of the user's whole account is not for an address that they have set up without a key.
       fields.api_key_env = false
     elseif not keys.is_set(provider) and selkie.process.which("az") then
       local resource = "https://ai.azure.com"
@@ -70,7 +77,9 @@ M.bedrock = keyed(
     root = server.root(env("AWS_ENDPOINT_URL_BEDROCK_RUNTIME") or root)
     if model:find("claude") then
       local cloud = { api = "anthropic", base_url = root .. "/anthropic/v1", quirks = { mark_last_block = true } }
-      return layers.join(anthropic.claude(model, row, provider), cloud)
+      -- Bedrock counts the whole limit against the quota for a minute, before the reply begins.
+      local limited = layers.join({ max_tokens = math.min(row and row.max_tokens or 32000, 32000) }, provider)
+      return layers.join(anthropic.claude(model, row, limited), cloud)
     elseif model:find("gpt%-%d") then
       return layers.join(
         openai.gpt(model, row, provider.api or "responses"),
@@ -95,9 +104,21 @@ local function vertex_location()
   return ("%s/v1/projects/%s/locations/%s"):format(root, project, location)
 end
 
+---The token of the user's whole account is not for an address that they have set up without a key.
+---@param provider selkie.Provider
+---@return string[]? command
+local function vertex_key(provider)
+  if provider.base_url or provider.api_key or provider.api_key_env then
+    return nil
+  end
+  if not selkie.process.which("gcloud") then
+    error("install gcloud and run `gcloud auth login`, or give the provider an `api_key` that fetches a token", 0)
+  end
+  return { "gcloud", "auth", "print-access-token" }
+end
+
 M.vertex = {
   name = "vertex",
-  api_key = { "gcloud", "auth", "print-access-token" },
   quirks = { advice = { key = "run `gcloud auth login`, and check that the project has Vertex AI enabled" } },
   -- A project is set for many reasons, so it does not show that the user wants this provider.
   detect = function(named)
@@ -108,16 +129,18 @@ M.vertex = {
   end,
   prepare = function(model, provider)
     local row = known.find("vertex", (model:gsub("^google/", "")))
+    local location = not provider.base_url and vertex_location()
+    local common = layers.join(known.fields(row), { api_key = vertex_key(provider) })
     if model:find("^claude") then
-      return layers.join(known.fields(row), anthropic.claude(model, row, provider), {
+      return layers.join(common, anthropic.claude(model, row, provider), {
         api = "anthropic",
-        base_url = provider.base_url or vertex_location() .. "/publishers/anthropic/models",
+        base_url = location and location .. "/publishers/anthropic/models",
         body = { model = selkie.json.null, anthropic_version = "vertex-2023-10-16" },
         quirks = { path = model .. ":streamRawPredict", bearer = true, mark_last_block = true },
       })
     end
-    return layers.join(known.fields(row), model:find("gemini") and gemini.gemini(model, row, provider) or nil, {
-      base_url = provider.base_url or vertex_location() .. "/endpoints/openapi",
+    return layers.join(common, model:find("gemini") and gemini.gemini(model, row, provider) or nil, {
+      base_url = location and location .. "/endpoints/openapi",
       body = { model = model:find("/") and model or "google/" .. model },
     })
   end,

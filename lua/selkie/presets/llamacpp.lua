@@ -36,8 +36,7 @@ function M.describe(props)
       0
     )
   end
-  local window = props.default_generation_settings and props.default_generation_settings.n_ctx
-  window = window and window > 0 and window or nil
+  local window = server.count(props, "default_generation_settings", "n_ctx")
   return {
     context_window = window,
     max_tokens = nearby.reply_limit(window),

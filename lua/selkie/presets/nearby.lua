@@ -72,8 +72,8 @@ function M.preset(about)
     for _, entry in ipairs(entries) do
       if not (about.is_own and about.is_own(entry.id)) then
         -- vLLM tells the window in the one way, and llama.cpp in the other.
-        local window = entry.max_model_len or (entry.meta or {}).n_ctx
-        models[#models + 1] = { name = entry.id, context_window = math.tointeger(window) }
+        local window = server.count(entry, "max_model_len") or server.count(entry, "meta", "n_ctx")
+        models[#models + 1] = { name = entry.id, context_window = window }
       end
     end
     return models
@@ -90,6 +90,13 @@ function M.preset(about)
       return first and first.name
     elseif not status then
       error(("no server answers at %s (%s)"):format(server.root(provider.base_url), unreachable), 0)
+    elseif status == 401 then
+      error(
+        ('it wants a key: add `selkie.provider({ name = "%s", api_key_env = "NAME" })` to init.lua'):format(
+          provider.name
+        ),
+        0
+      )
     elseif status ~= 200 then
       error(("%s answers HTTP %d when asked for its models"):format(server.root(provider.base_url), status), 0)
     end

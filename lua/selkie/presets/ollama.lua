@@ -35,20 +35,12 @@ local function with_tag(model)
   return model:find(":[^/]*$") and model or model .. ":latest"
 end
 
----What Ollama knows of a model, if it answers.
----@param provider selkie.Provider
 ---@param model string
----@return selkie.ListedModel?
----@return string? parameters Those of its Modelfile, one a line.
-local function describe(provider, model)
-  local shown, status = ask(provider, "/api/show", { model = model })
-  if status == 404 and type(shown.error) == "string" then
-    error(
-      ("Ollama has no such model (`ollama pull %s` downloads it; `selkie models ollama` lists yours)"):format(model),
-      0
-    )
-  elseif type(shown.capabilities) ~= "table" then
-    return nil
+---@param shown table What /api/show gave.
+---@return selkie.ListedModel
+local function describe(model, shown)
+  if type(shown.capabilities) ~= "table" then
+    return { name = model }
   end
   local can, info = {}, shown.model_info or {}
   for _, capability in ipairs(shown.capabilities) do
@@ -56,12 +48,11 @@ local function describe(provider, model)
   end
   return {
     name = model,
-    context_window = math.tointeger(info[tostring(info["general.architecture"]) .. ".context_length"]),
+    context_window = server.count(info, tostring(info["general.architecture"]) .. ".context_length"),
     tools = can.tools == true,
     images = can.vision == true,
     reasoning = can.thinking == true,
-  },
-    shown.parameters
+  }
 end
 
 ---@param parameters string?
@@ -77,8 +68,8 @@ end
 ---@return integer?
 local function loaded_window(provider, model)
   for _, loaded in ipairs(ask(provider, "/api/ps").models or {}) do
-    if loaded.name:lower() == with_tag(model):lower() then
-      return math.tointeger(loaded.context_length)
+    if tostring(loaded.name):lower() == with_tag(model):lower() then
+      return server.count(loaded, "context_length")
     end
   end
 end
@@ -86,7 +77,7 @@ end
 ---@param provider selkie.Provider
 ---@param model string
 ---@return integer? window
-local function load(provider, model)
+local function load_model(provider, model)
   local window = loaded_window(provider, model)
   if not window and ask(provider, "/api/version").version then
     selkie.log.info(("Ollama is loading %s"):format(model))
@@ -108,7 +99,7 @@ local function with_window(provider, model, wanted)
   if window then
     return copy, window
   end
-  window = load(provider, model)
+  window = load_model(provider, model)
   if not window or window >= wanted then
     return model, window
   end
@@ -129,32 +120,40 @@ local function with_window(provider, model, wanted)
 end
 
 function preset.prepare(model, provider)
-  local about, parameters = describe(provider, model)
-  if about and not about.tools then
-    error("this model cannot call tools, so it cannot act (`selkie models ollama tools` lists those that can)", 0)
+  local shown, status = ask(provider, "/api/show", { model = model })
+  if status == 404 and type(shown.error) == "string" then
+    local advice = "Ollama has no such model (`ollama pull %s` downloads it; `selkie models ollama` lists yours)"
+    error(advice:format(model), 0)
   end
-  local most = about and about.context_window
-  local served, window = with_window(provider, model, math.min(provider.context_window or WINDOW, most or math.huge))
+  local about, asked = describe(model, shown), provider.context_window
+  local served, window = with_window(provider, model, math.min(asked or WINDOW, about.context_window or math.huge))
+  if asked and window and window < asked then
+    error(("Ollama gives it a window of %d tokens, so `context_window` must be no more than that"):format(window), 0)
+  end
+  -- A model in Ollama's cloud is never loaded here, and has its whole window.
+  window = window or (shown.remote_host and about.context_window)
   return {
-    -- Chat Completions sets these to 1 if they are not given, whatever the model's makers advise.
     body = {
       model = served,
-      temperature = parameter(parameters, "temperature"),
-      top_p = parameter(parameters, "top_p"),
+      -- Chat Completions sets these to 1 if they are not given, whatever the model's makers advise.
+      temperature = parameter(shown.parameters, "temperature"),
+      top_p = parameter(shown.parameters, "top_p"),
     },
-    -- A model in Ollama's cloud is never loaded here, and has its whole window.
-    context_window = window or most,
-    max_tokens = nearby.reply_limit(window or most),
-    efforts = about and efforts.chat(about.reasoning and { "none", "low", "medium", "high" } or {}),
+    context_window = window,
+    max_tokens = nearby.reply_limit(window),
+    efforts = about.reasoning ~= nil and efforts.chat(about.reasoning and { "none", "low", "medium", "high" } or {})
+      or nil,
+    quirks = { advice = { model = "`selkie models ollama tools` lists your models that can call tools" } },
   }
 end
 
+-- These two refine the usual functions with what each model can do.
 local list_names = assert(preset.models)
 
 function preset.models(provider, all)
   return (
     selkie.map(list_names(provider, all), function(model)
-      return describe(provider, model.name) or model
+      return describe(model.name, (ask(provider, "/api/show", { model = model.name })))
     end)
   )
 end

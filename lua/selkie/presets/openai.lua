@@ -3,7 +3,9 @@
 local efforts = require("selkie.models.efforts")
 local keyed = require("selkie.presets.keyed")
 local keys = require("selkie.models.keys")
+local known = require("selkie.models.known")
 local selkie = require("selkie")
+local server = require("selkie.models.server")
 
 ---The table gives the whole window of some models, of which this much is the most that can be input.
 local MAX_INPUT = 922000
@@ -52,6 +54,13 @@ function M.gpt(model, row, api)
   }
 end
 
+---@param provider selkie.Provider
+---@return boolean
+local function is_openai(provider)
+  local host = (provider.base_url or ""):match("//([^/:]+)") or ""
+  return ("." .. host):find("%.api%.openai%.com$") ~= nil
+end
+
 M.preset = keyed(
   {
     name = "openai",
@@ -60,8 +69,7 @@ M.preset = keyed(
   },
   "gpt-5.5",
   function(model, row, provider)
-    local host = (provider.base_url or ""):match("//([^/:]+)") or ""
-    if ("." .. host):find("%.api%.openai%.com$") then
+    if is_openai(provider) then
       return M.gpt(model, row, provider.api or "responses")
     end
     -- Other servers are most likely to have Chat Completions, but from gpt-5.6 on it takes no tools.
@@ -74,5 +82,12 @@ M.preset = keyed(
     return fields
   end
 )
+
+function M.preset.models(provider, all)
+  if not is_openai(provider) then
+    return server.names(provider)
+  end
+  return (all or keys.is_set(provider)) and known.list("openai") or {}
+end
 
 return M

@@ -35,8 +35,8 @@ local function listed(entry)
   local input, output = per_million(pricing.prompt), per_million(pricing.completion)
   return {
     name = entry.id,
-    context_window = math.tointeger(entry.context_length),
-    max_tokens = math.tointeger((entry.top_provider or {}).max_completion_tokens),
+    context_window = server.count(entry, "context_length"),
+    max_tokens = server.count(entry, "top_provider", "max_completion_tokens"),
     prices = input and output and {
       input = input,
       cached = per_million(pricing.input_cache_read),

@@ -3,7 +3,11 @@
 local efforts = require("selkie.models.efforts")
 local keys = require("selkie.models.keys")
 local nearby = require("selkie.presets.nearby")
+local selkie = require("selkie")
 local server = require("selkie.models.server")
+
+---With less than this, the tools and one file fill the window.
+local SMALL_WINDOW = 8192
 
 local lmstudio = nearby.preset({
   name = "lmstudio",
@@ -15,7 +19,11 @@ local lmstudio = nearby.preset({
 
 function lmstudio.prepare(model, provider)
   local about = server.ask(provider, server.root(provider.base_url) .. "/api/v0/models/" .. model)
-  local window = math.tointeger(about.loaded_context_length)
+  local window = server.count(about, "loaded_context_length")
+  if window and window < SMALL_WINDOW then
+    local advice = "%s is loaded with a window of only %d tokens; `lms load %s --context-length 16384` gives it more"
+    selkie.log.warn(advice:format(model, window, model))
+  end
   return { context_window = window, max_tokens = nearby.reply_limit(window) }
 end
 
@@ -42,7 +50,7 @@ function vllm.prepare(model, provider)
   fields.efforts.off = { chat_template_kwargs = { enable_thinking = false } }
   for _, entry in ipairs((server.models(provider))) do
     if entry.id == model then
-      fields.context_window = math.tointeger(entry.max_model_len)
+      fields.context_window = server.count(entry, "max_model_len")
     end
   end
   return fields

@@ -20,7 +20,7 @@ impl Wire for Responses {
     }
 
     fn optional_fields(&self) -> &'static [&'static str] {
-        &["include", "prompt_cache_key"]
+        &["reasoning.summary", "include", "prompt_cache_key"]
     }
 
     fn open(&self, model: &Model, prefix: &Prefix) -> (&'static str, Map<String, Value>) {

@@ -48,6 +48,10 @@ pub use linux::seccomp;
 pub use observer::{SocketEvent, Stop, StopKind};
 pub use platform::Enclosure;
 
+/// The secrets that Selkie reads and whose names do not end in `_API_KEY`.
+const TOKEN_VARIABLES: [&str; 3] =
+    ["SELKIE_WEBHOOK_TOKEN", "AWS_BEARER_TOKEN_BEDROCK", "AZURE_OPENAI_AD_TOKEN"];
+
 /// What a command may do, from least to most.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -126,7 +130,7 @@ impl Sandbox {
     pub fn unconfined(&self) -> Confinement {
         let keys = self.key_variables.borrow();
         let is_key =
-            |name: &str| name.ends_with("_API_KEY") || name == "SELKIE_WEBHOOK_TOKEN" || keys.contains(name);
+            |name: &str| name.ends_with("_API_KEY") || TOKEN_VARIABLES.contains(&name) || keys.contains(name);
         Confinement::full(std::env::vars_os().filter(|(name, _)| !is_key(&name.to_string_lossy())).collect())
     }
 

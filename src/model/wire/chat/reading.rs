@@ -47,6 +47,7 @@ pub struct Reading {
     reasoning_details: Details,
     extra_content: Option<Box<Value>>,
     calls: Calls,
+    harmless_reasons: Vec<String>,
     usage: Usage,
     finish_reason: Option<String>,
     done: bool,
@@ -55,7 +56,12 @@ pub struct Reading {
 impl Reading {
     pub fn new(quirks: &Quirks) -> Self {
         let thinking = Thinking::new(quirks.reasoning_tag.as_deref().unwrap_or("think"));
-        Self { thinking, calls: Calls::new(quirks.max_repeated_calls), ..Self::default() }
+        Self {
+            thinking,
+            calls: Calls::new(quirks.max_repeated_calls),
+            harmless_reasons: quirks.finish_reasons.clone(),
+            ..Self::default()
+        }
     }
 
     fn take(&mut self, piece: Piece, emit: Emit) -> Result<(), Failure> {
@@ -111,11 +117,14 @@ impl Decoder for Reading {
         }
         if let Some(usage) = chunk.usage.filter(|usage| usage["prompt_tokens"].is_u64()) {
             let cached = count(&usage["prompt_tokens_details"]["cached_tokens"]);
+            let input_tokens = count(&usage["prompt_tokens"]);
+            // Some servers count reasoning only in the total, and charge for it as output.
+            let generated = count(&usage["total_tokens"]).saturating_sub(input_tokens);
             self.usage = Usage {
-                input_tokens: count(&usage["prompt_tokens"]),
+                input_tokens,
                 cached_tokens: cached.max(count(&usage["prompt_cache_hit_tokens"])),
                 cache_write_tokens: count(&usage["prompt_tokens_details"]["cache_write_tokens"]),
-                output_tokens: count(&usage["completion_tokens"]),
+                output_tokens: count(&usage["completion_tokens"]).max(generated),
                 cost: usage["cost"].as_f64(),
             };
         }
@@ -151,6 +160,7 @@ impl Decoder for Reading {
             text,
             thinking: _,
             calls,
+            harmless_reasons,
             usage,
             finish_reason,
             done,
@@ -170,7 +180,10 @@ impl Decoder for Reading {
         let mut blocks = Vec::from_iter((!opaque.is_empty()).then_some(Block::Opaque(opaque)));
         blocks.push(Block::Text { text, extra: Map::new() });
         blocks.extend(calls.into_blocks());
-        let cut = stream::is_cut(finish_reason.as_deref(), None)?;
+        let cut = stream::is_cut(
+            finish_reason.filter(|reason| !harmless_reasons.contains(reason)).as_deref(),
+            None,
+        )?;
         Ok(Assistant { blocks, usage, cut, ..Assistant::default() })
     }
 }
