@@ -2,6 +2,7 @@
 --
 --     selkie run scripts/model_table.lua FILE VERSION
 
+local patterns = require("selkie.patterns")
 local selkie = require("selkie")
 
 local source, version = ...
@@ -38,18 +39,6 @@ local ABILITIES = {
   { "thinks_unasked", "thinking_on_by_default" },
   { "thinks_always", "thinking_always_on" },
 }
-
----@param text string
----@param patterns string[]
----@return boolean
-local function matches_any(text, patterns)
-  for _, pattern in ipairs(patterns) do
-    if text:find(pattern) then
-      return true
-    end
-  end
-  return false
-end
 
 ---@param items string[]
 ---@return string
@@ -158,7 +147,10 @@ end
 local function can_act(name, entry)
   local is_chat = entry.mode == "chat" or entry.mode == "responses"
   local has_ended = entry.deprecation_date ~= nil and entry.deprecation_date <= today
-  return is_chat and entry.supports_function_calling == true and not has_ended and not matches_any(name, NOT_FOR_TEXT)
+  return is_chat
+    and entry.supports_function_calling == true
+    and not has_ended
+    and not patterns.has_any(name, NOT_FOR_TEXT)
 end
 
 local entries = selkie.json.decode(selkie.fs.text(source))
@@ -177,7 +169,7 @@ local function rows(preset)
     for _, key in ipairs(keys) do
       local entry, has_prefix = entries[key], key:sub(1, #prefix) == prefix
       local name = has_prefix and key:sub(#prefix + 1) or key
-      local is_wanted = entry.litellm_provider == provider and (not preset.only or matches_any(name, preset.only))
+      local is_wanted = entry.litellm_provider == provider and (not preset.only or patterns.has_any(name, preset.only))
       -- Where a model is listed twice, the entry under the provider's own name is the better kept.
       if is_wanted and can_act(name, entry) and (has_prefix or not by_name[name]) then
         assert(name:find("^[%w_.:@/-]+$"), "unexpected characters in " .. name)

@@ -5,11 +5,9 @@
 
 local selkie = require("selkie")
 
----A red square of 32 pixels.
-local IMAGE = {
-  media_type = "image/png",
-  data = "iVBORw0KGgoAAAANSUhEUgAAACAAAAAgCAIAAAD8GO2jAAAAJ0lEQVR42u3NsQkAAAjAsP7/tF7hIASyp6lTCQQCgUAgEAgEgi/BAjLD/C5w/SM9AAAAAElFTkSuQmCC",
-}
+---A PNG file of a red square, in hexadecimal.
+local RED_SQUARE = "89504e470d0a1a0a0000000d4948445200000020000000200802000000fc18eda3000000274944415478daedcdb10900"
+  .. "0008c0b0feffb45ee12004b2a7a953090402814020100804822fc10232c3fc2e70fd233d0000000049454e44ae426082"
 local CODE = "4719"
 ---Hosted providers cache nothing shorter than 1,024 to 4,096 tokens. Each line has about 15.
 local PADDING_LINES = 320
@@ -38,7 +36,7 @@ local function add_tools(called)
   ---@param name string
   ---@param description string
   ---@param parameters table
-  ---@param result any
+  ---@param result string
   ---@return selkie.Tool
   local function tool(name, description, parameters, result)
     return {
@@ -55,7 +53,6 @@ local function add_tools(called)
   selkie.tool(
     tool("door_code", "Get the code of a door.", { door = { type = "string" } }, "The code is " .. CODE .. ".")
   )
-  selkie.tool(tool("take_photo", "Take a photo.", {}, { success = true, output = "The photo:", images = { IMAGE } }))
   selkie.capability({
     name = "doctor-bell",
     description = "Rings a bell.",
@@ -107,7 +104,12 @@ local function activation(run)
   run.session:ask('Call activate_skill with the name "doctor-bell", and then ring the bell.')
   if #run.session:skills() == 0 then
     return "failed", "the model did not activate the skill"
-  elseif not run.called.ring_bell then
+  end
+  -- A small model may need telling, and it is the endpoint that is being checked.
+  if not run.called.ring_bell then
+    run.session:ask("Now call the tool ring_bell.")
+  end
+  if not run.called.ring_bell then
     return "failed", "the model activated the skill, but did not call the tool that it revealed"
   end
   return "ok", "the model called the tool that a skill revealed"
@@ -126,9 +128,16 @@ end
 ---@param run selkie.LiveRun
 ---@return selkie.LiveVerdict, string
 local function image(run)
-  local reply = run.session:ask("Call take_photo, and name the one colour that you see in the photo.")
-  if not run.called.take_photo then
-    return "failed", "the model did not call the tool that gives the image"
+  local path = os.tmpname()
+  local bytes = RED_SQUARE:gsub("..", function(digits)
+    return string.char(tonumber(digits, 16))
+  end)
+  selkie.fs.write(path, bytes)
+  local has_replied, reply =
+    pcall(run.session.ask, run.session, "Name the one colour of this image.", { images = { path } })
+  os.remove(path)
+  if not has_replied then
+    error(reply, 0)
   elseif not reply.text:lower():find("%f[%a]red%f[%A]") then
     return "unclear", "the model did not name its colour; it may not be able to see"
   end
@@ -170,7 +179,7 @@ local function begin(facts)
   local options = {
     model = facts.id,
     system = system_prompt(not facts.is_local),
-    tools = { "door_code", "take_photo", "activate_skill" },
+    tools = { "door_code", "activate_skill" },
     max_steps = MAX_STEPS,
   }
   for _, name in ipairs(selkie.context.list()) do

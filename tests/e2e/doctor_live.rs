@@ -12,8 +12,6 @@ fn willing(request: &Request) -> Step {
         call("activate_skill", json!({ "name": "doctor-bell" }))
     } else if last.contains("Ring the bell with") || last.contains("additional_tools") {
         call("ring_bell", json!({}))
-    } else if last.contains("Call take_photo") {
-        call("take_photo", json!({}))
     } else if last.contains("image/png") {
         say("It is red.")
     } else {
