@@ -29,6 +29,7 @@ mod executor;
 mod files;
 mod folders;
 mod gate;
+mod html;
 mod http;
 mod lua;
 mod model;

@@ -20,6 +20,7 @@ use crate::lua::{self, Host, Prompter, read_source};
 use crate::model::{Effort, Provider, Usage};
 use crate::process::confined::Start;
 use crate::session::Mode;
+use crate::session::{Delivery, Waiting};
 use crate::system::System;
 
 /// Sets up a [`Selkie`].
@@ -154,7 +155,8 @@ impl Selkie {
         // Every field has a value here, so there is no telling which of a preset's should stay.
         let fields = json::record(&self.lua, &json!(provider))?;
         fields.raw_set("extends", false)?;
-        self.host.providers.add(fields)
+        self.host.providers.swap(&provider.name, &mut Some(fields));
+        Ok(())
     }
 
     /// Adds a tool that is always visible. `declaration` is what a SKILL.md would say of it: `name`,
@@ -170,7 +172,7 @@ impl Selkie {
             Box::pin(async { Ok(result.await) })
         });
         let name = declared.spec.name.clone();
-        self.host.agent.registry.add_tool(Tool::new(declared, &name, run, None))
+        self.host.agent.registry.add_tool(Tool::new(declared, &name, run, None)).map(drop)
     }
 
     /// Starts a session, or goes on with a named one.
@@ -271,6 +273,16 @@ impl Session {
     /// All that it has used.
     pub fn usage(&self) -> Usage {
         self.inner.state().usage
+    }
+
+    /// Has a message go in before the running turn's next request.
+    pub fn steer(&self, text: impl Into<String>) -> Result<()> {
+        self.host.agent.turns.add_waiting(&self.inner, Waiting::new(Delivery::Steer, text.into(), Vec::new()))
+    }
+
+    /// Has a message start a turn of its own after the running one. [`ask`](Self::ask) returns when that has ended too.
+    pub fn queue(&self, text: impl Into<String>) -> Result<()> {
+        self.host.agent.turns.add_waiting(&self.inner, Waiting::new(Delivery::Queue, text.into(), Vec::new()))
     }
 
     /// Stops the turn that is running, if any.

@@ -6,11 +6,19 @@ require("selkie.commands")
 
 local M = {}
 
----@param line string It begins with / or =.
+---@param _ string
+---@param session selkie.Session
+---@return string
+function M.greeting(_, session)
+  local elsewhere = #session:history() > 0 and require("selkie.commands.sessions").elsewhere(session)
+  return ("Selkie %s · /help%s"):format(selkie.version, elsewhere and "\n" .. elsewhere or "")
+end
+
+---@param line string It begins with /, = or !!.
 ---@param session selkie.Session
 ---@return selkie.CommandResult
 function M.run(line, session)
-  local name, rest = line:gsub("^=", "/lua "):match("^/(%S*)%s*(.*)$")
+  local name, rest = line:gsub("^=", "/lua "):gsub("^!!", "/share "):match("^/(%S*)%s*(.*)$")
   local command = selkie.commands()[name]
   if command then
     local ok, result = pcall(command.run, rest, session)
@@ -32,22 +40,13 @@ function M.run(line, session)
   return { text = ("Skill %q is %s."):format(name, #session:skills() > before and "active" or "already active") }
 end
 
----@param before string The line up to the word that is being completed.
+---@param before string A command and its arguments, up to the word that is being completed.
 ---@param session selkie.Session
 ---@return string[]
 function M.complete(before, session)
-  local commands, names = selkie.commands(), {}
-  if before ~= "" then
-    local name, rest = before:match("^/(%S*)%s*(.*)$")
-    return commands[name] and commands[name].complete and commands[name].complete(rest, session) or {}
-  end
-  for name in pairs(commands) do
-    names[#names + 1] = "/" .. name
-  end
-  for _, skill in ipairs(selkie.skills.list()) do
-    names[#names + 1] = "/" .. skill.name
-  end
-  return names
+  local name, rest = before:match("^/(%S*)%s*(.*)$")
+  local command = selkie.commands()[name]
+  return command and command.complete and command.complete(rest, session) or {}
 end
 
 return M

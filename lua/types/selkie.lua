@@ -20,6 +20,7 @@
 ---@field skills selkie.skills
 ---@field text selkie.text
 ---@field time selkie.time
+---@field ui selkie.ui
 local selkie = {}
 
 ---@class selkie.Folders
@@ -183,18 +184,21 @@ function selkie.emit(name, payload) end
 function selkie.prompt(question, choices) end
 
 ---Reads skills and plugins again. What is broken stays as it was.
-function selkie.reload() end
+---@param options? { init: boolean? } With `init`, init.lua too. It raises if that fails, and the old set-up stays.
+function selkie.reload(options) end
 
 ---@class selkie.Command
 ---@field name string Without the slash.
 ---@field description? string
 ---@field run fun(text: string, session: selkie.Session): string|selkie.CommandResult|nil A string is printed.
 ---@field complete? fun(text: string, session: selkie.Session): string[] Gets what stands before the word being completed.
+---@field at_once? boolean Whether it runs during a turn, and does not wait for the end. Only `text` and `ask` then have an effect.
 
 ---@class selkie.CommandResult
 ---@field text? string Is printed.
 ---@field diff? string Is printed in colours.
 ---@field ask? string Is sent to the model.
+---@field draft? string Goes into the input line.
 ---@field session? selkie.Session Becomes the REPL's.
 ---@field exit? boolean
 

@@ -3,6 +3,7 @@
 ---A conversation. It is the same table wherever it is handed to you.
 ---@class selkie.Session
 ---@field name string
+---@field workspace string The folder in which it was begun.
 ---@field parent? string The session whose tool call made this one.
 ---@field restricted boolean Whether it was given a list of `tools`.
 local Session = {}
@@ -39,11 +40,31 @@ local Session = {}
 ---@field call_id? string
 ---@field success? boolean
 
----Runs one turn.
+---Runs a turn, and then one for each message that has been queued meanwhile. The reply is the first turn's.
 ---@param text string
 ---@param options? selkie.AskOptions
 ---@return selkie.Reply
 function Session:ask(text, options) end
+
+---Has a message go in before the running turn's next request. If no turn is running, it goes in with the next one.
+---@param text string
+function Session:steer(text) end
+
+---Has a message start a turn of its own, after the running one or the next.
+---@param text string
+function Session:queue(text) end
+
+---@class selkie.Waiting
+---@field kind "steer"|"queue"
+---@field text string
+
+---The messages that have not gone in yet. They stay if a turn fails or is stopped, and are not stored.
+---@return selkie.Waiting[]
+function Session:waiting() end
+
+---Removes the messages that have not gone in yet, and gives them.
+---@return selkie.Waiting[]
+function Session:take_back() end
 
 ---Reveals a skill's tools. Its text enters the history as the result of the tool that returns it, or else as a user message.
 ---@param name string

@@ -60,6 +60,11 @@ function text.closest(wanted, names) end
 ---@return string[]
 function text.pdf(bytes) end
 
+---Markdown as HTML that runs nothing and loads nothing. HTML in it stays text, and an image becomes a link.
+---@param markdown string
+---@return string
+function text.html(markdown) end
+
 ---HTML as Markdown.
 ---@param html string
 ---@return string

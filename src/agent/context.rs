@@ -37,7 +37,7 @@ pub struct Gathered {
 }
 
 pub struct Context {
-    providers: RefCell<IndexMap<String, Rc<ContextProvider>>>,
+    pub providers: RefCell<IndexMap<String, Rc<ContextProvider>>>,
     registry: Rc<Registry>,
     events: Rc<Events>,
 }
@@ -47,18 +47,8 @@ impl Context {
         Self { providers: RefCell::default(), registry: registry.clone(), events: system.events.clone() }
     }
 
-    /// It takes the place of any provider of that name.
-    pub fn add(&self, name: String, provider: ContextProvider) {
-        self.providers.borrow_mut().insert(name, provider.into());
-    }
-
     pub fn names(&self) -> Vec<String> {
         self.providers.borrow().keys().cloned().collect()
-    }
-
-    /// Returns whether there was one.
-    pub fn remove(&self, name: &str) -> bool {
-        self.providers.borrow_mut().shift_remove(name).is_some()
     }
 
     pub(super) async fn gather(&self, session: &Rc<Session>, input: &str) -> Result<Gathered> {

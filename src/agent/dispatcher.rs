@@ -300,7 +300,7 @@ impl Dispatcher {
 
     async fn load_command_rules(&self) -> Result<()> {
         let rules = self.scripting.get()?.command_rules().await?;
-        self.gate.rules.borrow_mut().extend(rules);
+        self.gate.rules.borrow_mut().extend(rules.into_iter().map(Rc::new));
         Ok(())
     }
 }

@@ -72,7 +72,7 @@ impl Registry {
     }
 
     /// Adds a capability from code, with the skill that reveals it if it is hidden.
-    pub fn register(&self, capability: Rc<Capability>, skill: Option<Skill>) -> Result<()> {
+    pub fn register(&self, capability: Rc<Capability>, skill: Option<Rc<Skill>>) -> Result<()> {
         let name = capability.name.clone();
         let is_file = |skill: &Rc<Skill>| skill.origin != Origin::Lua && skill.origin != Origin::Untrusted;
         let taken = self.library().skills.get(&name).is_some_and(is_file) && skill.is_some();
@@ -82,20 +82,33 @@ impl Registry {
         Rc::make_mut(&mut self.capabilities.borrow_mut()).0.insert(name.clone(), capability.clone());
         self.registered.borrow_mut().0.insert(name, capability);
         if let Some(skill) = skill {
-            Rc::make_mut(&mut self.library.borrow_mut()).insert(skill.into());
+            Rc::make_mut(&mut self.library.borrow_mut()).insert(skill);
             self.generation.update(|count| count + 1);
         }
         Ok(())
     }
 
-    /// Adds one tool that is always visible, as a capability of its own.
-    pub fn add_tool(&self, mut tool: Tool) -> Result<()> {
+    /// Takes out what [`register`](Self::register) was given.
+    pub fn unregister(&self, name: &str) -> Option<(Rc<Capability>, Option<Rc<Skill>>)> {
+        let capability = self.registered.borrow_mut().0.shift_remove(name)?;
+        Rc::make_mut(&mut self.capabilities.borrow_mut()).0.shift_remove(name);
+        let skill = self.library().skills.get(name).filter(|skill| skill.origin == Origin::Lua).cloned();
+        if skill.is_some() {
+            Rc::make_mut(&mut self.library.borrow_mut()).remove(name);
+            self.generation.update(|count| count + 1);
+        }
+        Some((capability, skill))
+    }
+
+    /// Adds one tool that is always visible, as a capability of its own, and gives the capability's name.
+    pub fn add_tool(&self, mut tool: Tool) -> Result<String> {
         if self.capabilities().get(&tool.capability).is_some() {
             tool.capability += "-tool";
         }
         let (name, tool) = (tool.capability.clone(), Rc::new(tool));
         self.capabilities().check_clash(&tool)?;
-        self.register(Capability::declared(&name, true, None, move || Ok(Rc::from([tool]))), None)
+        self.register(Capability::declared(&name, true, None, move || Ok(Rc::from([tool]))), None)?;
+        Ok(name)
     }
 
     /// The tools that the model may call now.

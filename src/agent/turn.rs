@@ -1,5 +1,6 @@
 //! The agent loop.
 
+use std::cell::Cell;
 use std::convert::Infallible;
 use std::rc::Rc;
 use std::time::Duration;
@@ -19,10 +20,10 @@ use super::step::Steps;
 use crate::capability::Call;
 use crate::error::{Error, Result, fail};
 use crate::event::{EventKind, Events};
-use crate::executor::Executor;
+use crate::executor::{Executor, OnDrop};
 use crate::model::{Content, Image, Message};
 use crate::schema::Answers;
-use crate::session::{Record, Session, Turn};
+use crate::session::{Delivery, Record, Session, Turn, Waiting};
 use crate::snapshot::Snapshots;
 
 /// The time that a request gets to go out before a search of the workspace competes with it for the cores.
@@ -42,8 +43,41 @@ pub struct Turns {
 }
 
 impl Turns {
-    /// Runs one turn. When it returns, the log is on disk and the session's events have been handled.
+    /// Runs a turn, and then one for each message that has been queued. Gives the first one's reply.
     pub async fn ask(&self, session: &Rc<Session>, ask: Ask) -> Result<Reply> {
+        let reply = self.take_turn(session, ask).await?;
+        self.ask_waiting(session).await?;
+        Ok(reply)
+    }
+
+    /// Runs a turn for each waiting message. One that came too late to steer starts a turn too.
+    pub async fn ask_waiting(&self, session: &Rc<Session>) -> Result<()> {
+        // An event handler may have begun a turn of its own, which then takes them.
+        while session.turn().is_none()
+            && let Some(next) =
+                session.inbox.take(Delivery::Steer).or_else(|| session.inbox.take(Delivery::Queue))
+        {
+            self.events.emit(Some(&session.name), EventKind::Delivered { text: next.text });
+            let ask = Ask { text: next.full_text, images: next.images, ..Ask::default() };
+            if self.take_turn(session, ask).await?.cut {
+                self.events.warn(Reply::CUT);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn add_waiting(&self, session: &Session, message: Waiting) -> Result<()> {
+        if message.text.trim().is_empty() && message.images.is_empty() {
+            fail!("the message is empty");
+        }
+        let text = message.text.clone();
+        session.inbox.add(message);
+        self.events.emit(Some(&session.name), EventKind::Waiting { text });
+        Ok(())
+    }
+
+    /// When it returns, the log is on disk and the session's events have been handled.
+    async fn take_turn(&self, session: &Rc<Session>, ask: Ask) -> Result<Reply> {
         // If this fails, what a job has changed so far counts for the new turn.
         let _ = self.snapshots.settle().await;
         let (turn, claim) = session.begin_turn()?;
@@ -79,6 +113,9 @@ impl Turns {
         let mut empty_replies = 0;
         loop {
             limits.check(reply.steps, reply.usage.total())?;
+            if self.steer(session).await? {
+                repeats = Repeats::default();
+            }
             reply.steps += 1;
             let said = tokio::select! {
                 biased;
@@ -96,6 +133,9 @@ impl Turns {
             if !calls.is_empty() {
                 self.calls.run(session, &calls, &mut repeats).await?;
                 reminders = 0;
+                continue;
+            }
+            if session.inbox.has(Delivery::Steer) {
                 continue;
             }
             (reply.text, reply.cut) = (said.text(), said.cut);
@@ -124,13 +164,7 @@ impl Turns {
         let Steps { models, registry, .. } = &self.steps;
         let model = models.of(session).await?;
         self.sessions.start(session).await;
-        let input = || json!({ "text": request.text });
-        if let Some(event) = self.hooks.consult(Moment::UserInput, Some(session), input).await? {
-            let Some(text) = event["text"].as_str() else {
-                fail!("a user_input hook: text must be a string")
-            };
-            request.text = text.into();
-        }
+        request.text = self.after_input_hooks(session, request.text).await?;
         self.events.emit(Some(&session.name), EventKind::TurnStart { model: model.id.clone() });
         self.hooks.notify(Moment::TurnStart, session, || json!({ "text": request.text })).await;
 
@@ -151,6 +185,41 @@ impl Turns {
         session
             .record([Record::message(turn.request.get_or_init(|| Message::User(request).into()).clone())])?;
         session.record(context.records)
+    }
+
+    async fn after_input_hooks(&self, session: &Rc<Session>, text: String) -> Result<String> {
+        match self.hooks.consult(Moment::UserInput, Some(session), || json!({ "text": text })).await? {
+            None => Ok(text),
+            Some(event) => match event["text"].as_str() {
+                Some(text) => Ok(text.into()),
+                None => fail!("a user_input hook: text must be a string"),
+            },
+        }
+    }
+
+    /// Appends the steering messages. Returns whether there were any.
+    async fn steer(&self, session: &Rc<Session>) -> Result<bool> {
+        let mut has_steered = false;
+        while let Some(message) = session.inbox.take(Delivery::Steer) {
+            // If the turn ends before the message is in the history, it goes on waiting.
+            let unsent = Cell::new(Some(message.clone()));
+            let _keep =
+                OnDrop(|| unsent.take().into_iter().for_each(|message| session.inbox.put_back(message)));
+            // One that a hook has blocked would only be blocked again.
+            let text = self
+                .after_input_hooks(session, message.full_text)
+                .await
+                .inspect_err(|_| drop(unsent.take()))?;
+            let images = Image::fit_all(message.images).await?;
+            self.calls.dispatcher.load_mode(Some(session)).await?;
+            let context = self.context.gather(session, &text).await?;
+            let content = Content { text, images, notes: context.notes, ..Content::default() };
+            session.record([Record::message(Message::User(content))].into_iter().chain(context.records))?;
+            unsent.take();
+            self.events.emit(Some(&session.name), EventKind::Delivered { text: message.text });
+            has_steered = true;
+        }
+        Ok(has_steered)
     }
 
     /// What to tell a model that has described a tool call instead of making it.

@@ -7,7 +7,6 @@ use super::arguments::Common;
 use super::{Outcome, builder, done};
 use crate::error::{Context, Error, Result};
 use crate::event::{Event, EventKind, Level};
-use crate::gate::Rule;
 use crate::process::sandbox::{Access, Request};
 use crate::runtime::new_state;
 
@@ -73,7 +72,9 @@ pub fn run(common: &Common) -> Outcome {
         .extend(library.plugins.values().filter_map(|skill| selkie.block_on(host.plugins.load(skill)).err()));
     let is_unknown = |tool: &&str| capabilities.owners(tool).next().is_none();
     let unknown = |tool| Error::new(format!("a rule names the tool {tool:?}, which does not exist"));
-    problems.extend(agent.gate.rules.borrow().iter().filter_map(Rule::tool).filter(is_unknown).map(unknown));
+    problems.extend(
+        agent.gate.rules.borrow().iter().filter_map(|rule| rule.tool()).filter(is_unknown).map(unknown),
+    );
     problems.extend(warnings.take());
     let lines = rows.iter().map(|(name, value)| format!("{name:<14}{value}\n"));
     done(

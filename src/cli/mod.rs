@@ -18,6 +18,7 @@ use clap::{CommandFactory, Parser};
 
 use crate::error::{Context, Error};
 use crate::process::confined;
+use crate::terminal::live::editor;
 use crate::terminal::{self, View};
 use app::{App, Outcome, builder};
 use arguments::{Cli, Command, McpCommand};
@@ -28,6 +29,8 @@ pub fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|argument| argument == confined::ARGUMENT) {
         confined::limit_memory();
         confined::run(crate::lua::confined::child_main);
+    } else if std::env::args_os().nth(1).is_some_and(|argument| argument == editor::ARGUMENT) {
+        return ExitCode::from(u8::from(editor::child::run().is_err()));
     }
     let cli = Cli::parse();
     let common = cli.common.clone();

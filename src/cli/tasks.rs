@@ -13,7 +13,6 @@ use crate::error::{Context, Error, Refusal, Result, fail};
 use crate::executor::unblock;
 use crate::lua::json::Data;
 use crate::model::Image;
-use crate::repl::Repl;
 use crate::runtime::Session;
 use crate::{files, terminal, text};
 
@@ -21,7 +20,7 @@ const MAX_STDIN: u64 = 16 << 20;
 
 pub fn repl(app: &App, cli: &Cli) -> Outcome {
     let session = open(app, cli)?.inner;
-    Repl { host: &app.selkie.host, screen: &app.screen, signals: &app.signals, session }.run()
+    crate::repl::run(&app.selkie.host, &app.screen, &app.signals, session)
 }
 
 pub fn prompt(app: &App, cli: &Cli) -> Outcome {

@@ -27,6 +27,10 @@ pub struct Event {
 pub enum EventKind {
     /// A turn began with this model.
     TurnStart { model: String },
+    /// A message began to wait, by `steer` or `queue`.
+    Waiting { text: String },
+    /// A message that was waiting went in.
+    Delivered { text: String },
     /// The next piece of a reply.
     Text { text: String },
     /// The next piece of the model's reasoning.

@@ -35,7 +35,7 @@ pub struct Cleared<T> {
 
 pub struct Gate {
     pub consent: Consent,
-    pub rules: RefCell<Vec<Rule>>,
+    pub rules: RefCell<Vec<Rc<Rule>>>,
     /// The mode of calls outside a session, and of sessions that have none of their own.
     pub mode: Rc<ModeChoice>,
     /// What the user has said about the weaker sandbox.
@@ -149,7 +149,7 @@ impl Gate {
         };
         real.starts_with(&folders.workspace)
             && !is_secret(&named, real, folders)
-            && !self.rules.borrow().iter().any(guards)
+            && !self.rules.borrow().iter().any(|rule| guards(rule))
     }
 
     /// Judges a call, or something that a running call has come upon. What simply runs has no decision.
@@ -198,7 +198,8 @@ impl Gate {
         if call.scripts.iter().any(|script| script.multiplies) {
             found.blocks.push("it is a fork bomb".into());
         }
-        if call.scripts.iter().any(|script| script.unclear) && rules.iter().any(Rule::guards_commands) {
+        if call.scripts.iter().any(|script| script.unclear) && rules.iter().any(|rule| rule.guards_commands())
+        {
             concerns.push(Concern { reason: UNCLEAR.into(), needs: None, offers: None });
         }
         for pattern in call.tool.declared().patterns.iter().filter(|_| !call.is_follow_up) {

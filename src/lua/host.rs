@@ -11,6 +11,7 @@ use mlua::{Lua, Value};
 use tokio_util::sync::CancellationToken;
 
 use super::checkpoint::Checkpoints;
+use super::configuration::{Configuration, Recording};
 use super::json::{self, Data};
 use super::plugins::Plugins;
 use super::providers::Providers;
@@ -18,8 +19,8 @@ use super::user::User;
 use super::vm::Vm;
 use crate::agent::{Agent, Scripting};
 use crate::capability::{Call, Tools};
-use crate::error::{Context, Result};
-use crate::executor::unblock;
+use crate::error::{Context, Error, Result, fail};
+use crate::executor::{OnDrop, unblock};
 use crate::folders::PROJECT;
 use crate::gate::Rule;
 use crate::model::{Model, ToolSpec};
@@ -41,6 +42,7 @@ pub struct Host {
     pub confined_start: Start,
     /// Stops the maps that are running, so that none starts more items after `os.exit`.
     pub maps: RefCell<CancellationToken>,
+    configuration: RefCell<Configuration>,
     is_closed: Cell<bool>,
 }
 
@@ -53,6 +55,7 @@ impl Host {
             checkpoints: Checkpoints::new(&system),
             user: User::default(),
             maps: RefCell::default(),
+            configuration: RefCell::default(),
             is_closed: Cell::new(false),
             system,
             agent,
@@ -66,6 +69,39 @@ impl Host {
     /// Runs the user's init.lua and then a trusted project's, and names the MCP servers that files list.
     /// A broken one is an error: going on without its rules and guards would not be safe.
     pub async fn configure(&self) -> Result<()> {
+        let recording = Rc::new(Recording { configuration: RefCell::default(), depth: self.vm.depth() + 1 });
+        let _keep = OnDrop(|| drop(self.configuration.replace(recording.configuration.take())));
+        let executor = &self.system.executor;
+        executor.in_scope(executor.scope().with::<Recording>(recording.clone()), self.run_init_files()).await
+    }
+
+    /// Runs the init.lua files again in place of what they set up before. If that fails, the old set-up stays.
+    pub async fn reconfigure(&self) -> Result<()> {
+        // A turn would go without the rules and guards for a moment.
+        if self.agent.sessions.folder.all_open().iter().any(|session| session.turn().is_some()) {
+            fail!("init.lua cannot be read again while a sub-agent is working");
+        }
+        self.vm.call_module::<()>("selkie.reload", "forget_modules", ()).await?;
+        let mut old = self.configuration.take();
+        old.take_off(self);
+        let old = RefCell::new(Some(old));
+        let _restore = OnDrop(|| {
+            if let Some(mut old) = old.take() {
+                let mut broken = self.configuration.take();
+                broken.take_off(self);
+                broken.tasks.cancel();
+                old.put_back(self);
+                self.configuration.replace(old);
+            }
+        });
+        self.configure()
+            .await
+            .map_err(|error| Error::new(format!("{error} (the working init.lua stays)")))?;
+        old.take().inspect(|old| old.tasks.cancel());
+        Ok(())
+    }
+
+    async fn run_init_files(&self) -> Result<()> {
         let config = &self.system.folders.config;
         let mut places = vec![(config.clone(), config.join("mcp.json"))];
         for folder in self.agent.registry.library().trusted.iter().filter(|f| f.join(PROJECT) != *config) {

@@ -5,6 +5,7 @@ mod args;
 mod bind;
 pub mod check;
 mod checkpoint;
+mod configuration;
 pub mod confined;
 mod host;
 pub mod json;
@@ -30,6 +31,8 @@ pub use host::Host;
 pub use loading::{read_source, search_in};
 pub use objects::handle;
 pub use user::{Keys, Prompt, Prompter};
+#[cfg(feature = "cli")]
+pub use {args::Args, bind::Module};
 
 /// Installs the `selkie` module, reads the skills and registers the built-in context providers.
 pub fn install(lua: &Lua, system: System, agent: Agent, confined_start: Start) -> Result<(Rc<Host>, Table)> {

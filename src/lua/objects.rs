@@ -46,6 +46,7 @@ impl Objects {
         }
         let (object, header) = (self.make("session", session.clone())?, session.state().header.clone());
         object.raw_set("name", session.name.as_str())?;
+        object.raw_set("workspace", header.workspace)?;
         object.raw_set("parent", header.parent)?;
         object.raw_set("restricted", header.tools.is_some())?;
         self.sessions.raw_set(session.name.as_str(), &object)?;

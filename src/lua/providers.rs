@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use mlua::{Function, Table, Value};
 use tokio::sync::OnceCell;
 
+use super::configuration::swap_entry;
 use super::json;
 use super::vm::{Callback, Vm};
 use crate::error::{Context, Result};
@@ -44,13 +45,13 @@ impl Providers {
         }
     }
 
-    pub fn add(&self, provider: Table) -> Result<()> {
-        if let Value::String(variable) = provider.get("api_key_env")? {
+    /// Exchanges the provider of this name with `held`.
+    pub fn swap(&self, name: &String, held: &mut Option<Table>) {
+        if let Some(Ok(Value::String(variable))) = held.as_ref().map(|provider| provider.get("api_key_env")) {
             self.hide_from_commands(variable.to_string_lossy());
         }
-        self.added.borrow_mut().insert(provider.get("name")?, provider);
+        swap_entry(&self.added, name, held);
         self.ready.take();
-        Ok(())
     }
 
     /// The default model's name, if one has been named.

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
 use indexmap::IndexMap;
-use mlua::Table;
+use mlua::{Table, Value};
 use serde::Deserialize;
 
 #[derive(Default)]
@@ -15,6 +15,10 @@ pub struct User {
     pub keys: Cell<Option<Keys>>,
     /// The tables given to `selkie.command`.
     pub commands: RefCell<IndexMap<String, Table>>,
+    /// What `selkie.ui` was given, under names such as `status`, `key ctrl-y` and `style accent`.
+    pub ui: RefCell<IndexMap<String, Value>>,
+    /// Counts the changes to `ui`.
+    pub ui_changes: Cell<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]

@@ -154,10 +154,13 @@ impl SessionFolder {
 
     /// Waits for what cancelled turns have left to write.
     pub async fn save_all(&self) {
-        let open: Vec<_> = self.open.borrow().values().filter_map(Weak::upgrade).collect();
-        for session in open {
+        for session in self.all_open() {
             let _ = session.save().await;
         }
+    }
+
+    pub fn all_open(&self) -> Vec<Rc<Session>> {
+        self.open.borrow().values().filter_map(Weak::upgrade).collect()
     }
 
     fn in_memory(&self, name: &str) -> Option<Rc<Session>> {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use tokio_util::sync::CancellationToken;
 
+use super::inbox::Inbox;
 use super::limits::Limits;
 use super::mode::ModeChoice;
 use super::record::Record;
@@ -27,6 +28,7 @@ pub struct Session {
     /// The effort that the user named for this session, if any. It goes before the one in the log.
     pub effort: Cell<Option<Effort>>,
     pub untold: RefCell<Untold>,
+    pub inbox: Inbox,
     /// The active skills as this process last wrote them to the store.
     pub saved_skills: RefCell<Vec<String>>,
     /// Whether the `session_start` hooks have run and the `session_end` hooks have not.
@@ -74,6 +76,7 @@ impl Session {
             model: RefCell::default(),
             effort: Cell::default(),
             untold: RefCell::default(),
+            inbox: Inbox::default(),
             saved_skills: RefCell::default(),
             started: Cell::default(),
             keeps_log_open,

@@ -2,6 +2,7 @@
 
 mod claims;
 mod folder;
+mod inbox;
 mod limits;
 mod live;
 pub mod log;
@@ -14,6 +15,7 @@ mod untold;
 mod writer;
 
 pub use folder::{Listing, SessionFolder};
+pub use inbox::{Delivery, Waiting};
 pub use limits::Limits;
 pub use live::{Session, Turn};
 pub use mode::{Mode, ModeChoice};

@@ -166,6 +166,12 @@ impl Library {
         self.triggers.take();
     }
 
+    pub fn remove(&mut self, name: &str) {
+        self.skills.retain(|other, _| other != name);
+        self.corpus.take();
+        self.triggers.take();
+    }
+
     fn add(&mut self, skill: Rc<Skill>) {
         let has_plugin = skill.has_plugin();
         if skill.origin == Origin::Untrusted && (has_plugin || !skill.field(SERVERS).is_null()) {

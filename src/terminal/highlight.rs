@@ -2,22 +2,24 @@
 
 use std::sync::LazyLock;
 
-use console::Style;
 use syntect::easy::ScopeRegionIterator;
 use syntect::parsing::{ParseState, ScopeStack, SyntaxSet};
+
+use super::theme;
 
 /// Highlighting is slow next to printing, so it stops in a block that nobody would read through.
 const MAX_LINES: usize = 400;
 const MAX_LINE: usize = 1000;
-const PALETTE: [(&str, Style); 8] = [
-    ("comment", Style::new().dim()),
-    ("string", Style::new().green()),
-    ("markup.inserted", Style::new().green()),
-    ("markup.deleted", Style::new().red()),
-    ("constant", Style::new().yellow()),
-    ("keyword", Style::new().magenta()),
-    ("storage", Style::new().magenta()),
-    ("entity", Style::new().blue()),
+/// How a scope's name starts, the theme's name for it, and its style without a theme.
+const PALETTE: [(&str, &str, &str); 8] = [
+    ("comment", "comment", "dim"),
+    ("string", "string", "green"),
+    ("markup.inserted", "added", "green"),
+    ("markup.deleted", "removed", "red"),
+    ("constant", "constant", "cyan"),
+    ("keyword", "keyword", "magenta"),
+    ("storage", "keyword", "magenta"),
+    ("entity", "name", "blue"),
 ];
 
 static SYNTAXES: LazyLock<SyntaxSet> = LazyLock::new(SyntaxSet::load_defaults_nonewlines);
@@ -50,8 +52,10 @@ impl Highlighter {
         for (text, step) in ScopeRegionIterator::new(&steps, line) {
             let _ = self.scopes.apply(step);
             let mut names = self.scopes.as_slice().iter().rev().map(|scope| scope.build_string());
-            match names.find_map(|name| PALETTE.into_iter().find(|(start, _)| name.starts_with(start))) {
-                Some((_, style)) if !text.is_empty() => coloured += &style.apply_to(text).to_string(),
+            match names.find_map(|name| PALETTE.into_iter().find(|(start, ..)| name.starts_with(start))) {
+                Some((_, name, usual)) if !text.is_empty() => {
+                    coloured += &theme::named(name, usual).apply_to(text).to_string()
+                }
                 _ => coloured += text,
             }
         }

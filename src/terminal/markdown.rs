@@ -1,14 +1,17 @@
 //! Renders Markdown as it streams. A line is final once it is printed, so the time is linear and
 //! the terminal's own scrollback holds the reply.
 
-use console::{Alignment, Style, measure_text_width, pad_str, style};
+use console::Style;
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
 use super::highlight::Highlighter;
+use super::rows::{without_tabs, wrap};
+use super::{table, theme};
 use crate::text::printable;
 
 /// A line longer than this is printed in parts.
 const MAX_PENDING: usize = 4000;
+const MAX_PREVIEW_ROWS: usize = 20;
 
 #[derive(Default)]
 pub struct Markdown {
@@ -34,6 +37,14 @@ impl Markdown {
         out
     }
 
+    /// How what has not been printed yet looks so far.
+    pub fn preview(&self, width: usize) -> Vec<String> {
+        let code = self.code.as_ref().map(|(fence, _)| (fence.clone(), Highlighter::new("")));
+        let table = self.table[self.table.len().saturating_sub(MAX_PREVIEW_ROWS)..].to_vec();
+        let rest = Self { pending: self.pending.clone(), code, table }.finish(width);
+        rest.lines().map(without_tabs).collect()
+    }
+
     /// The rest, at the end of a reply.
     pub fn finish(&mut self, width: usize) -> String {
         let mut out = if self.pending.is_empty() { String::new() } else { self.push("\n", width) };
@@ -52,64 +63,30 @@ impl Markdown {
         match &mut self.code {
             Some((open, _)) if fence.starts_with(open.as_str()) && fence == bare => {
                 self.code = None;
-                *out += &style(line).dim().to_string();
+                *out += &muted(line);
             }
             Some((_, highlighter)) => *out += &highlighter.line(line),
             None if fence.len() >= 3 && !bare[fence.len()..].contains('`') => {
                 let language = bare[fence.len()..].split([' ', ',']).next().unwrap_or_default();
                 self.code = Some((fence, Highlighter::new(language)));
-                *out += &style(line).dim().to_string();
+                *out += &muted(line);
             }
             None => {
                 let (marker, text) = inline(bare, width);
-                wrap(
-                    &format!("{}{marker}", &line[..line.len() - line.trim_start().len()]),
-                    &text,
-                    width,
-                    out,
-                );
+                let start = format!("{}{marker}", &line[..line.len() - line.trim_start().len()]);
+                *out += &wrap(&without_tabs(&start), &without_tabs(&text), width).join("\n");
             }
         }
         out.push('\n');
     }
 
     fn end_table(&mut self, width: usize, out: &mut String) {
-        let lines = std::mem::take(&mut self.table);
-        let cells = |line: &String| -> Vec<String> {
-            let line = line.trim_matches('|').replace("\\|", "\0");
-            line.split('|')
-                .map(|cell| cell.trim().replace('\0', "|"))
-                .map(|cell| prose(&cell, width))
-                .collect()
-        };
-        let rows: Vec<_> =
-            lines.iter().filter(|line| line.contains(|c| !"|-: ".contains(c))).map(cells).collect();
-        let widest = |column| {
-            rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| measure_text_width(cell)).max()
-        };
-        let widths: Vec<_> = (0..).map_while(widest).collect();
-        let fits = widths.iter().map(|width| width + 3).sum::<usize>() <= width + 3;
-        for (number, row) in rows.iter().enumerate() {
-            let padded = row
-                .iter()
-                .zip(&widths)
-                .map(|(cell, width)| pad_str(cell, if fits { *width } else { 0 }, Alignment::Left, None));
-            let row = padded.collect::<Vec<_>>().join(&style(" │ ").dim().to_string());
-            let row =
-                if number == 0 { style(row.trim_end()).bold().to_string() } else { row.trim_end().into() };
-            if fits {
-                out.push_str(&row)
-            } else {
-                wrap("", &row, width, out)
-            }
-            out.push('\n');
+        // In a cell, a leading dash or number sign is only text.
+        let cell = |text: &str| inline(&format!("\u{200b}{text}"), width).1.replace('\u{200b}', "");
+        for row in table::rows(&std::mem::take(&mut self.table), cell, width) {
+            out.extend([&row, "\n"]);
         }
     }
-}
-
-/// A table's cell, in which a leading dash or number sign is only text.
-fn prose(cell: &str, width: usize) -> String {
-    inline(&format!("\u{200b}{cell}"), width).1.replace('\u{200b}', "")
 }
 
 /// One line's marker, such as a bullet, and its styled text.
@@ -120,7 +97,7 @@ fn inline(line: &str, width: usize) -> (String, String) {
         let current = styles.last().cloned().unwrap_or_default();
         match event {
             Event::Start(tag) => styles.push(match tag {
-                Tag::Heading { .. } => current.bold().cyan(),
+                Tag::Heading { .. } => theme::named("heading", "bold cyan"),
                 Tag::Strong => current.bold(),
                 Tag::Emphasis => current.italic(),
                 Tag::Strikethrough => current.strikethrough(),
@@ -144,15 +121,15 @@ fn inline(line: &str, width: usize) -> (String, String) {
                     .take_if(|_| matches!(tag, TagEnd::Link | TagEnd::Image))
                     .filter(|url| !text.contains(&**url))
                 {
-                    text += &style(format!(" ({})", printable(&url))).dim().to_string();
+                    text += &muted(&format!(" ({})", printable(&url)));
                 }
             }
-            Event::Code(code) => text += &current.yellow().apply_to(code).to_string(),
+            Event::Code(code) => text += &theme::named("code", "cyan").apply_to(code).to_string(),
             // An entity such as &#27; has just become a character.
             Event::Text(words) | Event::Html(words) | Event::InlineHtml(words) => {
                 text += &current.apply_to(printable(&words)).to_string()
             }
-            Event::Rule => text += &style("─".repeat(width.min(40))).dim().to_string(),
+            Event::Rule => text += &muted(&"─".repeat(width.min(40))),
             _ => {}
         }
     }
@@ -160,22 +137,6 @@ fn inline(line: &str, width: usize) -> (String, String) {
     if text.is_empty() && marker.is_empty() { (marker, line.into()) } else { (marker, text) }
 }
 
-/// Breaks `text` at spaces, and indents its later lines as far as `start` reaches.
-fn wrap(start: &str, text: &str, width: usize, out: &mut String) {
-    let indent = measure_text_width(start);
-    let mut column = indent;
-    out.push_str(start);
-    for (number, word) in text.split(' ').enumerate() {
-        let length = measure_text_width(word);
-        if number > 0 && column + 1 + length > width && indent + length <= width {
-            out.extend(["\n", &" ".repeat(indent)]);
-            column = indent;
-        } else if number > 0 {
-            out.push(' ');
-            column += 1;
-        }
-        out.push_str(word);
-        // A word that is wider than the line is broken by the terminal.
-        column = (column + length).checked_sub(1).map_or(0, |last| last % width + 1);
-    }
+fn muted(text: &str) -> String {
+    theme::named("muted", "dim").apply_to(text).to_string()
 }

@@ -2,14 +2,19 @@
 
 mod highlight;
 mod lines;
+pub mod live;
 mod markdown;
 mod output;
 pub mod questions;
+pub mod rows;
 mod screen;
 mod signals;
+mod table;
+pub mod theme;
 
 pub use lines::coloured_diff;
+pub use markdown::Markdown;
 use output::width;
 pub use output::{print, print_line, report, say, style};
-pub use screen::{Screen, View};
+pub use screen::{Screen, Takeover, View};
 pub use signals::Signals;

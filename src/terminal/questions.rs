@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::termios::{QueueSelector, tcflush};
+use serde::Serialize;
 
 use super::lines::coloured_diff;
 use super::{Screen, say, style};
@@ -41,46 +42,51 @@ pub fn prompter(screen: Rc<Screen>) -> Prompter {
     })
 }
 
+/// What the user is asked.
+#[derive(Clone, Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Asked {
+    /// `is_repeated` says that the last answer was unclear.
+    Consent {
+        question: Question,
+        for_sub_agent: bool,
+        is_repeated: bool,
+    },
+    Choice {
+        question: String,
+        choices: Vec<String>,
+    },
+}
+
 async fn approve(screen: &Screen, question: Question) -> Option<Answer> {
-    let keyboard = wait_for_keyboard(screen).await?;
-    let _way = screen.make_way();
-    let whose =
-        if question.session.is_none_or(|name| screen.follows(&name)) { "" } else { ", for a sub-agent" };
-    say(format!("{} {}{whose}", style("?").yellow().bold(), style(printable(&question.tool)).bold()));
-    say(coloured_diff(&question.preview, usize::MAX));
-    say(style(format!("  Asked because {}.", printable(&question.reasons.join("; ")))).dim());
-    let lasting = !question.keeps.is_empty();
-    if lasting {
-        say(style(format!("  s and a allow {}.", printable(&question.keeps.join(" and ")))).dim());
-    }
-    let choices =
-        if lasting { "[y] once  [s] this session  [a] always here  [n] no" } else { "[y] once  [n] no" };
+    let for_sub_agent = question.session.as_ref().is_some_and(|name| !screen.follows(name));
+    let mut is_repeated = false;
     loop {
-        let line = read_line(&keyboard, &format!("  {choices}, or say why not: ")).await?;
-        return Some(match line.to_lowercase().as_str() {
-            "y" | "yes" | "once" => Answer::Once,
-            "s" | "session" if lasting => Answer::Session,
-            "a" | "always" if lasting => Answer::Always,
-            "n" | "no" => Answer::No(None),
-            // It may be a yes, or a yes with a condition.
-            other
-                if other.len() < 2
-                    || ["y", "yes", "ok", "sure"]
-                        .contains(&other.split([' ', ',', '.', '!']).next().unwrap_or(other)) =>
-            {
-                continue;
-            }
-            _ => Answer::No(Some(line.strip_prefix("n ").unwrap_or(&line).into())),
-        });
+        let line =
+            ask(screen, &Asked::Consent { question: question.clone(), for_sub_agent, is_repeated }).await?;
+        if let Some(answer) = read_answer(&line, !question.keeps.is_empty()) {
+            return Some(answer);
+        }
+        is_repeated = true;
+    }
+}
+
+/// Gives nothing for a line that may be a yes, or a yes with a condition.
+fn read_answer(line: &str, can_last: bool) -> Option<Answer> {
+    let lower = line.to_lowercase();
+    let first_word = lower.split([' ', ',', '.', '!']).next().unwrap_or_default();
+    match lower.as_str() {
+        "y" | "yes" | "once" => Some(Answer::Once),
+        "s" | "session" if can_last => Some(Answer::Session),
+        "a" | "always" if can_last => Some(Answer::Always),
+        "n" | "no" => Some(Answer::No(None)),
+        _ if lower.len() < 2 || ["y", "yes", "ok", "sure"].contains(&first_word) => None,
+        _ => Some(Answer::No(Some(line.strip_prefix("n ").unwrap_or(line).into()))),
     }
 }
 
 pub async fn choose(screen: &Screen, Prompt { question, choices }: Prompt) -> Option<String> {
-    let keyboard = wait_for_keyboard(screen).await?;
-    let _way = screen.make_way();
-    say(format!("{} {}", style("?").yellow().bold(), printable(&question)));
-    (1..).zip(&choices).for_each(|(number, choice)| say(format!("  {number}. {}", printable(choice))));
-    let line = read_line(&keyboard, "  > ").await?;
+    let line = ask(screen, &Asked::Choice { question, choices: choices.clone() }).await?;
     let numbered = line.parse::<usize>().ok().and_then(|number| choices.get(number.checked_sub(1)?));
     let named = || {
         choices
@@ -88,6 +94,42 @@ pub async fn choose(screen: &Screen, Prompt { question, choices }: Prompt) -> Op
             .find(|choice| line.len() == 1 && choice.to_lowercase().starts_with(&line.to_lowercase()))
     };
     Some(numbered.or_else(named).cloned().unwrap_or(line))
+}
+
+async fn ask(screen: &Screen, asked: &Asked) -> Option<String> {
+    let takeover = screen.takeover.borrow().clone();
+    if let Some(takeover) = takeover {
+        return takeover.ask(asked).await;
+    }
+    let keyboard = wait_for_keyboard(screen).await?;
+    let _way = screen.make_way();
+    read_line(&keyboard, &show(asked)).await
+}
+
+/// Prints the question, and gives the prompt for its answer.
+fn show(asked: &Asked) -> String {
+    let mark = style("?").yellow().bold();
+    match asked {
+        Asked::Choice { question, choices } => {
+            say(format!("{mark} {}", printable(question)));
+            (1..).zip(choices).for_each(|(number, choice)| say(format!("  {number}. {}", printable(choice))));
+            "  > ".into()
+        }
+        Asked::Consent { question, for_sub_agent, is_repeated } => {
+            let can_last = !question.keeps.is_empty();
+            if !is_repeated {
+                let whose = if *for_sub_agent { ", for a sub-agent" } else { "" };
+                say(format!("{mark} {}{whose}", style(printable(&question.tool)).bold()));
+                say(coloured_diff(&question.preview, usize::MAX));
+                say(style(format!("  Asked because {}.", printable(&question.reasons.join("; ")))).dim());
+                if can_last {
+                    say(style(format!("  s and a allow {}.", printable(&question.keeps.join(" and ")))).dim());
+                }
+            }
+            let lasting = if can_last { "[s] this session  [a] always here  " } else { "" };
+            format!("  [y] once  {lasting}[n] no, or say why not: ")
+        }
+    }
 }
 
 /// A question from the background waits until the line editor lets go of the keyboard.

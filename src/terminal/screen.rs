@@ -3,13 +3,16 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::io::IsTerminal;
+use std::rc::Rc;
 use std::time::Duration;
 
 use console::truncate_str;
+use futures_util::future::LocalBoxFuture;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::lines::{coloured_diff, count, gist, summary, tool_line};
 use super::markdown::Markdown;
+use super::questions::Asked;
 use super::{print, print_line, say, style, width};
 use crate::event::{Event, EventKind, Level};
 use crate::executor::OnDrop;
@@ -37,7 +40,17 @@ pub struct Screen {
     view: View,
     /// Whether standard output is a terminal.
     pub is_terminal: bool,
+    /// If there is one, it gets the events and the questions instead.
+    pub takeover: RefCell<Option<Rc<dyn Takeover>>>,
     state: RefCell<State>,
+}
+
+/// A display that has the terminal to itself.
+pub trait Takeover {
+    fn show(&self, event: &Event);
+
+    /// Puts a question, and gives the line that answers it.
+    fn ask(&self, asked: &Asked) -> LocalBoxFuture<'static, Option<String>>;
 }
 
 #[derive(Default)]
@@ -57,7 +70,12 @@ struct State {
 
 impl Screen {
     pub fn new(view: View) -> Self {
-        Self { view, is_terminal: std::io::stdout().is_terminal(), state: RefCell::default() }
+        Self {
+            view,
+            is_terminal: std::io::stdout().is_terminal(),
+            takeover: RefCell::default(),
+            state: RefCell::default(),
+        }
     }
 
     pub fn follow(&self, session: &str) {
@@ -98,7 +116,9 @@ impl Screen {
     }
 
     pub fn show(&self, event: &Event) {
-        if self.view == View::Json {
+        if let Some(takeover) = &*self.takeover.borrow() {
+            return takeover.show(event);
+        } else if self.view == View::Json {
             return drop(print(&format!("{}\n", serde_json::json!(event))));
         }
         let state = &mut *self.state.borrow_mut();

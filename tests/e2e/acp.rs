@@ -54,3 +54,24 @@ fn an_editor_prompts_approves_cancels_and_loads() {
     assert_each_extends_the_last(&model);
     second.close();
 }
+
+#[test]
+fn an_editor_steers_and_queues() {
+    let wait =
+        call("shell_exec", json!({ "command": "echo > started; until [ -e go ]; do sleep 0.01; done" }));
+    let (world, model) = World::with_model([wait, say("One."), say("Two.")]);
+    let mut editor = editor(&world);
+    let session = editor.ask("session/new", json!({ "cwd": world.path("work"), "mcpServers": [] }))["result"]
+        ["sessionId"]
+        .clone();
+    let saying = |text| json!({ "sessionId": session, "prompt": [{ "type": "text", "text": text }] });
+    editor.send(json!({ "id": 100, "method": "session/prompt", "params": saying("Go") }));
+    world.await_file("work/started");
+    assert_eq!(editor.ask("_session/queue", saying("then commit"))["result"], json!({}));
+    assert_eq!(editor.ask("_session/steer", saying("use tabs"))["result"], json!({}));
+    world.write("work/go", "");
+    assert_eq!(editor.receive()["result"]["stopReason"], "end_turn");
+    has(model.request(1).said(), "use tabs");
+    has(model.request(2).said(), "then commit");
+    editor.close();
+}

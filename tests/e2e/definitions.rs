@@ -13,7 +13,7 @@ struct Definition {
 
 fn definitions() -> Vec<Definition> {
     let mut all = Vec::new();
-    for file in ["selkie", "session", "host", "values"] {
+    for file in ["selkie", "session", "host", "values", "ui"] {
         let text = std::fs::read_to_string(format!("{ROOT}/lua/types/{file}.lua")).unwrap();
         for block in text.split("\n\n") {
             let comments =

@@ -208,9 +208,9 @@ fn with_no_model_a_local_one_is_offered_downloaded_served_and_stopped() {
     let (world, _hub) = with_downloads(false);
     world.run(&["-m", "local", "-p", "Hello"]).fails("llama-server is not installed");
     let mut terminal = Terminal::start(world.command(&[]), 80);
-    terminal.enter("Hello").expect("run it on this machine?").expect("> ").press("y\r");
+    terminal.enter("Hello").expect("on this machine?").expect("> ").press("y\r");
     terminal.expect("Download its latest release").expect("> ").press("1\r");
-    terminal.expect("resolve/main/m-Q4_K_M.gguf").expect("% of 4.1k");
+    terminal.expect("resolve/main/m-Q4_K_M.gguf").expect("% context left");
     terminal.prompted("\x04").status();
     await_death(&world.read("work/server.pid"));
     has(world.run(&["models"]).ok(), "local/unsloth/Qwen3-4B-Instruct-2507-GGUF");

@@ -83,8 +83,10 @@ fn the_repl_switches_modes_accepts_a_plan_and_rewinds() {
         .enter("/diff")
         .expect("+made")
         .enter("/rewind")
-        .expect("Make it [a]");
-    terminal.enter("/rewind 1").expect("Removed a.").enter("/redo").expect("Restored a.");
+        .expect("1. Make it  a")
+        .press("\x1b")
+        .hides("Go back to before");
+    terminal.enter("/rewind 1").shows("Removed a.").enter("\x03/redo").expect("Restored a.");
     assert_eq!((terminal.prompted("\x04").status(), world.read("work/a")), (Some(0), "made\n".into()));
     assert_each_extends_the_last(&model);
 }

@@ -21,7 +21,7 @@ fn a_turn_shows_tools_a_diff_markdown_and_what_it_used() {
         .expect("● edit_file a")
         .expect("-old\n  +new")
         .expect("It is bold now.\n• one")
-        .expect("a    │ b\n表格 │ 2");
+        .expect("a    │ b\n─────┼──\n表格 │ 2");
     terminal.expect("200 in (40% cached) · 14 out");
     has(terminal.raw(), "\x1b[35mreturn");
     terminal.enter("/undo").expect("Restored");
@@ -45,6 +45,7 @@ fn a_question_shows_the_command_and_takes_each_kind_of_answer() {
         .expect("echo three")
         .expect("why not: ")
         .press("yes please\r")
+        .expect("→ yes please")
         .expect("why not: ")
         .press("y\r")
         .expect("Done.");
@@ -64,7 +65,7 @@ fn ctrl_c_stops_a_turn_a_question_or_lua_and_keeps_the_session() {
     terminal.enter("Two").expect("why not: ").press("\x03").expect("interrupted");
     terminal
         .enter("/lua print('spinning') while true do end")
-        .expect("spinning")
+        .shows("\nspinning")
         .press("\x03")
         .expect("interrupted");
     terminal.enter("Three").expect("Still here.");
@@ -81,7 +82,7 @@ fn commands_work_without_a_model() {
     let exchanges = [
         ("!echo $((40 + 2))", "42"),
         ("/lua kept = { 1, a = { true } }", ""),
-        ("=kept, #session:history()", "{ 1, a = { true } }\t0"),
+        ("=kept, #session:history()", "{ 1, a = { true } }    0"),
         ("/call hello_world {\"name\": \"Ada\"}", "Hello, Ada!"),
         ("/help", "Be loud"),
         ("/shout hey", "HEY"),
@@ -152,8 +153,10 @@ fn escape_codes_stay_text_and_no_color_and_narrow_terminals_are_respected() {
     world.write("work/a", "\x1b]52;c;stolen\x07");
     world.set("NO_COLOR", 1);
     let mut terminal = Terminal::start(world.command(&[]), 20);
-    terminal.enter("Go").expect("many words that\ncannot fit in one\nline").expect("14 out");
-    ["\x1b]", "\x1b[3", "\x1b[1m", "\x1b[2m"].iter().for_each(|code| lacks(terminal.raw(), code));
+    terminal.enter("Go").shows("many words that\ncannot fit in one\nline").expect("14 out");
+    ["\x1b]", "\x1b[31m", "\x1b[36m", "\x1b[1m", "\x1b[2m"]
+        .iter()
+        .for_each(|code| lacks(terminal.raw(), code));
 }
 
 #[test]
@@ -172,22 +175,111 @@ fn piped_lines_are_a_conversation() {
 }
 
 #[test]
-fn a_question_from_the_background_waits_for_enter_and_takes_no_other_line() {
-    let model = Model::answering(|request| match request.said() {
-        "Go" => call("agent_spawn", json!({ "task": "later" })),
-        "later" => calls([
-            ("shell_exec", json!({ "command": "until [ -e go ]; do sleep 0.01; done" })),
-            ("shell_exec", json!({ "command": "touch made", "access": "full" })),
-        ]),
-        _ => say("Noted."),
-    });
-    let world = World::new();
-    world.use_model(&model, "");
+fn a_dumb_terminal_gets_no_escape_codes() {
+    let ask = call("shell_exec", json!({ "command": "echo hi", "access": "full" }));
+    let (mut world, _model) = World::with_model([ask, say("It is **done**.")]);
+    world.set("TERM", "dumb");
     let mut terminal = repl(&world);
-    terminal.enter("/agents Go").expect("Noted.").prompted("=6 * 7");
+    terminal.expect("› ").press("Go\n").expect("why not: ").press("y\n").expect("It is done.");
+    assert_eq!(terminal.expect("› ").press("\x04").status(), Some(0));
+    lacks(terminal.raw(), "\x1b");
+}
+
+#[test]
+fn a_failure_shows_its_last_lines_but_no_advice_to_the_model_and_a_key_shows_the_rest() {
+    let failing = json!({ "command": "seq -f 'line %g.' 200; touch new; exit 1", "access": "read" });
+    let (world, model) = World::with_model([call("shell_exec", failing), say("It fails.")]);
+    let mut terminal = repl(&world);
+    terminal
+        .enter("Go")
+        .shows("It fails.")
+        .shows("exit status 1")
+        .shows("earlier lines · Ctrl-O")
+        .shows("│ line 200.");
+    has(model.request(1).said(), "call again");
+    for hidden in ["line 100.", "call again"] {
+        lacks(terminal.screen(), hidden);
+    }
+    terminal.press("\x0f").shows("line 1.\n  line 2.");
+}
+
+#[test]
+fn a_table_keeps_its_columns_at_sixty_and_a_long_paste_is_folded() {
+    let table = "| Name | Meaning |\n|---|---|\n| 表格 | a long explanation that cannot fit in one row of so narrow a screen |\n| b | short |";
+    let (world, model) = World::with_model([say(table)]);
+    let pasted: String = (1..=300).map(|number| format!("pasted {number}\r")).collect();
+    let mut terminal = Terminal::start(world.command(&[]), 60);
+    terminal
+        .prompted(&format!("See \x1b[200~{pasted}\x1b[201~ please"))
+        .shows("› See [paste #1, 300 lines] please");
+    terminal.press("\r").shows(
+        "表格 │ a long explanation that cannot fit in one row of so\n     │ narrow a screen\nb    │ short",
+    );
+    lacks(terminal.screen(), "pasted");
+    has(model.request(0).said(), "pasted 299\npasted 300\n please");
+}
+
+#[test]
+fn the_cursor_follows_wide_characters_and_shift_enter_breaks_the_line() {
+    let (world, model) = World::with_model([say("Done.")]);
+    let mut terminal = Terminal::start(world.command(&[]), 20);
+    terminal.prompted("表格表格表格表格表格e\u{301}\x1b[D\x1b[D").shows("› 表格表格表格表格\n  表格e\u{301}");
+    eventually("the cursor", || terminal.before_cursor() == "  表");
+    terminal.press("\x1b[13;2u\r").shows("Done.");
+    has(model.request(0).said(), "表\n格e\u{301}");
+}
+
+#[test]
+fn the_status_line_has_the_model_the_effort_the_mode_the_branch_the_context_the_cost_and_the_jobs() {
+    let (world, model) = (World::new(), Model::new([say("Done.").counted(493)]));
+    world.use_model(&model, "context_window = 10000, prices = { input = 1000, output = 0 }");
+    world.sh("git init -q -b topic");
+    let mut terminal = Terminal::start(world.command(&["--effort", "high"]), 100);
+    terminal.enter("Go").shows("Done.").prompted("\x1b[Z");
+    terminal.shows("ask ›\n  mock/m · effort high · ask · topic · 95% context left · $0.49");
+    let job = "until [ -e go ]; do sleep 0.01; done";
+    terminal.enter(&format!("/lua selkie.jobs.start({{ what = 'a wait' }}, function() return selkie.process.start({{ 'sh', '-c', '{job}' }}) end)"));
+    lacks(terminal.shows("$0.49 · 1 job").raw(), "\x07");
     world.write("work/go", "");
-    terminal.expect("Press Enter").press("\r").expect("for a sub-agent").expect("why not: ");
-    assert!(!world.path("work/made").exists());
-    terminal.press("y\r").expect("42");
-    eventually("the command", || world.path("work/made").exists());
+    terminal.shows("job1 ended with status 0: a wait").hides("1 job");
+    has(terminal.raw(), "\x07");
+}
+
+#[test]
+fn reasoning_is_on_a_toggle_and_the_to_do_list_is_shown() {
+    let todos = json!({ "todos": [{ "content": "Read", "status": "completed" }, { "content": "Fix", "status": "in_progress" }] });
+    let model = Model::new([call("todo_write", todos), say("One."), say("Two.")]);
+    let mut world = World::new();
+    world.use_presets(&model);
+    let mut terminal = Terminal::start(world.command(&["-m", "deepseek", "--skill", "todo"]), 80);
+    terminal.enter("Go").shows("● To do · 1 of 2 completed\n  ✓ Read\n  ▸ Fix").shows("One.");
+    lacks(terminal.screen(), "Let me see.");
+    terminal.prompted("\x14").shows("Let me see.").enter("Again").shows("Let me see.\n\nTwo.");
+}
+
+#[test]
+fn a_commands_output_goes_to_the_model_and_the_conversation_is_copied_and_exported() {
+    let answer = "<script>alert(1)</script>\n\n![x](http://a.invalid/x) [y](javascript:alert(1)) **bold**";
+    let (world, model) = World::with_model([say(answer)]);
+    let mut terminal = repl(&world);
+    terminal
+        .enter("!!echo $((6 * 7)); exit 3")
+        .shows("› [output #1, 4 lines]")
+        .enter("Why <b>?")
+        .shows("bold");
+    has(model.request(0).said(), "status 3:\n<output>\n42\n</output> Why <b>?");
+    terminal.enter("/copy").shows("clipboard.");
+    has(terminal.raw(), "\x1b]52;c;PHNjcmlwdD5h");
+    terminal
+        .enter("/export talk.html")
+        .shows("Wrote talk.html.")
+        .enter("/export talk.md")
+        .shows("Wrote talk.md.");
+    terminal.enter("/export talk.md").shows("talk.md exists already");
+    has(world.read("work/talk.md"), answer);
+    let html = world.read("work/talk.html");
+    has(&html, "<strong>bold</strong>");
+    for unsafe_part in ["<script", "<img", "<b>", "javascript:"] {
+        lacks(&html, unsafe_part);
+    }
 }

@@ -33,4 +33,21 @@ function tools.todo_read(_, call)
   return list
 end
 
+local STYLES = { pending = "", in_progress = "selected", completed = "muted" }
+local BOXES = { pending = "☐", in_progress = "▸", completed = "✓" }
+
+selkie.ui.render("todo_write", function(call, result)
+  if not (result and result.success and type(call.args.todos) == "table") then
+    return nil
+  end
+  local text = { { text = "● ", style = "success" }, { text = "To do", style = "tool" } }
+  text[3] = { text = " · " .. result.output:match("[^\n]*"), style = "muted" }
+  for _, step in ipairs(call.args.todos) do
+    local status = step.status or "pending"
+    text[#text + 1] =
+      { text = ("\n  %s %s"):format(BOXES[status], (step.content:gsub("%s+", " "))), style = STYLES[status] }
+  end
+  return text
+end)
+
 return require("selkie.plugin")(tools)

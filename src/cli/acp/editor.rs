@@ -42,6 +42,7 @@ impl Editor {
             }
             EventKind::Text { text } if is_ours => self.chunk(SessionUpdate::AgentMessageChunk, text),
             EventKind::Reasoning { text } if is_ours => self.chunk(SessionUpdate::AgentThoughtChunk, text),
+            EventKind::Delivered { text } if is_ours => self.chunk(SessionUpdate::UserMessageChunk, text),
             EventKind::ToolStart { id, name, args, .. } => self.start(id, name, args),
             EventKind::ToolEnd { id, success, diff: Some(diff), .. } => {
                 self.end(id, *success, &format!("```diff\n{diff}```"));

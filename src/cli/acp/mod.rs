@@ -12,12 +12,16 @@ use agent_client_protocol::v1::schema::{
     LoadSessionRequest, LoadSessionResponse, McpCapabilities, NewSessionRequest, NewSessionResponse,
     PromptCapabilities, PromptRequest, PromptResponse,
 };
-use agent_client_protocol::{self as acp, JsonRpcResponse, on_receive_notification, on_receive_request};
+use agent_client_protocol::{
+    self as acp, JsonRpcRequest, JsonRpcResponse, on_receive_notification, on_receive_request,
+};
+use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
 
 use super::app::{App, Outcome};
 use super::arguments::Common;
 use crate::error::{Context, Result};
+use crate::session::Delivery;
 use server::Server;
 
 /// The protocol's handlers must be `Send`, so they only pass these on to the thread that has Lua.
@@ -26,12 +30,26 @@ enum Incoming {
     Load(LoadSessionRequest, Responder<LoadSessionResponse>),
     Prompt(PromptRequest, Responder<PromptResponse>),
     Cancel(CancelNotification),
+    Steer(SteerRequest, Responder<Accepted>),
+    Queue(QueueRequest, Responder<Accepted>),
 }
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonRpcRequest)]
+#[request(method = "_session/steer", response = Accepted)]
+struct SteerRequest(PromptRequest);
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonRpcRequest)]
+#[request(method = "_session/queue", response = Accepted)]
+struct QueueRequest(PromptRequest);
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonRpcResponse)]
+struct Accepted {}
 
 pub fn serve(app: &App, common: &Common) -> Outcome {
     let (sender, mut inbox) = mpsc::unbounded_channel();
     let pass = move |incoming| sender.send(incoming).map_err(|_| acp::Error::internal_error());
-    let [new, load, prompt, cancel] = [pass.clone(), pass.clone(), pass.clone(), pass];
+    let [new, load, prompt, cancel, steer, queue] = std::array::from_fn(|_| pass.clone());
+    drop(pass);
     let (connected, connection) = oneshot::channel();
     let speaking = acp::Agent
         .v1()
@@ -49,6 +67,14 @@ pub fn serve(app: &App, common: &Common) -> Outcome {
         )
         .on_receive_request(
             async move |request, to, _| prompt(Incoming::Prompt(request, to)),
+            on_receive_request!(),
+        )
+        .on_receive_request(
+            async move |request, to, _| steer(Incoming::Steer(request, to)),
+            on_receive_request!(),
+        )
+        .on_receive_request(
+            async move |request, to, _| queue(Incoming::Queue(request, to)),
             on_receive_request!(),
         )
         .on_receive_notification(
@@ -86,6 +112,12 @@ async fn answer(server: Rc<Server>, incoming: Incoming) {
         Incoming::New(request, to) => respond(to, server.start(request).await),
         Incoming::Load(request, to) => respond(to, server.load(request).await),
         Incoming::Prompt(request, to) => respond(to, server.prompt(request).await),
+        Incoming::Steer(request, to) => {
+            respond(to, server.add_waiting(request.0, Delivery::Steer).map(|()| Accepted {}))
+        }
+        Incoming::Queue(request, to) => {
+            respond(to, server.add_waiting(request.0, Delivery::Queue).map(|()| Accepted {}))
+        }
         Incoming::Cancel(notice) => server.cancel(&notice.session_id),
     }
 }

@@ -21,6 +21,7 @@ use crate::error::{Error, Result, fail};
 use crate::lua::json::Data;
 use crate::model::Image;
 use crate::runtime::{Selkie, Session, new_state};
+use crate::session::{Delivery, Waiting};
 
 pub struct Server {
     common: Common,
@@ -55,9 +56,7 @@ impl Server {
     }
 
     pub async fn prompt(&self, request: PromptRequest) -> Result<PromptResponse> {
-        let Some(hosted) = self.sessions.borrow().get(&request.session_id).cloned() else {
-            fail!("unknown session {:?}", request.session_id.0);
-        };
+        let hosted = self.find(&request.session_id)?;
         hosted.selkie.reload().await?;
         Ok(PromptResponse::new(match hosted.session.ask(message(request.prompt)).await {
             Ok(reply) if reply.cut => StopReason::MaxTokens,
@@ -65,6 +64,19 @@ impl Server {
             Err(Error::Interrupted) => StopReason::Cancelled,
             Err(error) => return Err(error),
         }))
+    }
+
+    pub fn add_waiting(&self, request: PromptRequest, kind: Delivery) -> Result<()> {
+        let (hosted, Ask { text, images, .. }) = (self.find(&request.session_id)?, message(request.prompt));
+        hosted.selkie.host.agent.turns.add_waiting(&hosted.session.inner, Waiting::new(kind, text, images))
+    }
+
+    fn find(&self, id: &SessionId) -> Result<Rc<Hosted>> {
+        self.sessions
+            .borrow()
+            .get(id)
+            .cloned()
+            .ok_or_else(|| Error::new(format!("unknown session {:?}", id.0)))
     }
 
     pub fn cancel(&self, session: &SessionId) {

@@ -1,7 +1,7 @@
 //! `selkie.on`, `selkie.emit` and `selkie.context`.
 
 use std::cell::RefCell;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 use futures_util::future::LocalBoxFuture;
 use mlua::{Function, Lua, Value};
@@ -14,6 +14,7 @@ use crate::error::{Result, fail};
 use crate::event::Event;
 use crate::lua::args::Args;
 use crate::lua::bind::Module;
+use crate::lua::configuration::swap_entry;
 use crate::lua::host::Host;
 use crate::lua::json;
 use crate::lua::objects::Objects;
@@ -26,6 +27,9 @@ const EVENTS: &str = "event";
 /// The handlers of custom events, each with its event's name.
 type Custom = Rc<RefCell<Vec<(String, Function)>>>;
 
+/// Puts one handler on, or takes it off.
+type Switch = Box<dyn Fn(&Host, bool)>;
+
 pub fn define(selkie: &Module) -> Result<()> {
     let custom = Custom::default();
     let same = custom.clone();
@@ -35,32 +39,52 @@ pub fn define(selkie: &Module) -> Result<()> {
         .module("context")?
         .function("add", add)?
         .function("list", |host, _| Ok(host.agent.context.names()))?
-        .function("remove", |host, mut args| Ok(host.agent.context.remove(&args.take::<String>("name")?)))?;
+        .function("remove", |host, mut args| {
+            let name = args.take("name")?;
+            Ok(set_provider(host, &args.lua, name, None))
+        })?;
     Ok(())
 }
 
 /// Returns a function that takes the handler off again.
 fn on(host: &Rc<Host>, mut args: Args, custom: &Custom) -> Result<Function> {
     let (name, handler): (String, Function) = (args.take("name")?, args.take("handler")?);
-    let owner = host.clone();
-    let off: Box<dyn Fn()> = if let Ok(moment) = name.parse::<Moment>() {
+    let switch: Switch = if let Ok(moment) = name.parse::<Moment>() {
         let hook = hook(Callback::new(&host.vm, handler));
-        host.agent.hooks.add(moment, hook.clone());
-        Box::new(move || owner.agent.hooks.remove(&hook))
+        Box::new(move |host, is_on| match is_on {
+            true => host.agent.hooks.add(moment, hook.clone()),
+            false => host.agent.hooks.remove(&hook),
+        })
     } else if name == EVENTS {
-        let subscription = host.system.events.handlers.add(Box::new(event_handler(host, handler)));
-        Box::new(move || owner.system.events.handlers.remove(&subscription))
+        let subscription = RefCell::new(Weak::new());
+        Box::new(move |host, is_on| match is_on {
+            true => drop(
+                subscription
+                    .replace(host.system.events.handlers.add(Box::new(event_handler(host, handler.clone())))),
+            ),
+            false => host.system.events.handlers.remove(&subscription.borrow()),
+        })
     } else {
         // A guard under a misspelt name would never run.
         if let Some(meant) = similar::get_close_matches(&*name, Moment::VARIANTS, 1, 0.8).first() {
             return Err(args.bad("name", format!("there is no hook {name:?}; did you mean {meant:?}?")));
         }
         let (entry, custom) = ((name, handler), custom.clone());
-        custom.borrow_mut().push(entry.clone());
-        Box::new(move || custom.borrow_mut().retain(|other| *other != entry))
+        Box::new(move |_, is_on| match is_on {
+            true => custom.borrow_mut().push(entry.clone()),
+            false => custom.borrow_mut().retain(|other| *other != entry),
+        })
     };
+    // Taking the handler off empties this, so that nothing puts it back.
+    let switch = Rc::new(RefCell::new(Some(switch)));
+    let (same, mut is_on) = (switch.clone(), false);
+    host.apply(&args.lua, move |host| {
+        is_on = !is_on;
+        same.borrow().iter().for_each(|switch| switch(host, is_on));
+    });
+    let host = host.clone();
     Ok(args.lua.create_function(move |_, ()| {
-        off();
+        switch.take().inspect(|switch| switch(&host, false));
         Ok(())
     })?)
 }
@@ -137,8 +161,16 @@ fn add(host: &Rc<Host>, mut args: Args) -> Result<()> {
                 as _
         }),
     };
-    host.agent.context.add(name, provider);
+    set_provider(host, &args.lua, name, Some(provider));
     Ok(())
+}
+
+/// Returns whether there was one of that name.
+fn set_provider(host: &Host, lua: &Lua, name: String, provider: Option<ContextProvider>) -> bool {
+    let (existed, mut held) =
+        (host.agent.context.providers.borrow().contains_key(&name), provider.map(Rc::new));
+    host.apply(lua, move |host| swap_entry(&host.agent.context.providers, &name, &mut held));
+    existed
 }
 
 fn text(_: &Lua, value: Value) -> Result<String> {

@@ -17,6 +17,7 @@ mod skills;
 mod store;
 mod tasks;
 mod tools;
+mod ui;
 mod values;
 
 use std::rc::Rc;
@@ -45,6 +46,7 @@ pub fn build(host: &Rc<Host>, lua: &Lua) -> Result<Table> {
         store::define,
         values::define,
         map::define,
+        ui::define,
     ];
     parts.iter().try_for_each(|define| define(&selkie))?;
     selkie.module("jobs")?.deferred("selkie.jobs", &["start", "list", "tail", "stop"])?;

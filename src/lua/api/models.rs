@@ -26,7 +26,9 @@ fn provider(host: &Rc<Host>, mut args: Args) -> Result<()> {
     }
     let Provider { quirks, .. } = args.fields("provider", plain)?.rest()?;
     Quirks::new(&quirks).map_err(|error| args.bad("provider", error))?;
-    host.providers.add(table)
+    let (name, mut held): (String, _) = (table.get("name")?, Some(table));
+    host.apply(&args.lua, move |host| host.providers.swap(&name, &mut held));
+    Ok(())
 }
 
 async fn models(host: Rc<Host>, mut args: Args) -> Result<Value> {

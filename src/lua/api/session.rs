@@ -19,7 +19,7 @@ use crate::lua::host::Host;
 use crate::lua::json::Data;
 use crate::lua::vm::Callback;
 use crate::model::{Effort, Image, Message};
-use crate::session::{Limits, Mode, Session};
+use crate::session::{Delivery, Limits, Mode, Session, Waiting};
 
 type Json = Data<serde_json::Value>;
 
@@ -59,6 +59,14 @@ pub fn define(selkie: &Module) -> Result<()> {
     })?;
     class.function("history", |_, mut args| Ok(history(this(&mut args)?.state().messages.iter())))?;
     class.function("mode", mode)?.function("effort", effort)?;
+    for (name, kind) in [("steer", Delivery::Steer), ("queue", Delivery::Queue)] {
+        class.function(name, move |host, mut args| {
+            let (session, text) = (this(&mut args)?, args.take::<mlua::LuaString>("text")?.to_string_lossy());
+            host.agent.turns.add_waiting(&session, Waiting::new(kind, text, Vec::new()))
+        })?;
+    }
+    class.function("waiting", |_, mut args| Ok(Data(this(&mut args)?.inbox.all())))?;
+    class.function("take_back", |_, mut args| Ok(Data(this(&mut args)?.inbox.take_all())))?;
     super::rewinds::define(&class)?;
     class.function("cancel", |_, mut args| this(&mut args).map(|session| session.cancel()))?;
 

@@ -14,6 +14,7 @@ use crate::event::{EventKind, Level};
 use crate::gate::{Action, Answer, Approval, Question, Rule};
 use crate::lua::args::Args;
 use crate::lua::bind::Module;
+use crate::lua::configuration::swap_entry;
 use crate::lua::host::Host;
 use crate::lua::user::{Keys, Prompt};
 use crate::lua::vm::Callback;
@@ -71,11 +72,53 @@ impl Additions {
     }
 }
 
+/// All that `selkie.setup` can change.
+struct Snapshot {
+    model: Option<String>,
+    effort: Effort,
+    keys: Option<Keys>,
+    mode: Option<Mode>,
+    sandbox: sandbox::Settings,
+    approval: Approval,
+}
+
+impl Snapshot {
+    fn of(host: &Host) -> Self {
+        let gate = &host.agent.gate;
+        Self {
+            model: host.providers.configured_model.borrow().clone(),
+            effort: host.agent.models.configured_effort.get(),
+            keys: host.user.keys.get(),
+            mode: gate.mode.fallback.get().and_then(|configured| configured.own.get()),
+            sandbox: sandbox::Settings::clone(&host.system.sandbox.settings()),
+            approval: gate.consent.approval.borrow().clone(),
+        }
+    }
+
+    fn restore(self, host: &Host) {
+        let gate = &host.agent.gate;
+        host.providers.configured_model.replace(self.model);
+        host.agent.models.configured_effort.set(self.effort);
+        host.user.keys.set(self.keys);
+        gate.mode.fallback.get().inspect(|configured| configured.own.set(self.mode));
+        host.system
+            .sandbox
+            .change_settings(|now| *now = sandbox::Settings { blocked: now.blocked.clone(), ..self.sandbox });
+        gate.consent.approval.replace(self.approval);
+    }
+}
+
 pub fn define(selkie: &Module) -> Result<()> {
     selkie.function("setup", setup)?.function("rule", rule)?;
     selkie.function("command", command)?.function("commands", commands)?.waiting("prompt", prompt)?;
     selkie.function("mode", |host, _| Ok(host.agent.gate.mode.get().to_string()))?;
-    selkie.waiting("reload", async |host, _| host.reload().await)?;
+    selkie.waiting("reload", async |host, mut args| {
+        let options = args.options("options")?;
+        let with_init: bool = options.take("init")?;
+        options.done()?;
+        host.reload().await?;
+        if with_init { host.reconfigure().await } else { Ok(()) }
+    })?;
     let log = selkie.module("log")?;
     for (name, level) in
         [("debug", Level::Debug), ("info", Level::Info), ("warn", Level::Warn), ("error", Level::Error)]
@@ -111,6 +154,8 @@ fn setup(host: &Rc<Host>, mut args: Args) -> Result<()> {
     let fields = args.options("settings")?;
     let approve: Option<Function> = fields.take("approve")?;
     let Settings { model, effort, keys, mode, sandbox } = fields.rest()?;
+    let mut before = Snapshot::of(host);
+    host.remember(&args.lua, move |host| std::mem::replace(&mut before, Snapshot::of(host)).restore(host));
     // A mode on the command line goes before this one.
     if let Some(configured) = host.agent.gate.mode.fallback.get() {
         configured.own.update(|old| mode.or(old));
@@ -163,7 +208,14 @@ fn rule(host: &Rc<Host>, mut args: Args) -> Result<()> {
             Arc::make_mut(&mut settings.blocked).extend_from_slice(rule.paths_for(""))
         });
     }
-    host.agent.gate.rules.borrow_mut().push(rule);
+    let rule = Rc::new(rule);
+    host.apply(&args.lua, move |host| {
+        let mut rules = host.agent.gate.rules.borrow_mut();
+        match rules.iter().position(|other| Rc::ptr_eq(other, &rule)) {
+            Some(at) => drop(rules.remove(at)),
+            None => rules.push(rule.clone()),
+        }
+    });
     Ok(())
 }
 
@@ -174,8 +226,10 @@ fn command(host: &Rc<Host>, mut args: Args) -> Result<()> {
     fields.take::<Function>("run")?;
     fields.take::<Option<Function>>("complete")?;
     fields.take::<Option<String>>("description")?;
+    fields.take::<bool>("at_once")?;
     fields.done()?;
-    host.user.commands.borrow_mut().insert(name.trim_start_matches('/').into(), table);
+    let (name, mut held) = (name.trim_start_matches('/').to_owned(), Some(table));
+    host.apply(&args.lua, move |host| swap_entry(&host.user.commands, &name, &mut held));
     Ok(())
 }
 

@@ -37,7 +37,9 @@ pub fn define(selkie: &Module) -> Result<()> {
 
 fn spawn(host: &Rc<Host>, mut args: Args) -> Result<Table> {
     let (function, rest): (Function, _) = (args.take("fn")?, args.rest());
-    let ((report, outcome), cancel) = (watch::channel(None), CancellationToken::new());
+    let (report, outcome) = watch::channel(None);
+    let cancel =
+        host.if_configuring(&args.lua, |configuration| configuration.tasks.child_token()).unwrap_or_default();
     let (owner, cancelled) = (host.clone(), cancel.clone());
     host.system.executor.spawn(async move {
         let ended = cancelled.run_until_cancelled(owner.vm.call(&function, rest)).await;

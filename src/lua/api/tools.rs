@@ -21,7 +21,9 @@ use crate::skill::{Origin, Skill};
 pub fn define(selkie: &Module) -> Result<()> {
     selkie.function("tool", |host, mut args| {
         let table = args.take("tool")?;
-        host.agent.registry.add_tool(tool(host, &args, table, None)?)
+        let capability = host.agent.registry.add_tool(tool(host, &args, table, None)?)?;
+        remember_registration(host, &args, capability);
+        Ok(())
     })?;
     selkie.function("capability", capability)?.function("capabilities", capabilities)?;
     selkie.waiting("call", |host, args| {
@@ -110,11 +112,24 @@ fn capability(host: &Rc<Host>, mut args: Args) -> Result<Function> {
     );
     let skill =
         (!visible).then(|| Skill::new(text.into(), format!("lua:{name}").into(), Origin::Lua)).transpose()?;
-    host.agent.registry.register(capability.clone(), skill)?;
+    host.agent.registry.register(capability.clone(), skill.map(Rc::new))?;
+    remember_registration(host, &args, name);
     Ok(lua.create_function(move |_, ()| {
         capability.forget();
         Ok(())
     })?)
+}
+
+fn remember_registration(host: &Host, args: &Args, capability: String) {
+    let mut held = None;
+    host.remember(&args.lua, move |host| match held.take() {
+        None => held = host.agent.registry.unregister(&capability),
+        Some((capability, skill)) => {
+            if let Err(error) = host.agent.registry.register(capability, skill) {
+                host.system.events.warn(error);
+            }
+        }
+    });
 }
 
 fn capabilities(host: &Rc<Host>, _: Args) -> Result<Data<Vec<serde_json::Value>>> {

@@ -25,6 +25,9 @@ pub fn define(selkie: &Module) -> Result<()> {
     text.function("clip", |_, mut args| {
         Ok(crate::text::clip(&lossy(&mut args, "text")?, args.take("limit")?).into_owned())
     })?;
+    text.function("html", |_, mut args| {
+        Ok(crate::html::from_markdown(&args.take::<LuaString>("markdown")?.to_string_lossy()))
+    })?;
     text.function("digest", |_, mut args| {
         Ok(crate::text::digest(&args.take::<LuaString>("text")?.as_bytes()))
     })?;

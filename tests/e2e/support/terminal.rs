@@ -1,8 +1,8 @@
-//! The binary in a pseudo-terminal.
+//! The binary in a pseudo-terminal, with an emulator that shows what a person would see.
 
 use std::fs::File;
 use std::io::{Read, Write};
-use std::os::fd::FromRawFd;
+use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
 use std::ptr::null_mut;
@@ -10,10 +10,13 @@ use std::sync::{Arc, Mutex};
 
 use super::eventually;
 
+const ROWS: u16 = 40;
+
 pub struct Terminal {
     pub child: Child,
     keyboard: File,
     shown: Arc<Mutex<Vec<u8>>>,
+    emulator: Arc<Mutex<vt100::Parser>>,
     /// How much of the plain text has been matched already.
     seen: usize,
 }
@@ -21,7 +24,7 @@ pub struct Terminal {
 impl Terminal {
     pub fn start(mut command: Command, columns: u16) -> Self {
         let (mut master, mut slave) = (0, 0);
-        let mut size = libc::winsize { ws_row: 40, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
+        let mut size = libc::winsize { ws_row: ROWS, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
         // SAFETY: openpty fills in two new descriptors, and the child makes only system calls.
         let (keyboard, line) = unsafe {
             assert_eq!(libc::openpty(&mut master, &mut slave, null_mut(), null_mut(), &raw mut size), 0);
@@ -35,20 +38,25 @@ impl Terminal {
             });
             (File::from_raw_fd(master), File::from_raw_fd(slave))
         };
-        command
-            .env("TERM", "xterm-256color")
-            .stdin(line.try_clone().unwrap())
-            .stdout(line.try_clone().unwrap())
-            .stderr(line);
+        if command.get_envs().all(|(name, _)| name != "TERM") {
+            command.env("TERM", "xterm-256color");
+        }
+        command.stdin(line.try_clone().unwrap()).stdout(line.try_clone().unwrap()).stderr(line);
         let (shown, mut screen) = (Arc::<Mutex<Vec<u8>>>::default(), keyboard.try_clone().unwrap());
-        let filled = shown.clone();
+        let emulator = Arc::new(Mutex::new(vt100::Parser::new(
+            ROWS.try_into().unwrap(),
+            columns.try_into().unwrap(),
+            10_000,
+        )));
+        let (filled, fed) = (shown.clone(), emulator.clone());
         std::thread::spawn(move || {
             let mut block = [0; 4096];
             while let Ok(count @ 1..) = screen.read(&mut block) {
+                fed.lock().unwrap().process(&block[..count]);
                 filled.lock().unwrap().extend(&block[..count]);
             }
         });
-        Self { child: command.spawn().unwrap(), keyboard, shown, seen: 0 }
+        Self { child: command.spawn().unwrap(), keyboard, shown, emulator, seen: 0 }
     }
 
     pub fn raw(&self) -> String {
@@ -64,25 +72,68 @@ impl Terminal {
         self
     }
 
-    /// Waits for a fresh prompt, and types at it.
+    /// The rows of the scrollback and of the screen.
+    pub fn screen(&self) -> String {
+        let mut emulator = self.emulator.lock().unwrap();
+        let (screen, mut rows) = (emulator.screen_mut(), Vec::new());
+        screen.set_scrollback(usize::MAX);
+        for back in (1..=screen.scrollback()).rev() {
+            screen.set_scrollback(back);
+            rows.extend(screen.rows(0, u16::MAX).next());
+        }
+        screen.set_scrollback(0);
+        rows.extend(screen.rows(0, u16::MAX));
+        rows.iter().map(|row| row.trim_end()).collect::<Vec<_>>().join("\n").trim_end().into()
+    }
+
+    /// The row that the cursor is in, up to the cursor.
+    pub fn before_cursor(&self) -> String {
+        let emulator = self.emulator.lock().unwrap();
+        let (row, column) = emulator.screen().cursor_position();
+        emulator.screen().contents_between(row, 0, row, column)
+    }
+
+    pub fn resize(&mut self, columns: u16) -> &mut Self {
+        let mut emulator = self.emulator.lock().unwrap();
+        emulator.screen_mut().set_size(ROWS.try_into().unwrap(), columns.try_into().unwrap());
+        let size = libc::winsize { ws_row: ROWS, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
+        // SAFETY: the descriptor is open, and this request takes a `winsize`.
+        unsafe { libc::ioctl(self.keyboard.as_raw_fd(), libc::TIOCSWINSZ, &size) };
+        drop(emulator);
+        self
+    }
+
+    #[track_caller]
+    pub fn until(&mut self, what: &str, holds: impl Fn(&str) -> bool) -> &mut Self {
+        let start = std::time::Instant::now();
+        while !holds(&self.screen()) {
+            assert!(start.elapsed().as_secs() < 30, "gave up waiting for {what:?} in:\n{}", self.screen());
+            std::thread::sleep(std::time::Duration::from_millis(5));
+        }
+        self
+    }
+
+    #[track_caller]
+    pub fn shows(&mut self, text: &str) -> &mut Self {
+        self.until(text, |screen| screen.contains(text))
+    }
+
+    #[track_caller]
+    pub fn hides(&mut self, text: &str) -> &mut Self {
+        self.until(&format!("the end of {text}"), |screen| !screen.contains(text))
+    }
+
+    /// Waits until the REPL has nothing to do, and types.
     #[track_caller]
     pub fn prompted(&mut self, keys: &str) -> &mut Self {
-        let ready = |raw: String| raw.rfind("\x1b[?2004h") > raw.rfind("\x1b[?2004l");
-        self.expect("› ");
-        eventually("the line editor", || ready(self.raw()));
+        self.until("a free prompt", |screen| screen.contains('›') && !screen.contains("Esc stops"));
         self.press(keys)
     }
 
     #[track_caller]
     pub fn enter(&mut self, line: &str) -> &mut Self {
-        let lines = |terminal: &Self| terminal.raw().matches("\x1b[?2004l").count();
-        let before = lines(self.prompted(""));
-        self.press(&format!("{line}\r"));
-        eventually("the line to be taken", || lines(self) > before);
-        let raw = self.raw();
-        let taken = raw.match_indices("\x1b[?2004l").nth(before).unwrap().0;
-        self.seen = console::strip_ansi_codes(&raw[..taken]).replace('\r', "").len();
-        self
+        self.seen = self.prompted("").plain().len();
+        self.press(&format!("{line}\r"))
     }
 
     #[track_caller]
@@ -94,7 +145,7 @@ impl Terminal {
                 self.seen += at + text.len();
                 return self;
             }
-            assert!(start.elapsed().as_secs() < 30, "{text:?} did not appear in:\n{plain}");
+            assert!(start.elapsed().as_secs() < 30, "{text:?} did not appear in:\n{}", self.screen());
             std::thread::sleep(std::time::Duration::from_millis(5));
         }
     }
