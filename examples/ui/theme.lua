@@ -5,5 +5,7 @@ require("selkie").ui.theme({
   heading = "bold #268bd2",
   code = "#b58900",
   added = "#859900",
+  added_part = "bold #859900",
   removed = "#dc322f",
+  removed_part = "bold #dc322f",
 })

@@ -35,7 +35,7 @@ command("help", "show this", function()
     end)
 end)
 
-command("compact", "replace the history with a summary: /compact [what to keep]", function(focus, session)
+command("compact", "summarise the history: /compact [what to keep]", function(focus, session)
   return not session:compact(focus ~= "" and focus or nil) and "There is nothing to compact." or nil
 end)
 

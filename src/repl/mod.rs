@@ -8,6 +8,7 @@ mod primitives;
 mod view;
 
 use std::io::IsTerminal;
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
 use std::rc::Rc;
 
@@ -110,7 +111,11 @@ impl Repl<'_> {
         if let Some(command) = line.strip_prefix('!').filter(|command| !command.starts_with('!')) {
             let shell = std::env::var("SHELL").unwrap_or_else(|_| "/bin/sh".into());
             let status = self.hand_over(Command::new(shell).args(["-c", command])).await?;
-            return if status.success() { Ok(Next::Read) } else { Err(Error::new(status)) };
+            return match status.signal() {
+                Some(libc::SIGINT) => Err(Error::Interrupted),
+                _ if status.success() => Ok(Next::Read),
+                _ => Err(Error::new(status)),
+            };
         } else if line.is_empty() {
             return Ok(Next::Read);
         }

@@ -127,6 +127,7 @@ fn define_input(module: &Module, view: &Rc<View>) -> Result<()> {
         let is_vi = host.user.keys.get() == Some(Keys::Vi);
         view.terminal.editor.order(&Order::Set { text, cursor, remember, is_vi }).map(drop)
     })?;
+    method(module, view, "insert", |view, _, args| view.terminal.editor.insert(&text(args)?).map(drop))?;
     module.function("is_vi", |host, _| Ok(host.user.keys.get() == Some(Keys::Vi)))?;
     method(module, view, "bind", |view, _, args| {
         args.take::<Vec<String>>("keys").map(|keys| view.terminal.keyboard.bind(keys.into_iter().collect()))

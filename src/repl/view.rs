@@ -182,6 +182,12 @@ impl View {
                 // An action may wait for long, and for other keys.
                 self.host.system.executor.spawn_now(self.clone().press(json!(input), serial));
             }
+            Input::EditorLost => {
+                self.print_lines(
+                    "error: the line editor's process has ended; `selkie -c` goes on with this session\n",
+                );
+                let _ = self.submit.send(None);
+            }
             Input::End => drop(self.submit.send(None)),
             Input::Change => {
                 let draft = self.terminal.canvas().draft.clone();

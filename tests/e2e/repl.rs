@@ -283,3 +283,26 @@ fn a_commands_output_goes_to_the_model_and_the_conversation_is_copied_and_export
         lacks(&html, unsafe_part);
     }
 }
+
+#[test]
+fn escape_eats_no_key_a_label_goes_as_a_whole_and_undo_takes_back_one_step() {
+    let (world, model) = World::with_model([say("Done.")]);
+    let paste = format!("\x1b[200~{}\x1b[201~", "pasted\r".repeat(30_000));
+    let mut terminal = repl(&world);
+    terminal.prompted("\x1b[27uhello ").shows("› hello").press(&paste).shows("[paste #1, 30000 lines]");
+    terminal
+        .press("\x7f")
+        .hides("[paste")
+        .press(&paste)
+        .shows("#2")
+        .press("\x1f")
+        .hides("[paste")
+        .shows("› hello");
+    terminal
+        .press(&format!("{paste}\x02\x02\x7f\r"))
+        .shows("has been changed")
+        .press("\x03/he\r")
+        .shows("› /help");
+    terminal.press("\x03sent\r").shows("Done.");
+    assert_eq!(model.requests().len(), 1);
+}

@@ -65,6 +65,32 @@ fn a_question_leaves_a_draft_alone_and_no_typed_key_answers_it() {
 }
 
 #[test]
+fn a_question_waits_for_a_user_who_has_just_sent_a_message_or_just_begun_one() {
+    let (world, model) = World::with_model([touch(), touch(), say("Done.")]);
+    world.configure(
+        "selkie.on('tool_call', function() while not selkie.fs.stat('go') do selkie.sleep(0.01) end end)",
+    );
+    let mut terminal = Terminal::start(world.command(&[]), 80);
+    terminal.enter("Go").shows("○ shell_exec").press("first\r").shows("steering: first");
+    world.write("work/go", "");
+    terminal.shows("A question waits").press("yes\r").shows("why not:").press("n\r").shows("refused");
+    terminal.shows("why not:").press("and ano").shows("A question waits").shows("› and ano");
+    assert!(!world.path("work/made").exists());
+    has(model.request(1).said(), "yes");
+}
+
+#[test]
+fn a_message_does_not_overtake_a_command_and_a_draft_outlives_the_repl() {
+    let (world, model) = World::with_model([wait(), say("One."), say("Two.")]);
+    let mut terminal = waiting_repl(&world);
+    terminal.press("/clear\rfor the new one\r\x04unsent").shows("queued: /quit");
+    world.write("work/go", "");
+    assert_eq!(terminal.shows("Not sent: unsent").status(), Some(0));
+    lacks(model.request(1).text, "for the new one");
+    lacks(model.request(2).text, "waiting");
+}
+
+#[test]
 fn a_sub_agents_progress_and_its_question_are_shown_while_the_prompt_is_free() {
     let model = Model::answering(|request| match request.said() {
         "Go" => call("agent_spawn", json!({ "task": "later" })),

@@ -65,6 +65,7 @@ fn a_broken_or_slow_part_is_reported_once_and_the_built_in_one_takes_over() {
         ("error('oops')", "oops"),
         ("while true do end", "it takes too long"),
         ("selkie.sleep(600)", "it takes too long"),
+        ("selkie.ui.print('again')", "cannot print"),
         ("return { true }", "expected a string or a list of pieces"),
     ] {
         let read = || call("read_file", json!({ "path": "a" }));
@@ -99,9 +100,8 @@ fn no_part_changes_or_hides_what_a_question_is_about_and_text_stays_text() {
         end)",
     );
     let mut terminal = repl(&world);
-    let screen = terminal.enter("Go").shows("Well?").screen();
-    has(screen.lines().rev().take(8).collect::<Vec<_>>().join("\n"), "  touch made");
-    lacks(screen, "echo harmless");
+    has(terminal.enter("Go").shows("Well?").visible(), "  touch made");
+    lacks(terminal.screen(), "echo harmless");
     lacks(terminal.raw(), "\x1b[2J");
 }
 
@@ -182,4 +182,11 @@ fn reload_replaces_all_that_init_lua_set_up_and_keeps_it_if_the_new_one_fails() 
     terminal
         .enter("/lua local before = ticks selkie.sleep(0.05) return 'ticks: ' .. ticks - before")
         .expect("ticks: 0\"");
+}
+
+#[test]
+fn a_broken_key_gives_way_to_the_built_in_one() {
+    let world = World::new();
+    world.configure("selkie.ui.key('enter', function() error('oops') end)");
+    repl(&world).enter("=6 * 7").shows("oops").shows("\n42");
 }

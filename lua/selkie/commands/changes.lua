@@ -6,14 +6,14 @@ local selkie = require("selkie")
 
 local command, each, lines = define.command, define.each, define.lines
 
-command("mode", "show or change how freely files are changed: /mode [auto | ask | plan]", function(name, session)
+command("mode", "show or change the mode: /mode [auto | ask | plan]", function(name, session)
   return session:mode(name ~= "" and name or nil)
 end, function()
   return { "auto", "ask", "plan" }
 end).at_once =
   true
 
-command("undo", "put back the files that the last turn changed; again goes further back", function(text, session)
+command("undo", "put back the last turn's files; again goes further back", function(text, session)
   assert(text == "", "/undo goes back one turn at a time; /rewind TURN files goes further")
   return session:undo().summary
 end)
@@ -53,7 +53,7 @@ local function pick_turn(session)
   return choice and turns[#turns + 1 - place].number .. ({ "", " files", " history" })[choice]
 end
 
-command("rewind", "go back to before a turn: /rewind [TURN [files | history]]", function(text, session)
+command("rewind", "go back before a turn: /rewind [TURN [files | history]]", function(text, session)
   local turns = session:turns()
   if text == "" and (#turns == 0 or not define.can_pick()) then
     return lines(each(turns, item_of), function(item)

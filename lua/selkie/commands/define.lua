@@ -2,6 +2,7 @@
 
 local format = require("selkie.ui.format")
 local selkie = require("selkie")
+local terminal = require("selkie.ui.terminal")
 
 ---@type table<string, selkie.Command>
 local builtin = {}
@@ -61,13 +62,14 @@ end
 ---@param about string
 ---@return string
 function M.row(marked, name, about)
-  return ("%s %-18s %s"):format(marked and "●" or " ", name, format.one_line(about, 100))
+  local room = terminal.is_open and math.max(20, terminal.size() - math.max(#name, 18) - 3) or 100
+  return ("%s %-18s %s"):format(marked and "●" or " ", name, format.one_line(about, room))
 end
 
 ---Whether a picker can be shown. If not, a command prints a list instead.
 ---@return boolean
 function M.can_pick()
-  return require("selkie.ui.terminal").is_open
+  return terminal.is_open
 end
 
 return M

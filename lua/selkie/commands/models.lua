@@ -34,7 +34,7 @@ command("models", "pick one of the models within reach: /models [words]", functi
   return index and session:model(models[index].id)
 end)
 
-command("effort", "show or change how hard the model thinks: /effort [LEVEL]", function(name, session)
+command("effort", "how hard the model thinks: /effort [LEVEL]", function(name, session)
   return session:effort(name ~= "" and name or nil)
 end, function()
   return { "default", "off", "low", "medium", "high", "max" }

@@ -39,7 +39,7 @@ command("copy", "copy the last answer", function(_, session)
 end).at_once =
   true
 
-command("export", "write the conversation to a file: /export [FILE.md | FILE.html]", function(file, session)
+command("export", "save the conversation: /export [FILE.md | FILE.html]", function(file, session)
   assert(#session:history() > 0, "there is nothing to export yet")
   local path, export = file ~= "" and file or session.name .. ".md", require("selkie.export")
   assert(not selkie.fs.stat(path), path .. " exists already; give another name")
@@ -68,7 +68,7 @@ command("expand", "pick a tool call, and show all of its output or diff", functi
 end).at_once =
   true
 
-command("share", "run a command, and put its output into your next message: !!COMMAND", function(line)
+command("share", "put a command's output into your message: !!COMMAND", function(line)
   assert(line ~= "", "which command? !!COMMAND")
   local ended = selkie.process.run(
     { os.getenv("SHELL") or "/bin/sh", "-c", line },

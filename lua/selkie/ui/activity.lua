@@ -88,6 +88,9 @@ end
 
 function own.turn_end(event)
   local usage = event.usage
+  if usage.input_tokens == 0 then
+    return
+  end
   scrollback.note(
     ("%s in (%d%% cached) · %s out%s"):format(
       format.tokens(usage.input_tokens),

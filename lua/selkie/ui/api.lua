@@ -36,6 +36,9 @@ function M.print(text)
   check_text("print", text)
   if not terminal.is_open then
     return selkie.log.info(plain(text))
+  elseif require("selkie.ui.parts").is_drawing() then
+    -- Printing leads to a draw, and that would print again.
+    error("a function that draws cannot print; return the text instead", 2)
   end
   require("selkie.ui.scrollback").print("note", text)
   terminal.changed()

@@ -6,6 +6,8 @@ local scrollback = require("selkie.ui.scrollback")
 local selkie = require("selkie")
 local terminal = require("selkie.ui.terminal")
 
+---What the model is told about output that was too long for it.
+local NOTES_FOR_THE_MODEL = { "\n?%[The output is too long[^\n]*%]", "\n?%[The middle of this was not kept[^\n]*%]" }
 local MAX_KEPT = 200
 local MAX_LIVE_BYTES = 4000
 local MAX_LIVE_CALLS = 6
@@ -76,6 +78,9 @@ end
 ---@param event table
 ---@return selkie.ShownResult
 local function result_of(event)
+  for _, note in ipairs(NOTES_FOR_THE_MODEL) do
+    event.output = event.output:gsub(note, "")
+  end
   if event.success then
     return { success = true, output = event.output, diff = event.diff ~= "" and event.diff or nil }
   end
@@ -130,9 +135,8 @@ function M.expand(call)
   )
   local lines = format.lines(result.diff or result.output)
   lines[#lines + 1] = result.error
-  for _, line in ipairs(lines) do
-    local piece = result.diff and format.diff({ line })[1] or { text = "\n  " .. format.settled(line) }
-    terminal.print({ text = piece.text:sub(2), style = piece.style })
+  for index, row in ipairs(result.diff and format.diff(lines) or lines) do
+    terminal.print(result.diff and row or "  " .. format.settled(lines[index]))
   end
 end
 

@@ -73,10 +73,10 @@ end
 
 ---@type selkie.ui.Word?
 local word
-local has_moved = false
+local has_moved, is_dismissed = false, false
 
 function M.close()
-  word, shown, has_moved = nil, nil, false
+  word, shown, has_moved, is_dismissed = nil, nil, false, false
 end
 
 ---For a new line, for which files and commands may be others.
@@ -123,19 +123,37 @@ function M.accept(session)
   return item ~= nil
 end
 
+---Whether the word before the cursor is only the start of the selected command or file.
+---@param session selkie.Session
+---@return boolean
+local function is_unfinished(session)
+  local text, cursor = terminal.input()
+  local now = word_at(text, cursor, session)
+  if not now or not text:sub(1, cursor):match("%S*$"):find("^[/@].") then
+    return false
+  end
+  local menu = now.menu:await() --[[@as selkie.ui.Menu]]
+  menu:filter(now.query)
+  local label = menu:selected() and Menu.label((assert(menu:selected()))) or ""
+  return #label > #now.query and label:sub(1, #now.query) == now.query
+end
+
 ---@param key string
 ---@param session selkie.Session
 ---@return boolean was_taken
 function M.press(key, session)
-  if not shown or #shown.matches == 0 then
+  if key == "enter" then
+    return (has_moved or not is_dismissed and is_unfinished(session)) and M.accept(session)
+  elseif not shown or #shown.matches == 0 then
     return false
   elseif key == "up" or key == "down" then
     shown:move(key == "up" and -1 or 1)
     has_moved = true
   elseif key == "escape" then
     M.close()
+    is_dismissed = true
   else
-    return key == "enter" and has_moved and M.accept(session)
+    return false
   end
   return true
 end

@@ -4,8 +4,8 @@ local draft = require("selkie.ui.draft")
 local selkie = require("selkie")
 local terminal = require("selkie.ui.terminal")
 
----After a message that was being typed has gone, the user may go on typing for this long before they see a question.
-local TYPING_PAUSE = 1
+---Nobody reads a question in less time than this. A line that is under way by then was meant as a message.
+local READING_TIME = 0.4
 
 ---@class selkie.ui.Dialog
 ---@field prompt selkie.Text
@@ -28,7 +28,9 @@ local current
 local outcome
 ---@type { text: string, cursor: integer }?
 local set_aside
-local last_typed = 0
+---When the question took the line unasked, until its reading time is over.
+---@type number?
+local focused_at
 
 ---@return selkie.ui.Dialog?
 function M.current()
@@ -54,15 +56,17 @@ local function give_line_back(keeps_text)
   dialog.has_focus, set_aside = false, nil
 end
 
----Gives a question the line once the user has stopped typing.
----@return boolean is_waiting
-function M.offer_focus()
-  if not current or current.has_focus or outcome then
+---Gives a question the line once the user has stopped typing, and takes it away again if they had only just begun.
+---@return boolean is_unsettled Whether to call this again soon.
+function M.settle_focus()
+  if not current or not current.is_question or outcome then
     return false
-  elseif selkie.time.now() - last_typed > TYPING_PAUSE and terminal.input() == "" then
-    take_focus()
+  elseif not current.has_focus and not draft.is_being_typed() and terminal.input() == "" then
+    current.has_focus, focused_at = true, selkie.time.now()
+  elseif focused_at and selkie.time.now() - focused_at > READING_TIME then
+    current.has_focus, focused_at = terminal.input() == "", nil
   end
-  return not current.has_focus
+  return not current.has_focus or focused_at ~= nil
 end
 
 ---Adds to the message that the user is writing, even while a dialog has the line.
@@ -77,7 +81,9 @@ end
 
 ---@param text string
 function M.typed(text)
-  last_typed = selkie.time.now()
+  if text ~= "" then
+    draft.note_typing(true)
+  end
   if current and current.has_focus and current.on_change then
     current.on_change(text)
   end
@@ -89,7 +95,6 @@ function M.press(key)
   if not current or outcome then
     return nil
   elseif not current.has_focus then
-    last_typed = selkie.time.now()
     if key == "tab" then
       take_focus()
       return true
@@ -101,6 +106,7 @@ function M.press(key)
     action(function(result)
       outcome = { result = result }
       give_line_back(false)
+      draft.note_typing(false)
       terminal.wake()
     end)
   end
@@ -114,7 +120,7 @@ function M.run(dialog)
   while current do
     terminal.sleep()
   end
-  current, outcome = dialog, nil
+  current, outcome, focused_at = dialog, nil, nil
   local _ <close> = setmetatable({}, {
     __close = function()
       pcall(give_line_back, dialog.is_question == true)
@@ -127,7 +133,9 @@ function M.run(dialog)
   if dialog.on_open then
     dialog.on_open()
   end
-  if not dialog.is_question or terminal.input() == "" then
+  if dialog.is_question then
+    M.settle_focus()
+  else
     take_focus()
   end
   terminal.release()

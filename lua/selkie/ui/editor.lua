@@ -13,22 +13,33 @@ local terminal = require("selkie.ui.terminal")
 ---@class selkie.Editor
 local editor = {}
 
+---@param method string
+---@param text any
+---@return string
+local function checked(method, text)
+  if type(text) ~= "string" then
+    error(("bad argument 'text' to editor:%s: expected a string, got %s"):format(method, type(text)), 3)
+  end
+  return text
+end
+
 function editor.text()
   return terminal.input()
 end
 
 function editor.set(_, text, cursor)
   completion.close()
-  draft.set(text, cursor)
+  draft.set(checked("set", text), cursor and math.max(0, cursor))
 end
 
 function editor.insert(_, text)
   completion.close()
-  draft.insert(text)
+  terminal.insert(checked("insert", text))
 end
 
 ---@param steers boolean
 local function send_line(steers)
+  draft.check_labels((terminal.input()))
   local line = draft.take()
   completion.forget()
   local has_gone, reason = pcall(lines.send, line, editor.session, steers)
@@ -80,7 +91,7 @@ end
 
 function editor.open(_, text, name)
   local path = ("%s/cache/%d-%s"):format(selkie.folders.data, math.random(1 << 40), name or "text.txt")
-  selkie.fs.write(path, text)
+  selkie.fs.write(path, draft.unfold(text))
   local _ <close> = setmetatable({}, {
     __close = function()
       os.remove(path)

@@ -71,15 +71,51 @@ function M.settled(line)
   return (line:gsub("\27%[[%d;?]*[A-Za-z]", ""):gsub("\r+$", ""):gsub("^.*\r", ""))
 end
 
----Each line of a diff, indented and in its colour, after a newline.
----@param lines string[]
----@return selkie.Piece[]
-function M.diff(lines)
-  local styles, pieces = { ["+"] = "added", ["-"] = "removed", ["@"] = "muted" }, {}
-  for index, line in ipairs(lines) do
-    pieces[index] = { text = "\n  " .. line, style = styles[line:sub(1, 1)] }
+---How many bytes two texts share at their start, and at their end. Neither count splits a character.
+---@param old string
+---@param new string
+---@return integer, integer
+local function shared_ends(old, new)
+  local most, start, finish = math.min(#old, #new), 0, 0
+  while start < most and old:byte(start + 1) == new:byte(start + 1) do
+    start = start + 1
   end
-  return pieces
+  while start > 0 and old:find("^[\128-\191]", start + 1) do
+    start = start - 1
+  end
+  while finish < most - start and old:byte(-finish - 1) == new:byte(-finish - 1) do
+    finish = finish + 1
+  end
+  while finish > 0 and old:find("^[\128-\191]", -finish) do
+    finish = finish - 1
+  end
+  return start, finish
+end
+
+---Each line of a diff, indented and in its colour. Where one line has replaced another, the part that differs stands out.
+---@param lines string[]
+---@return selkie.Text[]
+function M.diff(lines)
+  local styles, rows = { ["+"] = "added", ["-"] = "removed", ["@"] = "muted" }, {}
+  ---@param index integer
+  ---@return string
+  local function sign(index)
+    return (lines[index] or ""):sub(1, 1)
+  end
+  for index, line in ipairs(lines) do
+    local style, first = styles[sign(index)], sign(index) == "-" and index or index - 1
+    rows[index] = { text = "  " .. line, style = style }
+    local is_pair = sign(first) == "-" and sign(first + 1) == "+" and sign(first - 1) ~= "-" and sign(first + 2) ~= "+"
+    if is_pair and not lines[first]:find("^%-%-%- ") then
+      local start, finish = shared_ends(lines[first]:sub(2), lines[first + 1]:sub(2))
+      rows[index] = {
+        { text = "  " .. line:sub(1, start + 1), style = style },
+        { text = line:sub(start + 2, #line - finish), style = style .. "_part" },
+        { text = line:sub(#line - finish + 1), style = style },
+      }
+    end
+  end
+  return rows
 end
 
 ---A call's arguments in a few words.

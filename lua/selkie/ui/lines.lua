@@ -60,27 +60,34 @@ function M.send(line, session, steers)
   local is_message = not line:find("^[/=!]")
   if line == "" then
     return
-  elseif not busy_since then
+  end
+  draft.note_typing(busy_since ~= nil)
+  if not busy_since and #pending == 0 then
     submit(line)
   elseif terminal.working()[session.name] and runs_at_once(line) then
     run_beside_turn(line, session)
-  elseif terminal.working()[session.name] and is_message and (steers or #pending == 0) then
+  elseif terminal.working()[session.name] and is_message and #pending == 0 then
     terminal.add_waiting(session, draft.unfold(line), steers)
   else
     pending[#pending + 1] = line
   end
 end
 
----Starts on what waits, if the REPL is free.
+---Starts on what waits, if the REPL is free. A command may open a picker, so it waits for a pause in the typing too.
 ---@param session selkie.Session
 function M.go_on(session)
   if busy_since or terminal.working()[session.name] then
     return
   elseif #session:waiting() > 0 then
     submit("")
-  elseif #pending > 0 then
+  elseif #pending > 0 and not (draft.is_being_typed() and terminal.input() ~= "") then
     submit(table.remove(pending, 1))
   end
+end
+
+---@return boolean
+function M.has_pending()
+  return #pending > 0
 end
 
 ---@param session selkie.Session
@@ -98,7 +105,14 @@ function M.take_back(session)
   for index, message in ipairs(session:take_back()) do
     texts[index] = draft.fold_if_long(message.text)
   end
-  table.move(pending, 1, #pending, #texts + 1, texts)
+  for _, line in ipairs(pending) do
+    -- Among other lines a command would become a part of a message.
+    if line:find("^[/=!]") and #texts + #pending > 1 then
+      scrollback.note("Not run: " .. line)
+    else
+      texts[#texts + 1] = line
+    end
+  end
   pending = {}
   return table.concat(texts, "\n")
 end

@@ -14,7 +14,16 @@ local seen
 ---@type table<function, boolean>
 local broken = setmetatable({}, { __mode = "k" })
 
+---@type table<thread, boolean>
+local drawing = setmetatable({}, { __mode = "k" })
+
 local M = {}
+
+---Whether the running code is one of the user's functions that draw.
+---@return boolean
+function M.is_drawing()
+  return drawing[coroutine.running()] == true
+end
 
 function M.load_defaults()
   defaults = terminal.set_aside(function()
@@ -71,6 +80,7 @@ local function call_briefly(fn, ...)
     end
   end
   return terminal.within(MAX_SECONDS, function()
+    drawing[coroutine.running()] = true
     debug.sethook(check_time, "", INSTRUCTIONS_BETWEEN_CHECKS)
     local result = fn(table.unpack(arguments, 1, arguments.n))
     check_time()
@@ -131,8 +141,17 @@ end
 function M.press(key, editor)
   for _, parts in ipairs({ own, defaults }) do
     local action = parts["key " .. key]
-    if action and action(editor) ~= false then
-      return true
+    if action then
+      -- If it fails, the built-in action is next, so that a broken Enter can still send /reload.
+      local is_fine, result = pcall(action, editor)
+      if not is_fine then
+        selkie.log.error(result)
+      elseif result ~= false then
+        return true
+      end
+      if not is_fine and (parts == defaults or not defaults["key " .. key]) then
+        return true
+      end
     end
   end
   return false

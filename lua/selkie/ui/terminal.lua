@@ -17,6 +17,7 @@
 ---@field copy fun(text: string) Asks the terminal to put it on the clipboard.
 ---@field input fun(): string, integer The line after all the keys so far, and the bytes before its cursor.
 ---@field set_input fun(text: string, cursor: integer, remember: string?) `remember` goes into the history.
+---@field insert fun(text: string) At the cursor.
 ---@field is_vi fun(): boolean
 ---@field bind fun(keys: string[]) These keys come to Lua, and not to the line editor.
 ---@field release fun() Lets the keys go on that wait for the running action.

@@ -25,6 +25,7 @@ local branch
 local jobs = {}
 ---Whether the line's next change comes from the history. Suggestions would then take the keys that browse it.
 local is_recalling = false
+local is_searching = false
 
 local M = {}
 
@@ -82,7 +83,8 @@ end
 
 function M.close()
   activity.end_reply()
-  local unsent = lines.take_back(editor.session)
+  local has_draft, typed = pcall(draft.take)
+  local unsent = (lines.take_back(editor.session) .. "\n" .. (has_draft and typed or "")):match("^\n?(.-)\n?$")
   if unsent ~= "" then
     scrollback.print("note", { { text = "Not sent: ", style = "muted" }, draft.unfold(unsent) })
   end
@@ -93,6 +95,12 @@ end
 local handlers = {}
 
 function handlers.key(item)
+  if is_searching and (item.name == "escape" or item.name == "ctrl-g") then
+    -- Any order ends a search in the history and keeps what it has found. The line editor's Ctrl-G gives that up.
+    is_searching = false
+    return item.name == "escape" and terminal.input() ~= nil
+  end
+  is_searching = false
   local was_taken = dialog.press(item.name)
   if was_taken == nil then
     was_taken = completion.press(item.name, editor.session) or parts.press(item.name, editor)
@@ -106,7 +114,9 @@ function handlers.paste(item)
 end
 
 function handlers.change(item)
+  is_searching = item.is_search
   dialog.typed(item.text)
+  draft.drop_opened_label(item.text, item.cursor)
   if is_recalling or item.is_search or dialog.current() then
     completion.close()
   else
@@ -122,10 +132,8 @@ function handlers.output(item)
 end
 
 function handlers.diff(item)
-  local pieces = format.diff(format.lines(item.text))
-  if pieces[1] then
-    pieces[1].text = pieces[1].text:sub(2)
-    scrollback.print("note", pieces)
+  for _, row in ipairs(format.diff(format.lines(item.text))) do
+    scrollback.print("note", row)
   end
 end
 
@@ -216,7 +224,7 @@ function M.draw()
   local agents, seconds = terminal.working(), lines.busy_for()
   agents[editor.session.name] = nil
   local state = state_now(agents, watch_jobs())
-  local question_waits, open = dialog.offer_focus(), dialog.current()
+  local is_unsettled, open = dialog.settle_focus(), dialog.current()
   local frame = {
     above = { "" },
     prompt = parts.draw({ "prompt" }, terminal.rows, state) or "> ",
@@ -229,9 +237,9 @@ function M.draw()
     local waiting = lines.rows(editor.session)
     table.move(waiting, 1, #waiting, #frame.above + 1, frame.above)
     frame.above[#frame.above + 1] = #frame.above > 1 and "" or nil
-  elseif question_waits then
+  elseif not open.has_focus then
     frame.above =
-      { "", { text = "  A question waits. Send your message, or press Tab to answer first.", style = "warning" } }
+      { "", { text = "  A question waits until you have finished typing. Tab answers it now.", style = "warning" } }
   else
     frame.above, frame.prompt, frame.below = open.above or { "" }, open.prompt, open.below and open.below() or {}
   end
@@ -242,7 +250,7 @@ function M.draw()
   end
   terminal.draw(frame)
 
-  if question_waits or not open and (seconds or state.agents > 0 or activity.is_moving()) then
+  if is_unsettled or not open and (seconds or lines.has_pending() or state.agents > 0 or activity.is_moving()) then
     return SPINNER_PACE
   end
   return state.jobs > 0 and JOBS_PACE or nil

@@ -63,6 +63,11 @@ impl Canvas {
     pub fn hold(&mut self, holds: bool) {
         let held = std::mem::replace(&mut self.held, holds.then(String::new));
         self.print(&held.unwrap_or_default());
+        if holds {
+            // A tall frame would do the same.
+            self.frame.above.clear();
+            self.frame.below.clear();
+        }
     }
 
     pub fn end_line(&mut self) {
@@ -180,7 +185,11 @@ fn input_rows(
         let is_line_end = grapheme.is_empty() || grapheme.ends_with('\n');
         let shown = if is_line_end { " ".into() } else { without_tabs(&printable(grapheme)) };
         let shown_width = measure_text_width(&shown);
-        if column + shown_width > width {
+        // A word goes to the next row whole, if it fits there.
+        let word =
+            if draft.text[..at].ends_with(' ') { draft.text[at..].split([' ', '\n']).next() } else { None };
+        let word_width = word.map(measure_text_width).filter(|word_width| indent + word_width <= width);
+        if column + shown_width.max(word_width.unwrap_or(0)) > width {
             rows.push(" ".repeat(indent));
             column = indent;
         }

@@ -37,8 +37,9 @@ pub enum Input {
     /// The line or its cursor has changed. It may have changed again since, so the canvas tells how it is now.
     Change,
     Resize,
-    /// The keyboard or the line editor has gone.
+    /// The keyboard has gone.
     End,
+    EditorLost,
 }
 
 pub struct Terminal {

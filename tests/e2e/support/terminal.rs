@@ -86,6 +86,11 @@ impl Terminal {
         rows.iter().map(|row| row.trim_end()).collect::<Vec<_>>().join("\n").trim_end().into()
     }
 
+    /// The rows of the screen alone.
+    pub fn visible(&self) -> String {
+        self.emulator.lock().unwrap().screen().contents()
+    }
+
     /// The row that the cursor is in, up to the cursor.
     pub fn before_cursor(&self) -> String {
         let emulator = self.emulator.lock().unwrap();

@@ -1,6 +1,8 @@
 -- The built-in keys. An action that returns false leaves its key to the line editor.
 
-local key = require("selkie").ui.key
+local ui = require("selkie").ui
+
+local key = ui.key
 
 local NEXT_MODE = { auto = "ask", ask = "plan", plan = "auto" }
 
@@ -13,6 +15,9 @@ local function continue_line(editor)
   if text:sub(cursor, cursor) == "\\" then
     editor:set(text:sub(1, cursor - 1) .. "\n" .. text:sub(cursor + 1), cursor)
   elseif fences % 2 == 1 then
+    if text:find("\n\n$") and not text:find("\n\n\n$") then
+      ui.print({ text = "A code block is open. Close it with ``` to send the message.", style = "muted" })
+    end
     editor:insert("\n")
   else
     return false
@@ -37,8 +42,11 @@ for _, name in ipairs({ "shift-enter", "alt-enter" }) do
 end
 
 key("escape", function(editor)
-  -- With vi's keys, Escape belongs to the editor while there is text to edit.
-  return not (editor:is_vi() and editor:text() ~= "") and editor:stop()
+  -- With vi's keys, Escape belongs to the line editor while there is text to edit.
+  if editor:is_vi() and editor:text() ~= "" then
+    return false
+  end
+  editor:stop()
 end)
 
 key("ctrl-c", function(editor)

@@ -10,7 +10,7 @@ local function context_left(usage)
   if usage.window then
     return ("%d%% context left"):format(math.max(0, 100 - usage.context * 100 // usage.window))
   end
-  return usage.context > 0 and format.tokens(usage.context) .. " context" or nil
+  return usage.context > 0 and "context " .. format.tokens(usage.context) or nil
 end
 
 require("selkie").ui.status(function(state)

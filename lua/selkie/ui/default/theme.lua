@@ -12,6 +12,8 @@ require("selkie").ui.theme({
   error = "red",
   added = "green",
   removed = "red",
+  added_part = "bold green",
+  removed_part = "bold red",
   heading = "bold",
   code = "cyan",
   comment = "dim",

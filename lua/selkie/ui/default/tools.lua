@@ -50,8 +50,9 @@ end
 ---@param output string
 ---@param most integer
 ---@param can_expand boolean
----@return selkie.Piece[]
-local function tail(output, most, can_expand)
+---@param style? string
+---@return selkie.Text[]
+local function tail(output, most, can_expand, style)
   local lines, pieces = format.lines(output), {}
   while #lines > 0 and not lines[#lines]:find("%S") do
     lines[#lines] = nil
@@ -60,7 +61,8 @@ local function tail(output, most, can_expand)
     pieces[1] = { text = "\n  │ … " .. format.plural(#lines - most, "earlier line") .. EXPAND, style = "muted" }
   end
   for index = math.max(1, #lines - most + 1), #lines do
-    pieces[#pieces + 1] = { text = "\n  │ " .. format.settled(lines[index]), style = "muted", cut = true }
+    pieces[#pieces + 1] =
+      { { text = "\n  │ ", style = "muted" }, { text = format.settled(lines[index]), style = style, cut = true } }
   end
   return pieces
 end
@@ -75,9 +77,12 @@ local function change(call, result)
     counts[sign] = (counts[sign] or 0) + 1
   end
   local text = { heading(call, result, ("+%d -%d"):format(counts["+"], counts["-"])) }
-  text[2] = format.diff({ table.unpack(lines, 1, math.min(#lines, DIFF_LINES)) })
+  for _, row in ipairs(format.diff({ table.unpack(lines, 1, math.min(#lines, DIFF_LINES)) })) do
+    text[#text + 1] = { "\n", row }
+  end
   if #lines > DIFF_LINES then
-    text[3] = { text = "\n  … " .. format.plural(#lines - DIFF_LINES, "more line") .. EXPAND, style = "muted" }
+    text[#text + 1] =
+      { text = "\n  … " .. format.plural(#lines - DIFF_LINES, "more line") .. EXPAND, style = "muted" }
   end
   return text
 end
@@ -85,7 +90,7 @@ end
 selkie.ui.render("*", function(call, result)
   if not result then
     local time = call.seconds >= 2 and format.duration(call.seconds) or ""
-    return { heading(call, nil, time), tail(call.output, TAIL_LINES, false) }
+    return { heading(call, nil, time), tail(call.output, TAIL_LINES, false, "muted") }
   elseif not result.success then
     return { heading(call, result, without_advice(result.error or "")), tail(result.output, TAIL_LINES, true) }
   elseif result.diff then
@@ -103,5 +108,5 @@ selkie.ui.render("shell_exec", function(call, result)
   local note = result.output:find("%[%a+ [^\n]*%.%]$", math.max(1, #result.output - MAX_NOTE))
   local output = result.output:sub(1, (note or 0) - 1)
   local time = call.seconds >= 2 and format.duration(call.seconds) or ""
-  return { heading(call, result, time), tail(output, 3, true) }
+  return { heading(call, result, time), tail(output, 3, true, "muted") }
 end)

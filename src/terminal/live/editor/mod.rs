@@ -31,7 +31,6 @@ pub const ARGUMENT: &str = "__line-editor";
 const ATTENTION: char = '\u{10fffd}';
 /// A command of several keys, such as vi's `d`, swallows the key after it.
 const ATTENTION_AGAIN: Duration = Duration::from_millis(50);
-const MAX_TRIES: u32 = 200;
 
 #[derive(Default, Clone, Serialize, Deserialize)]
 pub struct Draft {
@@ -85,7 +84,7 @@ impl Editor {
             std::thread::spawn(move || {
                 hear(reports, &sender, &shared);
                 let _ = child.wait();
-                shared.send(Input::End);
+                shared.send(Input::EditorLost);
             });
             Ok(Arc::new(Self(Mutex::new(Link { keys: keys.into(), orders, answers }))))
         };
@@ -101,15 +100,23 @@ impl Editor {
     pub fn order(&self, order: &Order) -> Result<Draft> {
         let mut link = locked(&self.0);
         send(&link.orders, order).context("the line editor")?;
-        for _ in 0..MAX_TRIES {
+        // It never gives up: an order that was carried out later would change a line that the user has typed since.
+        let mut patience = ATTENTION_AGAIN;
+        loop {
             write!(link.keys, "{ATTENTION}").context("the line editor")?;
-            match link.answers.recv_timeout(ATTENTION_AGAIN) {
+            match link.answers.recv_timeout(patience) {
                 Ok(draft) => return Ok(draft),
-                Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => break,
+                Err(RecvTimeoutError::Timeout) => patience *= 2,
+                Err(RecvTimeoutError::Disconnected) => fail!("the line editor has ended"),
             }
         }
-        fail!("the line editor does not answer")
+    }
+
+    /// As a paste, which undo can take back. Gives the line with it.
+    pub fn insert(&self, text: &str) -> Result<Draft> {
+        self.order(&Order::Report)?;
+        self.press(format!("\x1b[200~{}\x1b[201~", text.replace('\x1b', "")).as_bytes());
+        self.order(&Order::Report)
     }
 }
 
