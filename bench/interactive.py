@@ -68,7 +68,7 @@ def compare(name: str, peers: Path, root: Path) -> str:
 
 
 def picker(peers: Path, root: Path, count: int) -> str:
-    """Each key changes how many files match, and so the row that counts them."""
+    """A key is timed until the row that counts the matches has its new number."""
     generator, names = (
         random.Random(1),
         ["model", "view", "parser", "stream", "session", "window", "editor", "test"],
@@ -80,10 +80,14 @@ def picker(peers: Path, root: Path, count: int) -> str:
     paths = [str(path.relative_to(root / "work")) for path in root.glob("work/**/*.rs")]
     patterns = (re.compile(".*".join(QUERY[:length])) for length in range(1, len(QUERY) + 1))
     totals = [sum(1 for path in paths if pattern.search(path)) for pattern in patterns]
-    assert len({count, *totals}) == len(QUERY) + 1
+    times = []
     with started("selkie", peers, root) as (terminal, _):
         opening = terminal.press("@", f"1 of {count}")
-        times = [terminal.press(key, f"1 of {total}\x1b") for key, total in zip(QUERY, totals, strict=True)]
+        for key, before, total in zip(QUERY, [count, *totals], totals, strict=False):
+            milliseconds = terminal.press(key, f"1 of {total}\x1b" if total != before else key)
+            if total != before:
+                times.append(milliseconds)
+            terminal.idle(0.1)
     return f"{count} files: listed in {opening:.0f} ms; a key takes {median(times):.1f} ms, and {max(times):.1f} ms at most"
 
 

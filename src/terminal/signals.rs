@@ -59,6 +59,7 @@ impl Signals {
                     let since = Instant::now();
                     while shared.while_pending(|| interrupt.notify_waiters()) {
                         if since.elapsed() > PATIENCE {
+                            super::live::restore();
                             // SAFETY: the Lua thread is stuck and may hold any lock, so nothing else may run.
                             unsafe { libc::_exit(128 + number) };
                         }

@@ -19,6 +19,7 @@ pub use canvas::{Canvas, Frame, size};
 use editor::Editor;
 pub use keyboard::Keyboard;
 use modes::Modes;
+pub use modes::restore;
 
 /// What the user has done.
 #[derive(Serialize)]
@@ -68,8 +69,7 @@ impl Terminal {
         let shared = Arc::new(Shared { canvas: Mutex::default(), modes: Modes::new()?, inputs });
         let editor = Editor::start(history, is_vi, shared.clone())?;
         shared.modes.enter();
-        let keyboard =
-            Keyboard::start(editor.clone(), shared.clone()).inspect_err(|_| shared.modes.leave())?;
+        let keyboard = Keyboard::start(editor.clone(), shared.clone()).inspect_err(|_| restore())?;
         Ok(Self { editor, keyboard, shared })
     }
 
@@ -94,7 +94,7 @@ impl Terminal {
 impl Shared {
     fn step_aside(&self) {
         locked(&self.canvas).hide();
-        self.modes.leave();
+        restore();
     }
 
     fn come_back(&self) {
