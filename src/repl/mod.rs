@@ -41,7 +41,7 @@ enum Next {
 
 /// Returns the exit status.
 pub fn run(host: &Rc<Host>, screen: &Screen, signals: &Signals, session: Rc<Session>) -> Result<u8> {
-    let view = terminal::live::is_possible().then(|| View::open(host, signals)).transpose()?;
+    let view = terminal::live::is_possible().then(|| View::open(host, signals, &session)).transpose()?;
     screen.takeover.replace(view.clone().map(|view| view as _));
     let _close = OnDrop(|| {
         screen.takeover.take();
@@ -76,7 +76,7 @@ impl Repl<'_> {
 
     async fn greet(&self, interactive: bool) -> Result<()> {
         match &self.view {
-            Some(view) => view.start(&self.session).await?,
+            Some(view) => view.start().await?,
             None if interactive => self.tell(Notice::Text { text: self.lua("greeting", "").await? }),
             None => {}
         }

@@ -67,13 +67,14 @@ pub struct View {
     submitted: Mutex<UnboundedReceiver<Option<String>>>,
     news: UnboundedSender<News>,
     unread: RefCell<Option<(UnboundedReceiver<News>, UnboundedReceiver<Input>)>>,
+    session: RefCell<Rc<Session>>,
     host: Rc<Host>,
     signals: Signals,
     this: Weak<Self>,
 }
 
 impl View {
-    pub fn open(host: &Rc<Host>, signals: &Signals) -> Result<Rc<Self>> {
+    pub fn open(host: &Rc<Host>, signals: &Signals, session: &Rc<Session>) -> Result<Rc<Self>> {
         let ((news, unread_news), (inputs, unread_inputs)) = (unbounded_channel(), unbounded_channel());
         let (submit, submitted) = unbounded_channel();
         let is_vi = host.user.keys.get() == Some(Keys::Vi);
@@ -86,16 +87,17 @@ impl View {
             submitted: Mutex::new(submitted),
             news,
             unread: RefCell::new(Some((unread_news, unread_inputs))),
+            session: session.clone().into(),
             host: host.clone(),
             signals: signals.clone(),
             this: this.clone(),
         }))
     }
 
-    pub async fn start(self: &Rc<Self>, session: &Rc<Session>) -> Result<()> {
+    pub async fn start(self: &Rc<Self>) -> Result<()> {
         let table: Table = self.host.vm.require("selkie.ui.terminal").await?;
         primitives::define(&self.host, self, &table)?;
-        self.call::<()>("start", self.host.vm.objects.session(session)?).await?;
+        self.call::<()>("start", ()).await?;
         let (view, (news, inputs)) = (self.clone(), self.unread.take().expect("it starts once"));
         self.host.system.executor.spawn_now(view.serve(news, inputs));
         Ok(())
@@ -103,7 +105,8 @@ impl View {
 
     pub async fn follow(&self, session: &Rc<Session>) -> Result<()> {
         self.caught_up().await;
-        self.call("follow", self.host.vm.objects.session(session)?).await
+        self.session.replace(session.clone());
+        self.call("follow", ()).await
     }
 
     pub async fn next_line(&self) -> Result<Option<String>> {
@@ -229,8 +232,10 @@ impl View {
         None
     }
 
+    /// Lua gets the session anew each time, since the user's code may have closed its table.
     async fn call<R: FromLuaMulti>(&self, name: &str, args: impl IntoLuaMulti) -> Result<R> {
-        self.host.vm.call_module("selkie.ui.view", name, args).await
+        let session = self.host.vm.objects.session(&self.session.borrow())?;
+        self.host.vm.call_module("selkie.ui.view", "call", (name, session, args)).await
     }
 }
 

@@ -323,3 +323,15 @@ fn the_terminal_gets_its_usual_state_back_however_the_repl_ends() {
         assert!(raw.rfind("\x1b[<u") > raw.rfind("\x1b[>1u"));
     }
 }
+
+#[test]
+fn lua_can_print_run_a_program_and_close_the_session_and_prints_after_the_end_too() {
+    let (world, _model) = World::with_model([say("Done.")]);
+    world.configure("selkie.on('session_end', function() print('good' .. 'bye') end)");
+    let mut terminal = repl(&world);
+    terminal
+        .enter("/lua io.write('a', 1) os.execute('echo b$((1 + 1))') session:close()")
+        .shows("\na1\nb2\n");
+    terminal.enter("Go").shows("Done.").prompted("\x04").shows("goodbye");
+    lacks(terminal.screen(), "error");
+}

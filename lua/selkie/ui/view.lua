@@ -11,6 +11,7 @@ local parts = require("selkie.ui.parts")
 local repl = require("selkie.repl")
 local scrollback = require("selkie.ui.scrollback")
 local selkie = require("selkie")
+local standard_streams = require("selkie.ui.standard_streams")
 local terminal = require("selkie.ui.terminal")
 
 ---Seconds between draws while something moves, and while only jobs run. Otherwise there are none.
@@ -37,48 +38,19 @@ local function look_up_branch()
   end)
 end
 
----Has Lua's own ways to the terminal get along with the input line.
-local function share_terminal()
-  local write, execute, read = io.write, os.execute, io.read
-  rawset(_G, "print", function(...)
-    local words = table.pack(...)
-    for index = 1, words.n do
-      words[index] = tostring(words[index])
-    end
-    terminal.write(table.concat(words, "\t") .. "\n")
-  end)
-  rawset(io, "write", function(...)
-    if io.output() ~= io.stdout then
-      return write(...)
-    end
-    terminal.write(table.concat({ ... }))
-    return io.stdout
-  end)
-  rawset(os, "execute", function(...)
-    return terminal.lend(execute, ...)
-  end)
-  rawset(io, "read", function(...)
-    return terminal.lend(read, ...)
-  end)
-end
-
----@param session selkie.Session
-function M.follow(session)
-  editor.session = session
-  if #session:history() > 0 then
-    require("selkie.ui.replay").print_end(session)
+function M.follow()
+  if #editor.session:history() > 0 then
+    require("selkie.ui.replay").print_end(editor.session)
   end
 end
 
----@param session selkie.Session
-function M.start(session)
+function M.start()
   terminal.is_open = true
-  share_terminal()
+  standard_streams.share()
   parts.load_defaults()
-  editor.session = session
   parts.refresh(dialog.KEYS)
-  scrollback.note(repl.greeting("", session))
-  M.follow(session)
+  scrollback.note(repl.greeting("", editor.session))
+  M.follow()
 end
 
 function M.close()
@@ -254,6 +226,16 @@ function M.draw()
     return SPINNER_PACE
   end
   return state.jobs > 0 and JOBS_PACE or nil
+end
+
+---Rust calls each of the functions above through this.
+---@param name string
+---@param session selkie.Session
+---@param ... any
+---@return any
+function M.call(name, session, ...)
+  editor.session = session
+  return M[name](...)
 end
 
 return M
