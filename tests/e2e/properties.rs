@@ -171,3 +171,34 @@ proptest! {
         has(reply, &json!(answer).to_string());
     }
 }
+
+proptest! {
+    #![proptest_config(cases(12))]
+
+    #[test]
+    fn whatever_is_typed_and_pasted_during_a_turn_reaches_the_model_once_and_in_order(
+        messages in prop::collection::vec(("[a-zé表🦭][a-zé表🦭 ]{0,40}[a-z]", 0..3usize), 1..6),
+    ) {
+        let model = Model::answering(|_| Step::Slow(say("One two three.").into()));
+        let world = World::new();
+        world.use_model(&model, "");
+        let mut terminal = Terminal::start(world.command(&[]), 60);
+        terminal.enter("Go");
+        let mut expected = vec!["Go".to_owned()];
+        for (text, way) in messages {
+            terminal.press(&match way {
+                0 => format!("{text}\r"),
+                1 => format!("\x1b[200~{text}\x1b[201~\r"),
+                _ => format!("{text}x\x7f\x1b[13u"),
+            });
+            expected.push(text);
+        }
+        prop_assert_eq!(terminal.press("\x04").status(), Some(0));
+        let request = model.requests().pop().unwrap();
+        let said: Vec<_> = request.items().iter().filter(|item| item["role"] == "user").collect();
+        prop_assert_eq!(said.len(), expected.len());
+        for (item, text) in said.iter().zip(expected) {
+            prop_assert!(item["content"].as_str().unwrap().ends_with(&text));
+        }
+    }
+}

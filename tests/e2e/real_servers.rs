@@ -24,7 +24,7 @@ struct Server {
 impl Server {
     /// Returns once it listens, which may be before it has loaded a model.
     fn start(world: &World, program: &str, configure: impl FnOnce(&mut Command, &str)) -> Self {
-        let address = dead_url().replace("http://", "");
+        let address = free_url().replace("http://", "");
         let log = std::fs::File::create(world.path(&format!("{program}.log"))).unwrap();
         let mut command = world.program(program);
         configure(&mut command, address.split(':').nth(1).unwrap());

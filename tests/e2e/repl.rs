@@ -310,7 +310,7 @@ fn escape_eats_no_key_a_label_goes_as_a_whole_and_undo_takes_back_one_step() {
 #[test]
 fn the_terminal_gets_its_usual_state_back_however_the_repl_ends() {
     let stuck = "/lua print('stuck') return ('a'):rep(5000):find('.-.-.-.-b')";
-    for (line, keys) in [("/quit", ""), ("/lua os.exit(3)", ""), (stuck, "\x03")] {
+    for (line, keys) in [("/quit", ""), ("/lua os.exit(3)", ""), (stuck, "\x03\x04")] {
         let world = World::new();
         let mut shell = world.program("/bin/sh");
         shell.args(["-c", "\"$0\"; stty -a", env!("CARGO_BIN_EXE_selkie")]);

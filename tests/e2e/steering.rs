@@ -113,7 +113,7 @@ fn a_sub_agents_progress_and_its_question_are_shown_while_the_prompt_is_free() {
 }
 
 #[test]
-fn typing_and_resizing_while_text_streams_leave_one_clean_copy() {
+fn typing_while_text_streams_leaves_one_clean_copy() {
     let words: String =
         (1..=60).map(|number| format!("w{number}. {}", if number == 30 { "\n" } else { "" })).collect();
     let (world, _model) = World::with_model([Step::Slow(say(&words).into())]);
@@ -121,13 +121,26 @@ fn typing_and_resizing_while_text_streams_leave_one_clean_copy() {
     terminal.enter("Go");
     for (number, key) in "typed while it streams".chars().enumerate() {
         terminal.shows(&format!("w{}.", number * 2 + 1)).press(&key.to_string());
-        if number == 20 {
-            terminal.resize(50);
-        }
     }
     let screen = terminal.shows("7 out").prompted("").shows("› typed while it streams").screen();
-    for part in ["typed", "w1.", "w31.", "w41.", "w60."] {
+    for part in ["typed", "w1.", "w31.", "w60."] {
         assert_eq!(screen.matches(part).count(), 1, "{part} in:\n{screen}");
+    }
+}
+
+#[test]
+fn a_paragraph_that_is_arriving_is_wrapped_anew_when_the_window_changes() {
+    let words: String = (1..=40).map(|number| format!("w{number}. ")).collect();
+    let event = json!({ "choices": [{ "delta": { "content": words } }] });
+    let (world, _model) =
+        World::with_model([Step::Stall(format!("HTTP/1.1 200 OK\r\n\r\ndata: {event}\n\n"))]);
+    let mut terminal = Terminal::start(world.command(&[]), 80);
+    terminal.enter("Go").shows("w40.").press("typed").shows("› typed");
+    for (columns, row_end) in [(40, "w9.\nw10."), (100, "w21.\nw22.")] {
+        let screen = terminal.resize(columns).shows(row_end).screen();
+        for part in ["typed", "w1.", "w20.", "w40."] {
+            assert_eq!(screen.matches(part).count(), 1, "{part} in:\n{screen}");
+        }
     }
 }
 

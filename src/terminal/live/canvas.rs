@@ -17,6 +17,9 @@ const MAX_INPUT_ROWS: usize = 12;
 const BEGIN: &str = "\x1b[?2026h\x1b[?25l";
 const END: &str = "\x1b[?2026l";
 const SHOW_CURSOR: &str = "\x1b[?25h";
+/// If the window is narrowed while rows are on their way to it, they must still take one row each.
+const NO_WRAPPING: &str = "\x1b[?7l";
+const WRAPPING: &str = "\x1b[?7h";
 const CLEAR_ROW: &str = "\r\x1b[2K";
 /// From the top left corner, some terminals would keep the screen in their scrollback. So it steps right first.
 const CLEAR_FROM_ROW: &str = "\r\x1b[2K\x1b[C\x1b[J\r";
@@ -134,6 +137,7 @@ impl Canvas {
         let same = rows.iter().zip(&self.drawn).take_while(|(new, old)| new == old).count();
         let first = same.min(rows.len().saturating_sub(1)).min(self.drawn.len().saturating_sub(1));
         move_rows(&mut out, self.cursor.0, first);
+        out.push_str(NO_WRAPPING);
         for (number, row) in rows.iter().enumerate().skip(first) {
             if number > first {
                 out.push('\n');
@@ -145,6 +149,7 @@ impl Canvas {
         if !rows.is_empty() {
             out.push_str("\x1b[0m\x1b[J");
         }
+        out.push_str(WRAPPING);
         self.cursor = cursor.unwrap_or_default();
         move_rows(&mut out, rows.len().saturating_sub(1), self.cursor.0);
         let _ = write!(

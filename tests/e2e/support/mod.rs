@@ -95,8 +95,9 @@ impl World {
 
     /// So that nothing looks at the usual ports.
     pub fn without_local_servers(&mut self) {
+        let url = dead_url();
         for variable in ["OLLAMA_HOST", "LLAMACPP_HOST", "LMSTUDIO_HOST", "VLLM_HOST"] {
-            self.set(variable, dead_url());
+            self.set(variable, &url);
         }
     }
 
@@ -304,8 +305,17 @@ pub fn await_death(pid: &str) {
     eventually("a process to end", || matches!(state().trim_ascii().first(), None | Some(b'Z')));
 }
 
-/// A loopback address where nothing listens.
+/// A loopback address where nothing listens. Its port stays taken, so that no other test's server gets it.
 pub fn dead_url() -> String {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let url = format!("http://{}", socket.local_addr().unwrap());
+    std::mem::forget(socket);
+    url
+}
+
+/// A loopback address for a server that is about to start.
+pub fn free_url() -> String {
     format!("http://{}", std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap())
 }
 

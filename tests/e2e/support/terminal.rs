@@ -8,6 +8,8 @@ use std::process::{Child, Command};
 use std::ptr::null_mut;
 use std::sync::{Arc, Mutex};
 
+use memchr::memmem::rfind;
+
 use super::eventually;
 
 const ROWS: u16 = 40;
@@ -50,10 +52,15 @@ impl Terminal {
         )));
         let (filled, fed) = (shown.clone(), emulator.clone());
         std::thread::spawn(move || {
-            let mut block = [0; 4096];
+            let (mut block, mut unshown) = ([0; 4096], Vec::new());
             while let Ok(count @ 1..) = screen.read(&mut block) {
-                fed.lock().unwrap().process(&block[..count]);
-                filled.lock().unwrap().extend(&block[..count]);
+                unshown.extend(&block[..count]);
+                // As in a terminal that synchronises its output, no frame is seen half drawn.
+                let (begun, ended) = (rfind(&unshown, b"\x1b[?2026h"), rfind(&unshown, b"\x1b[?2026l"));
+                let whole: Vec<u8> =
+                    unshown.drain(..begun.filter(|_| begun > ended).unwrap_or(unshown.len())).collect();
+                fed.lock().unwrap().process(&whole);
+                filled.lock().unwrap().extend(whole);
             }
         });
         Self { child: command.spawn().unwrap(), keyboard, shown, emulator, seen: 0 }
