@@ -3,6 +3,7 @@
 -- The model is sent none of the user's files or instructions. The report holds no key, and no address or account
 -- that can be recognised as one.
 
+local format = require("selkie.ui.format")
 local selkie = require("selkie")
 
 ---A PNG file of a red square, in hexadecimal.
@@ -160,7 +161,6 @@ local function without_details(text)
     text
       :gsub("%a+://[^%s,;)\"']*[^%s,;)\"'.:]", "[address]")
       :gsub("[%w._+-]+@[%w-]+%.[%w.]+", "[address]")
-      :gsub("^selkie/live%.lua:%d+: ", "")
       :gsub("%f[%w]user_%w+", "[account]")
       :gsub("%f[%w]" .. ("%d"):rep(12) .. "%f[%W]", "[account]")
       :gsub("arn:%S+", "[account]")
@@ -229,7 +229,7 @@ function M.check(facts)
   for index, check in ipairs(CHECKS) do
     local has_run, verdict, detail = pcall(check.run, run)
     if not has_run then
-      verdict, detail = "failed", tostring(verdict)
+      verdict, detail = "failed", format.without_place(verdict)
     end
     has_passed = has_passed and verdict ~= "failed"
     lines[#lines + 1] = ("%-8s %-11s %s"):format(verdict, check.name, without_details(detail))

@@ -1,5 +1,6 @@
 -- Gives a line of the REPL to its command, and completes one.
 
+local format = require("selkie.ui.format")
 local selkie = require("selkie")
 
 require("selkie.commands")
@@ -10,7 +11,7 @@ local M = {}
 ---@param session selkie.Session
 ---@return string
 function M.greeting(_, session)
-  local elsewhere = #session:history() > 0 and require("selkie.commands.sessions").elsewhere(session)
+  local elsewhere = require("selkie.commands.sessions").elsewhere(session)
   return ("Selkie %s · /help%s"):format(selkie.version, elsewhere and "\n" .. elsewhere or "")
 end
 
@@ -23,7 +24,7 @@ function M.run(line, session)
   if command then
     local ok, result = pcall(command.run, rest, session)
     if not ok then
-      error((tostring(result):gsub("^selkie/[%w/]+%.lua:%d+: ", "")), 0)
+      error(format.without_place(result), 0)
     end
     return type(result) == "table" and result or { text = result }
   elseif name:find("/") then

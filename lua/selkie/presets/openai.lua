@@ -3,7 +3,6 @@
 local efforts = require("selkie.models.efforts")
 local keyed = require("selkie.presets.keyed")
 local keys = require("selkie.models.keys")
-local known = require("selkie.models.known")
 local selkie = require("selkie")
 local server = require("selkie.models.server")
 
@@ -83,11 +82,13 @@ M.preset = keyed(
   end
 )
 
+local list_known = assert(M.preset.models)
+
 function M.preset.models(provider, all)
   if not is_openai(provider) then
     return server.names(provider)
   end
-  return (all or keys.is_set(provider)) and known.list("openai") or {}
+  return list_known(provider, all)
 end
 
 return M

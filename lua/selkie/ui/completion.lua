@@ -71,6 +71,16 @@ local function word_at(text, cursor, session)
   return { start = start, query = text:sub(start + 1, cursor), menu = menus[key] }
 end
 
+---The label of the selected suggestion. It waits if the menu is still being made.
+---@param word selkie.ui.Word
+---@return string?
+local function selected_for(word)
+  local menu = word.menu:await() --[[@as selkie.ui.Menu]]
+  menu:filter(word.query)
+  local item = menu:selected()
+  return item and Menu.label(item)
+end
+
 ---@type selkie.ui.Word?
 local word
 local has_moved, is_dismissed = false, false
@@ -111,16 +121,14 @@ function M.accept(session)
   if not now then
     return false
   end
-  local menu = now.menu:await() --[[@as selkie.ui.Menu]]
-  menu:filter(now.query)
-  local item = menu:selected()
+  local label = selected_for(now)
   -- A large folder takes long to list, and the user may have typed on.
-  if item and terminal.input() == text then
-    local completed = text:sub(1, now.start) .. Menu.label(item):gsub(" ", "\\ ") .. " "
+  if label and terminal.input() == text then
+    local completed = text:sub(1, now.start) .. label:gsub(" ", "\\ ") .. " "
     draft.set(completed .. text:sub(cursor + 1), #completed)
     M.follow(completed, #completed, session)
   end
-  return item ~= nil
+  return label ~= nil
 end
 
 ---Whether the word before the cursor is only the start of the selected command or file.
@@ -132,9 +140,7 @@ local function is_unfinished(session)
   if not now or not text:sub(1, cursor):match("%S*$"):find("^[/@].") then
     return false
   end
-  local menu = now.menu:await() --[[@as selkie.ui.Menu]]
-  menu:filter(now.query)
-  local label = menu:selected() and Menu.label((assert(menu:selected()))) or ""
+  local label = selected_for(now) or ""
   return #label > #now.query and label:sub(1, #now.query) == now.query
 end
 

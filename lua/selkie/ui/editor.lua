@@ -5,6 +5,7 @@ local calls = require("selkie.ui.calls")
 local completion = require("selkie.ui.completion")
 local dialog = require("selkie.ui.dialog")
 local draft = require("selkie.ui.draft")
+local format = require("selkie.ui.format")
 local lines = require("selkie.ui.lines")
 local selkie = require("selkie")
 local terminal = require("selkie.ui.terminal")
@@ -45,7 +46,7 @@ local function send_line(steers)
   local has_gone, reason = pcall(lines.send, line, editor.session, steers)
   if not has_gone then
     draft.put_back(line)
-    error((tostring(reason):gsub("^selkie/[%w/]+%.lua:%d+: ", "")), 0)
+    error(format.without_place(reason), 0)
   end
 end
 

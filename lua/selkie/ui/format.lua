@@ -118,6 +118,20 @@ function M.diff(lines)
   return rows
 end
 
+---An error's message, without the place in Selkie's own files that raised it.
+---@param reason any
+---@return string
+function M.without_place(reason)
+  return (tostring(reason):gsub("^selkie/[%w/]+%.lua:%d+: ", ""))
+end
+
+---A stored message as the user typed it, without the files that `@` attached.
+---@param words string
+---@return string
+function M.as_typed(words)
+  return (words:gsub("\n\n<file path=.*", ""))
+end
+
 ---A call's arguments in a few words.
 ---@param args table
 ---@return string

@@ -62,11 +62,12 @@ function M.send(line, session, steers)
     return
   end
   draft.note_typing(busy_since ~= nil)
+  local is_in_turn = terminal.working()[session.name] ~= nil
   if not busy_since and #pending == 0 then
     submit(line)
-  elseif terminal.working()[session.name] and runs_at_once(line) then
+  elseif is_in_turn and runs_at_once(line) then
     run_beside_turn(line, session)
-  elseif terminal.working()[session.name] and is_message and #pending == 0 then
+  elseif is_in_turn and is_message and #pending == 0 then
     terminal.add_waiting(session, draft.unfold(line), steers)
   else
     pending[#pending + 1] = line

@@ -25,7 +25,7 @@ function M.print_end(session)
   for index = first or 1, #history do
     local message = history[index]
     if message.words then
-      scrollback.message((message.words:gsub("\n\n<file path=.*", "")))
+      scrollback.message(format.as_typed(message.words))
     elseif message.role == "assistant" then
       scrollback.reply(message.text)
       scrollback.end_reply()

@@ -39,9 +39,7 @@ local function look_up_branch()
 end
 
 function M.follow()
-  if #editor.session:history() > 0 then
-    require("selkie.ui.replay").print_end(editor.session)
-  end
+  require("selkie.ui.replay").print_end(editor.session)
 end
 
 function M.start()
