@@ -10,6 +10,8 @@ use crate::error::{Context, Result};
 pub const SHARED_SKILLS: [&str; 2] = [".agents/skills", ".claude/skills"];
 /// A project's own folder.
 pub const PROJECT: &str = ".selkie";
+/// Claude Code's folder, in a project or a home folder.
+pub const CLAUDE: &str = ".claude";
 const MAX_LINKS: u32 = 40;
 
 /// All paths are absolute and free of symbolic links.

@@ -16,6 +16,7 @@ use rustls_platform_verifier::Verifier;
 use crate::error::{Context, Result};
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+const MAX_REDIRECTS: usize = 5;
 
 #[derive(Default)]
 pub struct Http {
@@ -34,6 +35,22 @@ impl Http {
         self.clients[usize::from(direct)].get_or_init(build).clone()
     }
 
+    /// A client that follows a redirect only if it keeps the method and stays at the same origin.
+    pub fn same_origin_client(&self) -> Result<Client> {
+        let policy = reqwest::redirect::Policy::custom(|attempt| {
+            let stays =
+                attempt.previous().first().is_some_and(|first| first.origin() == attempt.url().origin());
+            let keeps_method = matches!(attempt.status().as_u16(), 307 | 308);
+            if stays && keeps_method && attempt.previous().len() <= MAX_REDIRECTS {
+                return attempt.follow();
+            }
+            let refusal =
+                format!("it redirects to {}; if you trust that address, give it as the url", attempt.url());
+            attempt.error(refusal)
+        });
+        self.builder()?.redirect(policy).build().context("cannot set up HTTP")
+    }
+
     /// A client that connects to the URL's host only at these addresses, or through the environment's proxy.
     pub fn client_for(&self, url: &Url, addresses: &[SocketAddr]) -> Result<Client> {
         self.builder()?
@@ -42,13 +59,9 @@ impl Http {
             .context("cannot set up HTTP")
     }
 
-    #[allow(
-        deprecated,
-        reason = "ring lacks post-quantum key exchange, but builds anywhere with only a C compiler"
-    )]
     pub fn tls(&self) -> Result<ClientConfig> {
         let roots = self.roots.get_or_init(|| {
-            Arc::new(LazyRoots { crypto: crypto::ring::default_provider().into(), verifier: OnceLock::new() })
+            Arc::new(LazyRoots { crypto: crypto_provider().into(), verifier: OnceLock::new() })
         });
         Ok(ClientConfig::builder_with_provider(roots.crypto.clone())
             .with_safe_default_protocol_versions()
@@ -65,6 +78,14 @@ impl Http {
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT))
     }
+}
+
+#[allow(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but builds anywhere with only a C compiler"
+)]
+pub fn crypto_provider() -> CryptoProvider {
+    crypto::ring::default_provider()
 }
 
 /// Checks names and values. The error leaves the value out, because it may be a key.

@@ -32,9 +32,11 @@ mod gate;
 mod html;
 mod http;
 mod lua;
+mod mcp;
 mod model;
 #[cfg(feature = "module")]
 mod module;
+mod package;
 #[doc(hidden)]
 pub mod parsers;
 mod process;

@@ -244,7 +244,7 @@ impl Session {
         self.host
             .system
             .executor
-            .drive(self.host.agent.activations.activate(&self.inner, skill))
+            .drive(self.host.agent.activations.activate(&self.inner, skill, ""))
             .await
             .map(drop)
     }

@@ -73,3 +73,11 @@ pub fn closest<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> Option
 pub fn suggestion<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> String {
     closest(wanted, names).map_or_else(String::new, |name| format!("; did you mean {name:?}?"))
 }
+
+/// JSON as people write settings: with comments and trailing commas. An error begins with its line.
+pub fn json_with_comments(text: &str) -> crate::error::Result<serde_json::Value> {
+    let value: Result<Option<_>, _> = jsonc_parser::parse_to_serde_value(text, &Default::default());
+    value.map(Option::unwrap_or_default).map_err(|error| {
+        crate::error::Error::new(format!("{}: not valid JSON: {}", error.line_display(), error.kind()))
+    })
+}

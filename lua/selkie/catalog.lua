@@ -1,4 +1,5 @@
--- The skill catalog: a line for each skill, within a budget. Past it descriptions shrink, then go, then names do.
+-- The skill catalog: a line for each skill, within a budget. Past it descriptions shrink. Then only the skills that
+-- most likely matter keep theirs, and at last names go too.
 
 local selkie = require("selkie")
 
@@ -6,6 +7,7 @@ local BUDGET = 24000
 local HEADING = "Skills hold instructions and tools for special tasks. If one of these fits, call activate_skill first."
 ---A description cut shorter than this tells too little to be worth its bytes.
 local SHORTEST = 40
+local LIKELY_BYTES = 300
 local HINT = "Skills that may help:\n%s\nIf one fits, call activate_skill with its name and wait for its instructions."
 local MAX_HINTED = 3
 local HINT_BYTES = 200
@@ -53,12 +55,52 @@ local function fair_length(skills, room)
   return nil
 end
 
+---Without those that only the user may activate.
+---@param skills selkie.Skill[]
+---@return selkie.Skill[]
+function M.for_model(skills)
+  local offered = {}
+  for _, skill in ipairs(skills) do
+    offered[#offered + 1] = not skill.user_only and skill or nil
+  end
+  return offered
+end
+
+---Parts skills into those that most likely matter, which are the recently used and then the project's, and the rest.
+---@param skills selkie.Skill[]
+---@param room integer The most bytes for the lines of the first.
+---@return string[] lines
+---@return selkie.Skill[] rest
+local function describe_likely(skills, room)
+  local by_name, likely, lines, rest = {}, {}, {}, {}
+  for _, skill in ipairs(skills) do
+    by_name[skill.name] = skill
+  end
+  for _, name in ipairs(require("selkie.recent").list()) do
+    likely[#likely + 1] = by_name[name]
+  end
+  for _, skill in ipairs(skills) do
+    likely[#likely + 1] = skill.project and skill or nil
+  end
+  local length = math.max(SHORTEST * 2, math.min(LIKELY_BYTES, room // math.max(#likely, 1) - SHORTEST))
+  for _, skill in ipairs(likely) do
+    local line = M.line(skill, length)
+    if by_name[skill.name] and #line < room then
+      lines[#lines + 1], room, by_name[skill.name] = line, room - #line - 1, nil
+    end
+  end
+  for _, skill in ipairs(skills) do
+    rest[#rest + 1] = by_name[skill.name]
+  end
+  return lines, rest
+end
+
 ---@param budget integer
 ---@return string
 local function render(budget)
   local lines, others, room = { HEADING }, {}, budget - #HEADING - 80
   -- The built-in skills keep their descriptions, unless the budget is tiny.
-  for _, skill in ipairs(selkie.skills.list()) do
+  for _, skill in ipairs(M.for_model(selkie.skills.list())) do
     if skill.builtin and budget > 4000 then
       lines[#lines + 1] = M.line(skill)
       room = room - #lines[#lines] - 1
@@ -67,6 +109,14 @@ local function render(budget)
     end
   end
   local length = fair_length(others, room)
+  if length and length < LIKELY_BYTES then
+    local described
+    described, others = describe_likely(others, room // 2)
+    for _, line in ipairs(described) do
+      lines[#lines + 1], room = line, room - #line - 1
+    end
+    length = fair_length(others, room) or LIKELY_BYTES
+  end
   for index, skill in ipairs(others) do
     local line = M.line(skill, length)
     room = room - #line - 1
@@ -103,7 +153,7 @@ function M.hint(message, active)
   end
   for _, skills in ipairs({ selkie.skills.triggered(message), selkie.skills.fitting(message) }) do
     for _, skill in ipairs(skills) do
-      if not is_named[skill.name] and #lines < MAX_HINTED then
+      if not is_named[skill.name] and not skill.user_only and #lines < MAX_HINTED then
         is_named[skill.name], lines[#lines + 1] = true, M.line(skill, HINT_BYTES)
       end
     end
@@ -128,7 +178,7 @@ end
 ---@return string
 function M.news(old, new)
   local before, now, lines, gone = entries(old), entries(new), {}, {}
-  for _, skill in ipairs(selkie.skills.list()) do
+  for _, skill in ipairs(M.for_model(selkie.skills.list())) do
     local name = escape(skill.name)
     local was = before[name]
     if now[name] and (not was or escape(skill.description):sub(1, #was) ~= was or #now[name] > #was + SHORTEST) then

@@ -4,7 +4,7 @@ local define = require("selkie.commands.define")
 local inspect = require("selkie.inspect")
 local selkie = require("selkie")
 
-for _, name in ipairs({ "changes", "models", "sessions", "sharing", "skills" }) do
+for _, name in ipairs({ "changes", "mcp", "models", "sessions", "sharing", "skills" }) do
   require("selkie.commands." .. name)
 end
 
@@ -19,7 +19,7 @@ command("help", "show this", function()
   return table.concat(all, "\n")
     .. "\n"
     .. lines({
-      { "/SKILL [message]", "activate a skill" },
+      { "/SKILL [message]", "activate a skill, or run one of those that /commands lists" },
       { "!command", "run it in your shell; with !! the model gets its output" },
       { "=expression", "evaluate Lua; `session` and `selkie` are at hand" },
       { "@path", "attach a file or an image to a message" },

@@ -43,24 +43,17 @@ selkie.context.add({
 })
 
 selkie.context.add({
-  name = "instructions",
-  provide = function()
-    local parts = {}
-    for index, folder in ipairs({ selkie.folders.config, table.unpack(selkie.folders.project) }) do
-      local path = folder .. "/AGENTS.md"
-      if selkie.fs.stat(path) then
-        local ok, text = pcall(selkie.fs.text, path, { project = index > 1 })
-        if ok then
-          parts[#parts + 1] = ("Instructions from %s:\n%s"):format(path, text)
-        else
-          selkie.log.warn(text)
-        end
-      end
-    end
-    return table.concat(parts, "\n\n")
+  name = "agents",
+  provide = function(session)
+    return has(session, "activate_skill") and not session.parent and require("selkie.agents").catalog() or nil
   end,
+})
+
+selkie.context.add({
+  name = "instructions",
+  provide = require("selkie.instructions").provide,
   news = function(_, new)
-    return "The AGENTS.md files have changed. " .. (new == "" and "There are none now." or "They now say:\n\n" .. new)
+    return "The instruction files have changed. " .. (new == "" and "There are none now." or "They now say:\n\n" .. new)
   end,
 })
 

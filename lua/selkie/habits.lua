@@ -198,9 +198,24 @@ M.tools = {
     end,
   },
   lua_run_script = { names = "", arguments = { code = "script source" } },
-  activate_skill = { names = "skill use_skill load_skill", arguments = { name = "skill skill_name" } },
+  activate_skill = {
+    names = "skill use_skill load_skill",
+    arguments = { name = "skill skill_name", arguments = "args" },
+  },
   todo_write = { names = "", arguments = { todos = "items" } },
 }
+
+---The tool that other agents call by this name, if there is one.
+---@param name string
+---@return string?
+function M.usual_name(name)
+  for tool, habit in pairs(M.tools) do
+    if is_among(name, habit.names) then
+      return tool
+    end
+  end
+  return nil
+end
 
 ---@param args table
 ---@param properties table

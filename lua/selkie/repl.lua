@@ -31,14 +31,24 @@ function M.run(line, session)
     -- A message that begins with a path.
     return { ask = line }
   end
-  local before = #session:skills()
-  local ok, reason = pcall(session.activate, session, name)
-  if not ok then
-    error((reason:gsub("^unknown skill", "unknown command or skill")), 0)
-  elseif rest ~= "" then
-    return { ask = rest }
+  local result = require("selkie.invocation").run(line, session)
+  if result then
+    return result
   end
-  return { text = ("Skill %q is %s."):format(name, #session:skills() > before and "active" or "already active") }
+  local names = {}
+  for known in pairs(selkie.commands()) do
+    names[#names + 1] = known
+  end
+  for _, entry in ipairs(require("selkie.invocation").list()) do
+    names[#names + 1] = entry.name
+  end
+  local _, reason = pcall(selkie.skills.get, name)
+  local closest = selkie.text.closest(name, names)
+  local unknown = ("unknown command or skill %q%s"):format(
+    name,
+    closest and ('; did you mean "%s"?'):format(closest) or ""
+  )
+  error(tostring(reason):find("^unknown skill") and unknown or reason, 0)
 end
 
 ---@param before string A command and its arguments, up to the word that is being completed.

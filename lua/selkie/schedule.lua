@@ -117,6 +117,33 @@ function M.remove(name)
   return existed
 end
 
+---@param time number?
+---@return string
+function M.when(time)
+  return time and os.date("%Y-%m-%d %H:%M:%S %Z", math.floor(time)) --[[@as string]] or "never"
+end
+
+---A line for each job, and one for each of its last results.
+---@param workspace string? Only the jobs of this folder show their results.
+---@return string[]
+function M.describe(workspace)
+  local lines = {}
+  for _, job in ipairs(M.list()) do
+    lines[#lines + 1] = ("%s, next %s (%s, in %s): %s"):format(
+      job.name,
+      M.when(job.due),
+      job.cron or job.every and ("every %g s"):format(job.every) or "once",
+      job.workspace,
+      job.prompt or job.script or job.tool or job.event
+    )
+    for _, result in ipairs((not workspace or job.workspace == workspace) and job.results or {}) do
+      local outcome = result.success and "ran" or "failed"
+      lines[#lines + 1] = ("  %s %s: %s"):format(M.when(result.time), outcome, selkie.text.clip(result.output, 500))
+    end
+  end
+  return lines
+end
+
 ---Runs a job in a Selkie of its own, in the job's folder, with nobody to ask.
 ---@param job selkie.ScheduledJob
 ---@param command string[]
@@ -167,9 +194,6 @@ local function run_claimed(job, command)
     success = ok and success,
     output = selkie.text.clip(ok and output or tostring(success), RESULT_BYTES),
   }
-  selkie.log.info(
-    ("%s %s %s"):format(os.date("%F %T"), job.name, result.success and "ran" or "failed: " .. result.output)
-  )
   return result
 end
 
@@ -205,8 +229,25 @@ end
 ---@param command string[]
 local function run_one(job, command)
   if persist(claim, job) then
-    persist(keep_result, job.name, run_claimed(job, command))
+    local result = run_claimed(job, command)
+    local outcome = result.success and "ran" or "failed: " .. result.output
+    selkie.log.info(("%s %s %s"):format(os.date("%F %T"), job.name, outcome))
+    persist(keep_result, job.name, result)
   end
+end
+
+---Runs a job at once, and leaves its schedule as it is.
+---@param name string
+---@param command string[] How to start Selkie.
+---@param model string? If the job names none.
+---@return boolean success
+---@return string output
+function M.run_now(name, command, model)
+  local job = store:get(name) or error(("there is no job %q"):format(name), 0)
+  job.model = job.model or model
+  local result = run_claimed(job, command)
+  keep_result(name, result)
+  return result.success, result.output
 end
 
 ---@param command string[] How to start Selkie.

@@ -23,6 +23,27 @@ function fs.head(path, bytes) end
 ---@return string
 function fs.text(path, options) end
 
+---The files at or below a path, in order, with links followed. Ignored and hidden files are among them.
+---@param path string
+---@return string[]
+function fs.walk(path) end
+
+---Whether a glob covers a path, as the `path` of a rule would.
+---@param path string
+---@param glob string
+---@return boolean
+function fs.matches(path, glob) end
+
+---Whether a file is a secret, or the `path` of an ask or block rule covers it.
+---@param path string
+---@return boolean
+function fs.guarded(path) end
+
+---Whether a project's settings, hook, command or instruction file, or each one in a folder, is as `selkie trust` saw it.
+---@param path string
+---@return boolean
+function fs.trusted(path) end
+
 ---Replaces a file atomically, keeping its mode, and makes missing folders. In a tool that declares `writes`, it can be undone.
 ---@param path string
 ---@param text string
@@ -379,6 +400,8 @@ local mcp = {}
 ---@field env? table<string, string>
 ---@field cwd? string
 ---@field url? string For streamable HTTP.
+---@field type? "stdio"|"http"|"sse" Give `sse` for a URL that speaks the older transport.
+---@field oauth? { clientId: string?, clientSecret: string?, callbackPort: integer?, scopes: string? } For a login with a client that was registered by hand.
 ---@field headers? table<string, string>
 ---@field description? string Its line in the catalog.
 ---@field timeout? number Seconds for each request; 60.
@@ -393,10 +416,42 @@ function mcp.add(name, server) end
 ---@param path string
 function mcp.load(path) end
 
----Connects to a server directly, without the gate.
----@param server { argv: string[]?, env: table?, cwd: string?, url: string?, headers: table?, timeout: number?, on_change: function? }
----@return selkie.McpConnection
+---@class selkie.ListedServer
+---@field name string
+---@field state "running"|"not started"|"wants a login"
+---@field url? string
+---@field command? string
+
+---The servers that have been added.
+---@return selkie.ListedServer[]
+function mcp.list() end
+
+---Logs in to a server in the user's browser, and stores the tokens.
+---@param name string
+function mcp.login(name) end
+
+---Deletes the tokens that are stored for a URL.
+---@param url string
+---@return boolean existed
+function mcp.forget(url) end
+
+---Begins a login, for a program that shows the page and takes the answer itself.
+---@param request { url: string, redirect: string, client_id: string?, client_secret: string?, scope: string? }
+---@return selkie.Authorization
+function mcp.authorize(request) end
+
+---Connects to a server directly, without the gate. `on_question` gets an elicitation and returns its result.
+---@param server { argv: string[]?, env: table?, cwd: string?, url: string?, sse: boolean?, headers: table?, timeout: number?, on_change: function?, on_question: function? }
+---@return selkie.McpConnection? connection Nil if the server wants a login.
 function mcp.connect(server) end
+
+---@class selkie.Authorization
+---@field url string The page on which the user logs in.
+local Authorization = {}
+
+---Takes the address that the browser was sent back to, and stores the tokens.
+---@param url string
+function Authorization:finish(url) end
 
 ---@class selkie.McpConnection
 local McpConnection = {}
@@ -410,6 +465,36 @@ function McpConnection:tools() end
 ---@param args table
 ---@return table
 function McpConnection:call(name, args) end
+
+---All pages of its prompts.
+---@return table[]
+function McpConnection:prompts() end
+
+---A prompt's messages, in the protocol's form.
+---@param name string
+---@param args table<string, string>
+---@return table
+function McpConnection:prompt(name, args) end
+
+---All pages of its resources.
+---@return table[]
+function McpConnection:resources() end
+
+---All pages of its resource templates.
+---@return table[]
+function McpConnection:templates() end
+
+---A resource's contents, in the protocol's form.
+---@param uri string
+---@return table
+function McpConnection:read(uri) end
+
+---What the server said of itself, such as its `capabilities` and `instructions`.
+---@return table
+function McpConnection:info() end
+
+---Ends the connection.
+function McpConnection:close() end
 
 ---Whether the server has gone.
 ---@return boolean

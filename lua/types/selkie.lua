@@ -46,6 +46,7 @@ local selkie = {}
 ---@field model? string The default model, as `provider/name`.
 ---@field effort? selkie.Effort How hard models think, unless `--effort` or a session names an effort.
 ---@field keys? "emacs"|"vi" The REPL's key bindings.
+---@field claude_files? boolean With false, CLAUDE.md files and .claude folders are not read.
 ---@field approve? fun(question: selkie.Question): string|boolean|nil, string? Answers the gate in the user's place: `once`, `session` or `always`. Anything else is no, with an optional reason.
 
 ---@class selkie.Question
@@ -59,6 +60,24 @@ local selkie = {}
 ---Changes the settings that are given.
 ---@param settings selkie.Settings
 function selkie.setup(settings) end
+
+---Whether CLAUDE.md files and .claude folders are read.
+---@return boolean
+function selkie.reads_claude_files() end
+
+---@class selkie.Package
+---@field name string
+---@field folder string
+---@field skills string[] Folders.
+---@field commands string[] Folders or files.
+---@field agents string[] Folders or files.
+---@field hooks (string|table)[] JSON files, or the settings themselves.
+---@field servers (string|table)[] JSON files, or the settings themselves.
+---@field problem? string Why its manifest cannot be read.
+
+---The installed packages, in order of name.
+---@return selkie.Package[]
+function selkie.packages() end
 
 ---The mode of calls outside a session, and of sessions that have none of their own.
 ---@return selkie.Mode
@@ -142,8 +161,9 @@ function selkie.models(query, options) end
 ---@class selkie.Rule
 ---@field action "allow"|"ask"|"block"
 ---@field tool? string A name, or a start that ends in `*`.
----@field command? string A command's first words.
+---@field command? string A command's first words, or `*` for every command.
 ---@field path? string A glob, as in .gitignore. It may start with `~/`.
+---@field only? "reads"|"writes" Limits a rule with `path` to that use. An allow rule then opens no secret and no protected file.
 ---@field host? string A name, perhaps with a port or a leading `*.`.
 ---@field pattern? string A regex for the command, or else for the tool's name and arguments.
 ---@field access? "write"|"full" The most that an allowed command gets; `write` in a rule with `command`.
@@ -152,6 +172,7 @@ function selkie.models(query, options) end
 
 ---Adds a rule to the gate. It applies where all its fields match, and the strictest rule wins.
 ---@param rule selkie.Rule
+---@return fun() off Takes it off again.
 function selkie.rule(rule) end
 
 ---What a call does, by its tool's declared effects. A `tool_call` hook finds it in `event.effects`.
@@ -216,6 +237,7 @@ function selkie.commands() end
 ---@field parameters? table A JSON Schema, or a flat map of name to `{ type, description, required }`.
 ---@field effects? table|"read_only" What the gate should know of its arguments.
 ---@field idempotent? boolean Whether it may be tried again after it has changed something.
+---@field lenient? boolean Whether a schema that cannot be compiled lets all arguments through, for `run` to judge.
 ---@field run fun(args: table, call: selkie.Call): any, any Returns text, data, a `selkie.ToolResult`, or nil and a reason.
 ---@field preview? fun(args: table): string? What the user is shown when asked about a call.
 
@@ -241,7 +263,7 @@ function selkie.tool(tool) end
 ---@field description string Its line in the catalog.
 ---@field instructions? string What activation tells the model.
 ---@field visible? boolean
----@field tools selkie.Tool[]|fun(): selkie.Tool[] A function is called at first use; its tools' names must start with `name_`.
+---@field tools selkie.Tool[]|fun(): selkie.Tool[], string? A function is called at first use; its tools' names must start with `name_`. It may also return more instructions.
 
 ---Adds a hidden capability, with the skill that reveals it.
 ---@param capability selkie.Capability

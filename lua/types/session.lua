@@ -68,8 +68,17 @@ function Session:take_back() end
 
 ---Reveals a skill's tools. Its text enters the history as the result of the tool that returns it, or else as a user message.
 ---@param name string
+---@param arguments? string They fill in the skill's `$ARGUMENTS`.
 ---@return string text
-function Session:activate(name) end
+function Session:activate(name, arguments) end
+
+---Gives the model a note with its next request. It starts no turn, and is stored only when it is sent.
+---@param note string
+function Session:tell(note) end
+
+---Adds a rule that holds until the end of the running turn, or else of the next. It holds for sub-agents too.
+---@param rule selkie.Rule
+function Session:rule(rule) end
 
 ---Hides a skill's tools again.
 ---@param name string
@@ -216,6 +225,12 @@ local skills = {}
 ---@field description string
 ---@field path string Its SKILL.md.
 ---@field builtin boolean
+---@field project? boolean
+---@field user_only? boolean Whether the model may not activate it.
+---@field model_only? boolean Whether it is left out of the user's commands.
+---@field argument_hint? string
+---@field fields? table Its frontmatter. Only `selkie.skills.get` gives this and `package_name`.
+---@field package_name? string
 
 ---All that can be activated.
 ---@return selkie.Skill[]
@@ -241,6 +256,11 @@ function skills.fitting(text) end
 ---@param name string
 ---@return string
 function skills.read(name) end
+
+---One skill, with its frontmatter.
+---@param name string
+---@return selkie.Skill
+function skills.get(name) end
 
 ---Where a skill is from, if there is one of that name.
 ---@param name string

@@ -13,8 +13,9 @@ function json.encode(value, options) end
 
 ---Arrays come marked.
 ---@param text string
+---@param options? { comments: boolean? } With `comments`, it takes comments and trailing commas, and an error begins with its line.
 ---@return any
-function json.decode(text) end
+function json.decode(text, options) end
 
 ---Marks a table as an array.
 ---@param items? table
@@ -41,6 +42,30 @@ function text.clip(whole, limit) end
 ---@param bytes string
 ---@return string
 function text.digest(bytes) end
+
+---The words of a text as a shell would split them, or nil if a quote is left open.
+---@param source string
+---@return string[]?
+function text.words(source) end
+
+---Whether a regular expression matches anywhere in a text.
+---@param source string
+---@param regex string
+---@return boolean
+function text.matches(source, regex) end
+
+---An entry that is not valid YAML, and was taken as plain text.
+---@class selkie.FrontmatterFault
+---@field key string
+---@field line integer
+---@field message string
+
+---Parts a Markdown text into its frontmatter, if it has any, and its body. An error begins with its line.
+---@param markdown string
+---@return table fields
+---@return string body
+---@return selkie.FrontmatterFault[] faults
+function text.frontmatter(markdown) end
 
 ---The indexes of the texts that best match, by the ranking of skill search.
 ---@param query string

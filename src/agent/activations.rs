@@ -7,19 +7,22 @@ use serde_json::json;
 
 use super::hooks::{Hooks, Moment};
 use super::registry::Registry;
-use crate::capability::{Call, ToolResult};
-use crate::error::{Result, fail};
+use super::scripting::ScriptingLink;
+use crate::capability::{Call, Caller, ToolResult};
+use crate::error::{Refusal, Result, fail};
 use crate::event::{EventKind, Events};
 use crate::executor::Executor;
 use crate::folders::Folders;
 use crate::model::{Content, Message, ToolSpec};
 use crate::session::{Activation, Record, Session};
+use crate::skill::Skill;
 use crate::store::{self, Store};
 use crate::system::System;
 
 pub struct Activations {
     registry: Rc<Registry>,
     hooks: Rc<Hooks>,
+    scripting: ScriptingLink,
     folders: Arc<Folders>,
     store: Rc<Store>,
     events: Rc<Events>,
@@ -27,10 +30,16 @@ pub struct Activations {
 }
 
 impl Activations {
-    pub(super) fn new(system: &System, registry: &Rc<Registry>, hooks: &Rc<Hooks>) -> Self {
+    pub(super) fn new(
+        system: &System,
+        scripting: &ScriptingLink,
+        registry: &Rc<Registry>,
+        hooks: &Rc<Hooks>,
+    ) -> Self {
         Self {
             registry: registry.clone(),
             hooks: hooks.clone(),
+            scripting: scripting.clone(),
             folders: system.folders.clone(),
             store: system.store.clone(),
             events: system.events.clone(),
@@ -40,8 +49,9 @@ impl Activations {
 
     /// Reveals a skill's tools at once, and returns its text. If the running tool returns just that, the text
     /// enters the history as its result. Otherwise it enters as a note.
-    pub async fn activate(&self, session: &Rc<Session>, name: &str) -> Result<String> {
+    pub async fn activate(&self, session: &Rc<Session>, name: &str, arguments: &str) -> Result<String> {
         let skill = self.registry.library().get(name)?.clone();
+        check_caller(&skill, &self.executor)?;
         let is_active = || session.active_skills().contains(&skill.name);
         let capabilities = self.registry.capabilities();
         if !is_active() {
@@ -50,13 +60,22 @@ impl Activations {
                 capability.tools().await?.iter().try_for_each(|tool| capabilities.check_clash(tool))?;
             }
         }
-        // Another task may have activated it during those waits.
-        if is_active() {
-            return Ok(format!("Skill {:?} is already active.", skill.name));
+        let mut body = skill.body(&self.folders)?;
+        if skill.is_written() {
+            let scripting = self.scripting.get()?;
+            body =
+                scripting.prepare_skill(session.clone(), skill.name.clone(), body, arguments.into()).await?;
         }
-        let mut text = skill.activation_text(&self.folders)?;
+        let mut text = skill.with_heading(&body, &self.folders)?;
+        for instructions in capabilities.revealed_by(&skill).iter().filter_map(|c| c.instructions()) {
+            text = format!("{text}\n\n{instructions}");
+        }
         if !skill.tool_names().is_empty() && capabilities.get(&skill.name).is_none() {
             text += "\n\nThe tools that this skill declares are not available here.";
+        }
+        // Another task may have activated it during those waits. With other arguments, a skill has more to say.
+        if is_active() && (!skill.is_written() || latest_text(session, &skill.name).as_ref() == Some(&text)) {
+            return Ok(format!("Skill {:?} is already active.", skill.name));
         }
 
         Call::note_change(&self.executor);
@@ -165,6 +184,25 @@ impl Activations {
             !announced.get(&spec.name).is_some_and(|told| Arc::ptr_eq(told, spec) || told == spec)
         });
         specs
+    }
+}
+
+/// Refuses a skill that only the user may activate, if a call of the model's has led here.
+pub fn check_caller(skill: &Skill, executor: &Executor) -> Result<()> {
+    if skill.is_user_only() && Call::current(executor).is_some_and(|call| call.origin.caller == Caller::Model)
+    {
+        let name = &skill.name;
+        return Err(Refusal::Blocked
+            .because(format!("only the user can start the skill {name:?}, by typing /{name}")));
+    }
+    Ok(())
+}
+
+fn latest_text(session: &Session, skill: &str) -> Option<String> {
+    let untold = session.untold.borrow();
+    match untold.activations.iter().rfind(|activation| activation.skill == skill) {
+        Some(activation) => Some(activation.text.clone()),
+        None => session.state().active.get(skill).map(|(text, _)| text.clone()),
     }
 }
 

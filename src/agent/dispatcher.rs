@@ -18,7 +18,7 @@ use crate::executor::{Executor, OnDrop};
 use crate::files::git;
 use crate::files::mask::{MASK, Mask};
 use crate::folders::Folders;
-use crate::gate::Gate;
+use crate::gate::{Action, Gate, Rule};
 use crate::model::{CALL_TOOL, fresh_call_id};
 use crate::process::sandbox::{Access, Sandbox};
 use crate::session::{Mode, Session};
@@ -190,7 +190,9 @@ impl Dispatcher {
         self.load_mode(origin.session.as_deref()).await?;
         let effects = &tool.declared.effects;
         let event = || json!({ "id": origin.id, "name": name, "args": args, "caller": origin.caller, "effects": effects.of_call(&args) });
+        let mut verdict = None;
         if let Some(mut event) = self.hooks.consult(Moment::ToolCall, origin.session.as_ref(), event).await? {
+            verdict = hooks_verdict(&event);
             args = event["args"].take();
             tool.check(&mut args).context("a tool_call hook")?;
         }
@@ -210,7 +212,7 @@ impl Dispatcher {
         let owner = parent.as_ref().and_then(|parent| parent.outermost_session()).or(origin.session.as_ref());
         let cleared = self
             .gate
-            .clear(tool, args, &self.registry.library(), origin.asker(), owner.map(|owner| &**owner))
+            .clear(tool, args, &self.registry.library(), origin.asker(), owner.map(|owner| &**owner), verdict)
             .await?;
         Ok(Call::new(cleared, origin, parent))
     }
@@ -228,7 +230,8 @@ impl Dispatcher {
         let event = || {
             let ToolResult { success, output, error, .. } = &result;
             let (id, name, args) = (&call.origin.id, call.tool().name(), call.cleared.args());
-            json!({ "id": id, "name": name, "args": args, "success": success, "output": output, "error": error })
+            let (caller, effects) = (call.origin.caller, call.tool().declared.effects.of_call(args));
+            json!({ "id": id, "name": name, "args": args, "caller": caller, "effects": effects, "success": success, "output": output, "error": error })
         };
         let event = self.hooks.consult(Moment::ToolResult, call.origin.session.as_ref(), event).await;
         let Some(event) = event.context("the tool ran, but")? else { return Ok(result) };
@@ -310,4 +313,14 @@ fn returned_skill(call: &Call, result: &ToolResult) -> Option<String> {
     let skill = call.activated.take()?;
     let mut untold = call.origin.session.as_ref()?.untold.borrow_mut();
     if untold.activation_mut(&skill)?.text == result.output { Some(skill) } else { None }
+}
+
+/// The rule that `tool_call` hooks have made for one call. As among rules, asking wins over allowing.
+fn hooks_verdict(event: &Value) -> Option<Rule> {
+    match (&event["ask"], &event["allow"]) {
+        (Value::String(reason), _) => Some(Rule::unconditional(Action::Ask, Some(reason.clone()))),
+        (Value::Bool(true), _) => Some(Rule::unconditional(Action::Ask, Some("a hook says so".into()))),
+        (_, Value::Bool(true)) => Some(Rule::unconditional(Action::Allow, None)),
+        _ => None,
+    }
 }

@@ -52,6 +52,10 @@ impl Hooks {
         !self.at(moment).is_empty()
     }
 
+    pub fn count(&self, moment: Moment) -> usize {
+        self.at(moment).len()
+    }
+
     fn at(&self, moment: Moment) -> Vec<Hook> {
         self.all.borrow().iter().filter(|(when, _)| *when == moment).map(|(_, hook)| hook.clone()).collect()
     }

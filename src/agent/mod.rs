@@ -29,6 +29,7 @@ use crate::gate::{Approval, Gate};
 use crate::session::Mode;
 use crate::system::System;
 use activations::Activations;
+pub use activations::check_caller;
 pub use ask::{Ask, Reply};
 use calls::Calls;
 use compaction::Compactor;
@@ -78,7 +79,7 @@ impl Agent {
         let gate = Rc::new(Gate::new(system, approval, named_mode));
         let registry = Rc::new(Registry::new(system, &scripting));
         let dispatcher = Rc::new(Dispatcher::new(system, &scripting, &registry, &hooks, &gate));
-        let activations = Rc::new(Activations::new(system, &registry, &hooks));
+        let activations = Rc::new(Activations::new(system, &scripting, &registry, &hooks));
         let context = Rc::new(Context::new(system, &registry));
         let models = Rc::new(Models::new(system, &scripting, named_model));
         let sessions = Rc::new(Sessions::new(system, &registry, &hooks, &activations, &gate.mode));

@@ -11,6 +11,7 @@ use crate::capability::Tools;
 use crate::error::{Error, Result};
 use crate::gate::Rule;
 use crate::model::{Model, ToolSpec};
+use crate::session::Session;
 use crate::skill::Skill;
 
 pub trait Scripting {
@@ -36,6 +37,15 @@ pub trait Scripting {
 
     /// What sends the model back, if its answer is a tool call in words. An error ends the turn.
     fn review_answer(&self, answer: String, turn: Value) -> LocalBoxFuture<'_, Result<Option<String>>>;
+
+    /// A skill's body with its arguments and the output of its commands filled in.
+    fn prepare_skill(
+        &self,
+        session: Rc<Session>,
+        name: String,
+        body: String,
+        arguments: String,
+    ) -> LocalBoxFuture<'_, Result<String>>;
 
     fn compaction_prompt(
         &self,

@@ -118,7 +118,7 @@ impl Sessions {
             session.set_model(model);
         }
         for skill in skills {
-            self.activations.activate(&session, &skill).await?;
+            self.activations.activate(&session, &skill, "").await?;
         }
         Ok(session)
     }

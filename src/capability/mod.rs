@@ -4,6 +4,6 @@ mod registry;
 mod result;
 mod tool;
 
-pub use registry::{Capabilities, Capability, Lister, Tools};
+pub use registry::{Capabilities, Capability, Lister, Listing, Tools};
 pub use result::ToolResult;
 pub use tool::{Call, CallOrigin, Caller, Handler, Preview, Reader, Tool};

@@ -12,7 +12,7 @@ use crate::skill::{Library, SERVERS, Skill};
 
 pub type Tools = Rc<[Rc<Tool>]>;
 /// Asks something slow, such as a server, for its tools.
-pub type Lister = Box<dyn Fn() -> LocalBoxFuture<'static, Result<Tools>>>;
+pub type Lister = Box<dyn Fn() -> LocalBoxFuture<'static, Result<Listing>>>;
 type Declared = LazyCell<Result<Tools>, Box<dyn FnOnce() -> Result<Tools>>>;
 
 pub struct Capability {
@@ -23,9 +23,16 @@ pub struct Capability {
     source: Source,
 }
 
+/// What a capability says of itself once it has been started.
+pub struct Listing {
+    pub tools: Tools,
+    /// More for the model to read on activation.
+    pub instructions: Option<String>,
+}
+
 enum Source {
     Declared(Declared),
-    Listed(Lister, RefCell<Option<Tools>>),
+    Listed(Lister, RefCell<Option<Listing>>),
 }
 
 impl Capability {
@@ -53,8 +60,15 @@ impl Capability {
     pub fn known(&self) -> Result<Tools> {
         match &self.source {
             Source::Declared(tools) => (*tools).clone(),
-            Source::Listed(_, tools) => Ok(tools.borrow().clone().unwrap_or_default()),
+            Source::Listed(_, listing) => {
+                Ok(listing.borrow().as_ref().map(|listing| listing.tools.clone()).unwrap_or_default())
+            }
         }
+    }
+
+    pub fn instructions(&self) -> Option<String> {
+        let Source::Listed(_, listing) = &self.source else { return None };
+        listing.borrow().as_ref()?.instructions.clone()
     }
 
     pub fn is_listed(&self) -> bool {

@@ -97,8 +97,9 @@ impl Tool {
     }
 
     fn schema(&self) -> Result<&Schema> {
-        let compile = || {
-            Schema::new(&self.declared.spec.parameters).context(format!("the parameters of {}", self.name()))
+        let compile = || match Schema::new(&self.declared.spec.parameters) {
+            Err(_) if self.declared.lenient => Schema::new(&serde_json::json!({ "type": "object" })),
+            compiled => compiled.context(format!("the parameters of {}", self.name())),
         };
         self.schema.get_or_init(compile).as_ref().map_err(Clone::clone)
     }

@@ -73,10 +73,13 @@ pub enum Command {
     /// List, write and install skills
     #[command(subcommand)]
     Skill(SkillCommand),
+    /// Install packages of Lua, skills, commands, agents and MCP servers
+    #[command(subcommand)]
+    Package(PackageCommand),
     /// Look after stored sessions
     #[command(subcommand)]
     Session(SessionCommand),
-    /// Let this project's Lua, MCP servers and rules take effect, until they change
+    /// Let this project's Lua, MCP servers, allow rules and hooks take effect, until they change
     Trust {
         /// Take the trust back
         #[arg(long)]
@@ -90,11 +93,14 @@ pub enum Command {
     },
     /// Run *_test.lua files against scripted model replies
     Test { paths: Vec<PathBuf> },
-    /// Speak the Model Context Protocol
+    /// Look after MCP servers, or be one
     #[command(subcommand)]
     Mcp(McpCommand),
     /// Serve an editor over the Agent Client Protocol
     Acp,
+    /// Look after scheduled jobs
+    #[command(subcommand)]
+    Schedule(ScheduleCommand),
     /// Run scheduled jobs
     Daemon {
         /// Turn POST /EVENT on this loopback port into events. Needs SELKIE_WEBHOOK_TOKEN
@@ -111,7 +117,7 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Show the model, folders, sandbox and broken skills
+    /// Show the model, folders and sandbox, what was picked up from your files, and what is broken
     Doctor {
         /// Print the AppArmor profile that gives Selkie its full sandbox on Ubuntu
         #[arg(long)]
@@ -162,6 +168,35 @@ pub enum SkillCommand {
     Enable { name: String },
     /// Switch a skill off
     Disable { name: String },
+}
+
+#[derive(Subcommand)]
+#[command(defer = true)]
+pub enum PackageCommand {
+    /// Show a package's code, and install it if you agree. Claude Code plugins and marketplaces work too
+    Add {
+        /// A folder, or a git URL that may end in #BRANCH, #TAG or #COMMIT
+        source: String,
+        /// The plugins to take from a marketplace
+        plugins: Vec<String>,
+        /// Take all of a marketplace's plugins
+        #[arg(long, conflicts_with = "plugins")]
+        all: bool,
+    },
+    /// List the packages, with their sources and commits
+    List {
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show what has changed at the packages' sources, and install it if you agree
+    Update { names: Vec<String> },
+    /// Remove a package
+    Remove { name: String },
+    /// Install the packages that a packages.json lists, each at its commit
+    Restore {
+        /// The default is the one in Selkie's config folder
+        file: Option<PathBuf>,
+    },
 }
 
 #[derive(Subcommand)]
@@ -218,7 +253,51 @@ pub enum SessionCommand {
 
 #[derive(Subcommand)]
 #[command(defer = true)]
+pub enum ScheduleCommand {
+    /// List the jobs, with their next times and last results
+    List {
+        #[arg(long)]
+        json: bool,
+    },
+    /// Remove a job
+    Remove { name: String },
+    /// Run a job now, as the daemon would. Its schedule stays as it is
+    Run { name: String },
+}
+
+#[derive(clap::Args)]
+pub struct NewServer {
+    pub name: String,
+    /// Its URL, or after -- its command and arguments
+    #[arg(required = true, value_name = "URL-OR-COMMAND")]
+    pub target: Vec<String>,
+    /// A variable for its command, as NAME=VALUE
+    #[arg(short, long)]
+    pub env: Vec<String>,
+    /// A header for its URL, as 'Name: value'
+    #[arg(short = 'H', long)]
+    pub header: Vec<String>,
+    /// Give sse for a URL that speaks the older transport
+    #[arg(long, value_parser = ["stdio", "http", "sse"])]
+    pub transport: Option<String>,
+    /// Add it to the project's .mcp.json, and not to your own mcp.json
+    #[arg(long)]
+    pub project: bool,
+}
+
+#[derive(Subcommand)]
+#[command(defer = true)]
 pub enum McpCommand {
+    /// Add a server
+    Add(NewServer),
+    /// Connect to each server and say whether it works, or list all that one offers
+    List { name: Option<String> },
+    /// Remove a server, and its login
+    Remove { name: String },
+    /// Log in to a remote server in the browser
+    Login { name: String },
+    /// Forget a server's login
+    Logout { name: String },
     /// Offer capabilities as tools and skills as prompts, on standard input and output
     Serve {
         /// The default is all of them

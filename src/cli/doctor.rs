@@ -75,7 +75,12 @@ pub fn run(common: &Common) -> Outcome {
     problems.extend(
         agent.gate.rules.borrow().iter().filter_map(|rule| rule.tool()).filter(is_unknown).map(unknown),
     );
-    problems.extend(warnings.take());
+    let picked_up = selkie.block_on(host.vm.call_module::<Vec<[String; 2]>>("selkie.doctor", "rows", ()));
+    problems.extend(picked_up.clone().err());
+    let picked_up = picked_up.unwrap_or_default();
+    rows.extend(picked_up.iter().map(|[label, text]| (label.as_str(), text.clone())));
+    let is_listed = |warning: &Error| picked_up.iter().any(|[_, text]| *text == warning.to_string());
+    problems.extend(warnings.take().into_iter().filter(|warning| !is_listed(warning)));
     let lines = rows.iter().map(|(name, value)| format!("{name:<14}{value}\n"));
     done(
         lines

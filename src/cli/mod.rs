@@ -6,9 +6,13 @@ mod arguments;
 mod doctor;
 mod mcp;
 mod models;
+mod packages;
 mod project;
+mod schedule;
+mod servers;
 mod sessions;
 mod skills;
+mod sources;
 mod tasks;
 mod test;
 
@@ -49,16 +53,30 @@ pub fn main() -> ExitCode {
         }
         Some(Command::Call { tool, json }) => run(View::Quiet, &|app| tasks::call(app, tool, json)),
         Some(Command::Skill(command)) => run(View::Quiet, &|app| skills::run(app, command, common.yes)),
+        Some(Command::Package(command)) => bare(&|app| packages::run(app, command, common.yes)),
         Some(Command::Session(command)) => bare(&|app| sessions::run(app, command)),
         Some(Command::Trust { revoke }) => project::trust(*revoke),
         Some(Command::Approvals { revoke }) => bare(&|app| project::approvals(app, revoke.as_deref())),
         Some(Command::Test { paths }) => test::run(paths),
         Some(Command::Mcp(McpCommand::Serve { capabilities })) => serve(&|app| mcp::serve(app, capabilities)),
+        Some(Command::Mcp(McpCommand::Add(new))) => bare(&|app| servers::add(app, new)),
+        Some(Command::Mcp(McpCommand::Remove { name })) => bare(&|app| servers::remove(app, name)),
+        Some(Command::Mcp(McpCommand::List { name })) => {
+            let function = if name.is_some() { "one" } else { "checked" };
+            run(View::Quiet, &|app| servers::report(app, function, name.as_deref()))
+        }
+        Some(Command::Mcp(McpCommand::Login { name })) => {
+            run(View::Quiet, &|app| servers::report(app, "login", Some(name)))
+        }
+        Some(Command::Mcp(McpCommand::Logout { name })) => {
+            run(View::Quiet, &|app| servers::report(app, "logout", Some(name)))
+        }
+        Some(Command::Schedule(command)) => run(View::Quiet, &|app| schedule::run(app, command, &common)),
         // Each of the editor's sessions runs init.lua for its own folder.
         Some(Command::Acp) => {
             App::unattended(&common).and_then(|app| app.finish(&|app| acp::serve(app, &common)))
         }
-        Some(Command::Daemon { webhook }) => serve(&|app| tasks::daemon(app, *webhook, &common)),
+        Some(Command::Daemon { webhook }) => serve(&|app| schedule::daemon(app, *webhook, &common)),
         Some(Command::Models { query, all, json }) => {
             run(View::Quiet, &|app| models::list(app, &query.join(" "), *all, *json))
         }

@@ -1,6 +1,6 @@
 //! `selkie trust`, `selkie approvals` and `selkie types`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::{App, Outcome, done, usage};
 use crate::builtin;
@@ -16,9 +16,17 @@ pub fn trust(revoke: bool) -> Outcome {
         return done(format!("{root} is no longer trusted."));
     }
     folders.project().into_iter().try_for_each(|folder| folders.trust(folder))?;
-    let code = folders.project().into_iter().flat_map(trust::code);
-    let files: String = code.map(|path| format!("\n  {}", folders.short(&path).display())).collect();
+    let mut code: Vec<_> = folders.project().into_iter().flat_map(trust::code).collect();
+    let granting = folders.project().into_iter().flat_map(trust::granting_files);
+    code.extend(granting.filter(|path| is_worth_naming(path)));
+    let files: String = code.iter().map(|path| format!("\n  {}", folders.short(path).display())).collect();
     done(format!("{root} is trusted until its code changes.{files}"))
+}
+
+/// Settings and hooks are, and Markdown only if it allows tools.
+fn is_worth_naming(path: &Path) -> bool {
+    path.extension().is_none_or(|extension| extension != "md")
+        || std::fs::read_to_string(path).is_ok_and(|text| text.contains("allowed-tools"))
 }
 
 pub fn approvals(app: &App, revoke: Option<&str>) -> Outcome {

@@ -1,21 +1,20 @@
 //! `selkie skill`.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::rc::Rc;
 
 use serde_json::{Value, json};
 
 use super::arguments::SkillCommand;
+use super::sources::{agrees, fetch};
 use super::{App, Outcome, done, usage};
 use crate::error::{Context, Error, Result, fail};
 use crate::event::Level;
 use crate::folders::Folders;
-use crate::lua::Prompt;
 use crate::skill::DISABLED;
-use crate::skill::install::{self, Source};
+use crate::skill::install;
 use crate::skill::{Origin, Skill, trust};
-use crate::terminal::{self, questions};
+use crate::terminal;
 use crate::{builtin, files, text};
 
 pub fn run(app: &App, command: &SkillCommand, yes: bool) -> Outcome {
@@ -99,29 +98,30 @@ pub fn locate(path: &Path) -> Result<PathBuf> {
 fn add(app: &App, source: &str, only: Option<&str>, yes: bool) -> Outcome {
     let folders = &app.selkie.host.system.folders;
     let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
-    let is_url = source.contains("://")
-        || source.starts_with("git@")
-        || source.ends_with(".git")
-        || ["HEAD", "objects", "refs"].iter().all(|part| std::path::Path::new(source).join(part).exists());
-    let source =
-        if is_url { clone(app, source, scratch.path())? } else { Source::folder(&folders.resolve(source)) };
-    let mut failed = false;
+    let source = fetch(app, source, None, scratch.path())?;
+    let others = ["init.lua", "lua", "commands", "agents", "hooks", "mcp.json", ".mcp.json"];
+    let others: Vec<_> = others.into_iter().filter(|name| source.root.join(name).exists()).collect();
+    if only.is_none() && !others.is_empty() && crate::skill::skill_file(&source.root).is_none() {
+        let (name, others) = (&source.name, others.join(", "));
+        terminal::say(format!("This leaves out {others}. `selkie package add {name}` installs all of it."));
+    }
+    let (mut failed, mut taken) = (false, Vec::new());
     for skill in source
         .skills()?
         .into_iter()
         .filter(|skill| only.is_none_or(|only| skill.as_ref().is_ok_and(|s| s.name == only)))
     {
         let installed = skill.and_then(|skill| {
-            let target = folders.config.join("skills").join(install::folder_name(&skill.name)?);
+            let target = source.target(&skill, folders, &taken)?;
+            taken.push(target.clone());
             if install::receipt(&target)
                 .is_some_and(|old| install::digest(skill.folder()).is_ok_and(|new| new == old.digest))
             {
                 return Ok(format!("{} is up to date", skill.name));
             }
             consent(app, &skill, yes)?;
-            source
-                .install(&skill, folders)
-                .map(|folder| format!("installed {} in {}", skill.name, folder.display()))
+            source.install(&skill, &target, folders)?;
+            Ok(format!("installed {} in {}", skill.name, target.display()))
         });
         failed |= installed.and_then(done).inspect_err(terminal::report).is_err();
     }
@@ -144,47 +144,25 @@ fn consent(app: &App, skill: &Skill, yes: bool) -> Result<()> {
         "The skill {} brings the code above, which would run with all your rights. Install it?",
         skill.name
     );
-    let ask = async {
-        Ok(questions::choose(&app.screen, Prompt { question, choices: vec!["yes".into(), "no".into()] })
-            .await)
-    };
-    if !yes && app.block_on(ask)?.as_deref() != Some("yes") {
+    if !yes && !agrees(app, question)? {
         fail!("{} was not installed: it brings code, which needs your yes or --yes", skill.name);
     }
     Ok(())
 }
 
-fn clone(app: &App, url: &str, scratch: &Path) -> Result<Source> {
-    // A repository that is one skill may leave its name to its folder's.
-    let root = scratch.join(install::folder_name(
-        url.trim_end_matches('/').trim_end_matches(".git").rsplit('/').next().unwrap_or(url),
-    )?);
-    let git = |command: &mut Command| {
-        let _lent = app.signals.lend();
-        let output = command.output().context("cannot run git")?;
-        let said = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
-        if output.status.success() {
-            Ok(said(&output.stdout))
-        } else {
-            Err(Error::new(format!("git: {}", said(&output.stderr))))
-        }
-    };
-    git(Command::new("git").args(["clone", "--quiet", "--depth", "1", "--", url]).arg(&root))?;
-    let commit = git(Command::new("git").args(["rev-parse", "HEAD"]).current_dir(&root))?;
-    Ok(Source { name: url.into(), root, commit: Some(commit) })
-}
-
 fn update(app: &App, names: &[String], yes: bool) -> Outcome {
     let library = app.selkie.host.agent.registry.library();
-    let installed = library.all().filter(|skill| skill.origin == Origin::User);
-    let sources: indexmap::IndexMap<_, _> =
-        installed.filter_map(|s| Some((&s.name, install::receipt(s.folder())?.source))).collect();
+    let installed = library.all().filter(|skill| skill.origin == Origin::User && skill.package.is_none());
+    let sources: indexmap::IndexMap<_, _> = installed
+        .filter_map(|s| Some((&s.name, (s.declared_name(), install::receipt(s.folder())?.source))))
+        .collect();
     if let Some(name) = names.iter().find(|name| !sources.contains_key(name)) {
         fail!("{name} was not installed with `selkie skill add`");
     }
     let wanted = sources.iter().filter(|(name, _)| names.is_empty() || names.contains(name));
-    let statuses = wanted
-        .map(|(name, source)| add(app, source, Some(name), yes).inspect_err(terminal::report).unwrap_or(1));
+    let statuses = wanted.map(|(_, (name, source))| {
+        add(app, source, Some(name), yes).inspect_err(terminal::report).unwrap_or(1)
+    });
     Ok(statuses.fold(0, u8::max))
 }
 
@@ -211,14 +189,14 @@ fn remove(app: &App, name: &str) -> Outcome {
             folders.config.display()
         );
     };
-    if folder.is_symlink() || install::is_as_installed(&folder) {
-        return std::fs::remove_dir_all(&folder).at(&folder).and_then(|()| done(format!("removed {name}")));
+    removed(name, install::uninstall(&folder, folders)?)
+}
+
+pub fn removed(name: &str, aside: Option<PathBuf>) -> Outcome {
+    match aside {
+        Some(aside) => done(format!("removed {name}; your files are in {}", aside.display())),
+        None => done(format!("removed {name}")),
     }
-    let aside = folders.config.join("removed").join(jiff::Timestamp::now().as_millisecond().to_string());
-    std::fs::create_dir_all(&aside)
-        .and_then(|()| std::fs::rename(&folder, aside.join(folder.file_name().unwrap_or_default())))
-        .at(&folder)?;
-    done(format!("removed {name}; your files are in {}", aside.display()))
 }
 
 fn switch(app: &App, name: &str, on: bool) -> Outcome {

@@ -1,4 +1,4 @@
-//! The commands that put the agent to work: the REPL, `-p`, `run`, `call` and `daemon`.
+//! The commands that put the agent to work: the REPL, `-p`, `run` and `call`.
 
 use std::io::IsTerminal;
 use std::os::fd::AsFd;
@@ -6,12 +6,11 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::arguments::{Cli, Common};
+use super::arguments::Cli;
 use super::{App, Outcome, done, usage};
 use crate::agent::{Ask, Reply, SessionOptions};
 use crate::error::{Context, Error, Refusal, Result, fail};
 use crate::executor::unblock;
-use crate::lua::json::Data;
 use crate::model::Image;
 use crate::runtime::Session;
 use crate::{files, terminal, text};
@@ -26,12 +25,23 @@ pub fn repl(app: &App, cli: &Cli) -> Outcome {
 pub fn prompt(app: &App, cli: &Cli) -> Outcome {
     let schema = cli.schema.as_deref().map(read_json).transpose()?;
     let images = cli.image.iter().map(Image::read).collect::<Result<_>>()?;
-    let parts = [cli.prompt.clone().unwrap_or_default(), piped_input(app)?];
-    let text = parts.into_iter().filter(|part| !part.trim().is_empty()).collect::<Vec<_>>().join("\n\n");
-    if text.is_empty() {
+    let (mut line, piped) = (cli.prompt.clone().unwrap_or_default(), piped_input(app)?);
+    if line.trim().is_empty() && piped.trim().is_empty() {
         return Ok(usage("the prompt is empty"));
     }
     let session = open(app, cli)?;
+    if let Some(result) = invoke(app, &line, &session)? {
+        match result.get::<Option<String>>("ask")? {
+            Some(message) => line = message,
+            None if !piped.trim().is_empty() => line.clear(),
+            None if cli.json => {
+                return done(json!({ "type": "command", "text": result.get::<String>("text")? }).to_string());
+            }
+            None => return done(result.get::<String>("text")?),
+        }
+    }
+    let text =
+        [line, piped].into_iter().filter(|part| !part.trim().is_empty()).collect::<Vec<_>>().join("\n\n");
     if schema.is_none() {
         app.screen.follow(session.name());
     }
@@ -48,6 +58,15 @@ pub fn prompt(app: &App, cli: &Cli) -> Outcome {
         fail!("{}", Reply::CUT);
     }
     Ok(0)
+}
+
+/// Runs the skill or the Markdown command that a prompt such as `/review 12` names, if it names one.
+fn invoke(app: &App, prompt: &str, session: &Session) -> Result<Option<mlua::Table>> {
+    if !prompt.starts_with('/') {
+        return Ok(None);
+    }
+    let vm = &app.selkie.host.vm;
+    app.block_on(vm.call_module("selkie.invocation", "run", (prompt, vm.objects.session(&session.inner)?)))
 }
 
 pub fn run(app: &App, script: &[String]) -> Outcome {
@@ -79,22 +98,6 @@ pub fn call(app: &App, tool: &str, json: &str) -> Outcome {
         let error = result.error.unwrap_or_else(|| "the tool failed".into());
         fail!("{error}{}", if result.refusal == Some(Refusal::Unattended) { "; --yes gives it" } else { "" })
     }
-}
-
-pub fn daemon(app: &App, webhook: Option<u16>, common: &Common) -> Outcome {
-    let host = &app.selkie.host;
-    let lock = files::open_private(&host.system.folders.data.join("daemon.lock"))?;
-    if lock.try_lock().is_err() {
-        fail!("a daemon is already running for {}", host.system.folders.data.display());
-    }
-    let program = std::env::current_exe().context("cannot find the selkie program")?.display().to_string();
-    let mut command = vec![program];
-    command.extend(common.yes.then(|| "--yes".into()));
-    command.extend(common.mode.map(|mode| format!("--mode={mode}")));
-    command.extend(common.effort.map(|effort| format!("--effort={effort}")));
-    let options =
-        crate::lua::json::record(app.selkie.lua(), &json!({ "webhook": webhook, "model": common.model }))?;
-    app.block_on(host.vm.call_module("selkie.daemon", "run", (Data(command), options))).map(|()| 0)
 }
 
 fn open(app: &App, cli: &Cli) -> Result<Session> {

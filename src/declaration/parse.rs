@@ -18,6 +18,8 @@ const MAX_NAME: usize = 64;
 pub struct Declaration {
     pub spec: Arc<ToolSpec>,
     pub idempotent: bool,
+    /// Whether a schema that cannot be compiled lets all arguments through, for the tool to judge.
+    pub lenient: bool,
     pub effects: Effects,
     pub patterns: Rc<[Pattern]>,
 }
@@ -44,7 +46,13 @@ impl Declaration {
             return Err(in_tool(format!("effects names {unknown:?}, which is not one of its parameters")));
         }
         let spec = Arc::new(ToolSpec { name: name.into(), description, parameters });
-        Ok(Self { spec, idempotent: tool["idempotent"] == true, effects, patterns: Rc::new([]) })
+        Ok(Self {
+            spec,
+            idempotent: tool["idempotent"] == true,
+            lenient: tool["lenient"] == true,
+            effects,
+            patterns: Rc::new([]),
+        })
     }
 }
 

@@ -99,7 +99,7 @@ impl Gate {
     }
 
     fn unasked_guards(&self, call: &Subjects) -> Vec<Glob> {
-        let rules = self.rules.borrow();
+        let rules = self.rules_for(call);
         let guards = rules.iter().filter(|rule| rule.action != Action::Allow && !rule.paths().is_empty());
         guards
             .filter(|rule| !rule.catches(call, &self.folders))
@@ -110,7 +110,7 @@ impl Gate {
 
     /// The most access that rules and kept answers give to every part of the commands.
     fn standing_access(&self, call: &Subjects, grants: &[Grant]) -> Access {
-        let rules = self.rules.borrow();
+        let rules = self.rules_for(call);
         let is_allowed = |words: &Vec<String>, access| {
             let needed = Grant::Command { words: words.clone(), access };
             let mut allowing = rules.iter().filter(|rule| rule.action == Action::Allow);

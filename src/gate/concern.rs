@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
 use reqwest::Url;
@@ -10,10 +11,11 @@ use serde_json::Value;
 use super::command::Terms;
 use super::grant::Grant;
 use super::question::Answer;
+use super::rule::Rule;
 use super::shell::{self, Script};
 use crate::declaration::Declaration;
 use crate::error::{Context, Result, fail};
-use crate::folders::{Folders, PROJECT, SHARED_SKILLS};
+use crate::folders::Folders;
 use crate::process::sandbox::Sandbox;
 use crate::session::{Mode, Session};
 use crate::skill::{Library, Origin, trust};
@@ -52,6 +54,10 @@ pub struct Subjects<'a> {
     pub tool: &'a dyn Guarded,
     pub args: &'a Value,
     pub paths: Vec<PathBuf>,
+    /// Those of `paths` that the tool declares it writes.
+    pub written: Vec<PathBuf>,
+    /// Rules that hold for this call beside the gate's own: its turn's, and a hook's verdict.
+    pub rules: Vec<Rc<Rule>>,
     /// The paths that the tool reads or writes: each as it is named, and where it leads.
     pub judged: Vec<(PathBuf, PathBuf)>,
     pub hosts: Vec<String>,
@@ -71,6 +77,8 @@ impl<'a> Subjects<'a> {
             tool,
             args,
             paths: Vec::new(),
+            written: Vec::new(),
+            rules: Vec::new(),
             judged: Vec::new(),
             hosts: Vec::new(),
             scripts: Vec::new(),
@@ -188,6 +196,9 @@ impl<'a> Subjects<'a> {
                 offers: Some(Grant::Edit { path: folders.workspace.clone() }),
             });
         }
+        if write {
+            self.written.extend([named.clone(), path.clone()]);
+        }
         self.paths.extend([named, path]);
     }
 }
@@ -198,16 +209,26 @@ pub fn is_secret(named: &Path, real: &Path, folders: &Folders) -> bool {
 }
 
 /// Whether writing here could make something run, or change what Selkie does.
-fn is_protected(path: &Path, folders: &Folders) -> bool {
+pub(super) fn is_protected(path: &Path, folders: &Folders) -> bool {
     let inside = format!(
         "/{}/",
         path.strip_prefix(&folders.workspace).unwrap_or(path).to_string_lossy().to_lowercase()
     );
-    let mut names = [".git", PROJECT, trust::MCP_FILE].into_iter().chain(SHARED_SKILLS);
+    let mut names = [".git"].into_iter().chain(trust::SET_UP);
     names.any(|name| inside.contains(&format!("/{name}/")))
-        || ["init.lua", "lua", "caps", "skills", "mcp.json"]
-            .iter()
-            .any(|name| path.starts_with(folders.config.join(name)))
+        || [
+            "init.lua",
+            "lua",
+            "caps",
+            "skills",
+            "commands",
+            "agents",
+            "packages",
+            "packages.json",
+            "mcp.json",
+        ]
+        .iter()
+        .any(|name| path.starts_with(folders.config.join(name)))
 }
 
 /// The items in their order, each once.

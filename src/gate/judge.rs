@@ -20,7 +20,7 @@ use crate::event::Events;
 use crate::files::Glob;
 use crate::folders::Folders;
 use crate::process::sandbox::Sandbox;
-use crate::session::{Mode, ModeChoice, Record, Session};
+use crate::session::{Mode, ModeChoice, Record, Session, TurnToken};
 use crate::skill::Library;
 use crate::snapshot::Snapshots;
 use crate::system::System;
@@ -36,6 +36,8 @@ pub struct Cleared<T> {
 pub struct Gate {
     pub consent: Consent,
     pub rules: RefCell<Vec<Rc<Rule>>>,
+    /// Rules that end with one turn of one session.
+    turn_rules: RefCell<Vec<(TurnToken, Rc<Rule>)>>,
     /// The mode of calls outside a session, and of sessions that have none of their own.
     pub mode: Rc<ModeChoice>,
     /// What the user has said about the weaker sandbox.
@@ -86,6 +88,7 @@ impl Gate {
             snapshots: system.snapshots.clone(),
             consent: Consent::new(system, approval),
             rules: RefCell::default(),
+            turn_rules: RefCell::default(),
             folders: system.folders.clone(),
             sandbox: system.sandbox.clone(),
             events: system.events.clone(),
@@ -107,7 +110,14 @@ impl Gate {
         session.map_or(&self.mode, |session| &session.mode).get()
     }
 
-    /// `owner` is the session that could take the call's changes back.
+    /// Adds a rule for the session's running turn, or else for its next.
+    pub fn add_turn_rule(&self, session: &Session, rule: Rule) {
+        let mut rules = self.turn_rules.borrow_mut();
+        rules.retain(|(turn, _)| !turn.has_ended());
+        rules.push((session.turn_token(), rule.into()));
+    }
+
+    /// `owner` is the session that could take the call's changes back. `verdict` is what a hook has said of the call.
     pub async fn clear<T: Guarded>(
         &self,
         tool: Rc<T>,
@@ -115,8 +125,15 @@ impl Gate {
         library: &Library,
         asker: Asker<'_>,
         owner: Option<&Session>,
+        verdict: Option<Rule>,
     ) -> Result<Cleared<T>> {
         let mut call = Subjects::new(&*tool, &args);
+        call.rules.extend(verdict.map(Rc::new));
+        for (turn, rule) in self.turn_rules.borrow().iter() {
+            if asker.session.into_iter().chain(owner).any(|session| session.turn_token() == *turn) {
+                call.rules.push(rule.clone());
+            }
+        }
         let around = Surroundings {
             folders: &self.folders,
             library,
@@ -152,6 +169,17 @@ impl Gate {
             && !self.rules.borrow().iter().any(|rule| guards(rule))
     }
 
+    /// Whether the file at `named`, which leads to `real`, is a secret, or the path of an ask or block rule covers it.
+    pub fn is_guarded(&self, named: &Path, real: &Path) -> bool {
+        let (folders, named) = (&*self.folders, self.folders.absolute(named));
+        let covers = |glob: &Glob| glob.covers(&named, folders) || glob.covers(real, folders);
+        is_secret(&named, real, folders) || self.guarded_paths("read_file", None).iter().any(covers)
+    }
+
+    pub(super) fn rules_for(&self, call: &Subjects) -> Vec<Rc<Rule>> {
+        [self.rules.borrow().as_slice(), &call.rules].concat()
+    }
+
     /// Judges a call, or something that a running call has come upon. What simply runs has no decision.
     pub(super) async fn judge(&self, call: &mut Subjects<'_>, asker: Asker<'_>) -> Result<Option<Decision>> {
         let Findings { blocks, warnings } = self.apply_rules(call);
@@ -183,7 +211,7 @@ impl Gate {
     /// Lets allow rules lift the default concerns, and then adds those of ask rules and patterns. Nothing lifts
     /// what a rule has raised, so the strictest wins.
     fn apply_rules(&self, call: &mut Subjects) -> Findings {
-        let (rules, folders) = (self.rules.borrow(), &*self.folders);
+        let (rules, folders) = (self.rules_for(call), &*self.folders);
         let mut concerns = std::mem::take(&mut call.concerns);
         let allowing = || rules.iter().filter(|rule| rule.action == Action::Allow);
         concerns.retain(|concern| !allowing().any(|rule| rule.allows(call, concern.needs.as_ref(), folders)));

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::concern::Subjects;
+use super::concern::{Subjects, is_protected};
 use super::grant::Grant;
 use super::shell;
 use crate::declaration::Regex;
@@ -14,16 +14,28 @@ use crate::files::Glob;
 use crate::folders::Folders;
 use crate::process::sandbox::Access;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
     Allow,
+    #[default]
     Ask,
     Block,
 }
 
+/// One of the two ways to use a path.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum PathUse {
+    Reads,
+    Writes,
+}
+
+/// As a rule's command, it stands for every command.
+const ANY_COMMAND: &str = "*";
+
 /// It applies where all of its fields match.
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
     pub action: Action,
@@ -31,6 +43,7 @@ pub struct Rule {
     tool: Option<String>,
     command: Option<String>,
     path: Option<String>,
+    only: Option<PathUse>,
     host: Option<String>,
     pattern: Option<String>,
     /// The most access that an allowed command gets.
@@ -48,6 +61,16 @@ pub struct Rule {
 }
 
 impl Rule {
+    /// A rule that matches every call, for a hook's verdict on one.
+    pub fn unconditional(action: Action, reason: Option<String>) -> Self {
+        Self {
+            action,
+            reason,
+            access: Some(Access::Write).filter(|_| action == Action::Allow),
+            ..Self::default()
+        }
+    }
+
     /// Checks what can be wrong in a rule. One that is not checked compiles its pattern only when it is needed.
     pub fn checked(mut self, folders: &Folders) -> Result<Self> {
         let subjects = [&self.command, &self.path, &self.host].into_iter().flatten().count();
@@ -59,6 +82,12 @@ impl Rule {
         }
         if self.path.as_ref().is_some_and(|path| path.starts_with('!')) {
             fail!("path cannot be negated with !: name the files that the rule is for");
+        }
+        if self.only.is_some() && self.path.is_none() {
+            fail!("only is for a rule with a path");
+        }
+        if self.only == Some(PathUse::Reads) && self.action != Action::Allow {
+            fail!("a file that cannot be read cannot be edited either, so leave only = \"reads\" out");
         }
         self.regex = self.pattern.as_deref().map(Regex::new).transpose()?.into();
         // `/private` is an absolute path, or as in .gitignore the workspace's. A guard covers both.
@@ -72,7 +101,8 @@ impl Rule {
 
     /// A likely mistake, which would leave it with nothing to apply to.
     pub fn likely_mistake(&self) -> Option<String> {
-        let command = self.command.as_ref().filter(|command| command.ends_with('*'))?;
+        let command =
+            self.command.as_ref().filter(|command| command.ends_with('*') && *command != ANY_COMMAND)?;
         Some(format!(
             "the * in {command:?} matches only a *; a rule's command is its first words, so leave it out"
         ))
@@ -94,7 +124,7 @@ impl Rule {
 
     /// The paths that it covers in every call of `tool`, whatever the arguments.
     pub fn paths_for(&self, tool: &str) -> &[Glob] {
-        if self.has_tool(tool) && self.pattern.is_none() { &self.globs } else { &[] }
+        if self.has_tool(tool) && self.pattern.is_none() && self.only.is_none() { &self.globs } else { &[] }
     }
 
     /// Whether it could apply to a call of `tool` that names only these paths of one file. A pattern always could.
@@ -102,6 +132,7 @@ impl Rule {
         self.has_tool(tool)
             && self.command.is_none()
             && self.host.is_none()
+            && self.only.is_none()
             && (self.path.is_none() || paths.iter().any(|path| self.has_path(path, folders)))
     }
 
@@ -116,15 +147,18 @@ impl Rule {
                     let mut wanted = command.split_whitespace();
                     let (name, mut rest) = (shell::program(&words[0]), words[1..].iter());
                     let is_named = |first| {
-                        name.strip_prefix(shell::program(first))
-                            .is_some_and(|end| end.is_empty() || end.starts_with('.'))
+                        first == ANY_COMMAND
+                            || name
+                                .strip_prefix(shell::program(first))
+                                .is_some_and(|end| end.is_empty() || end.starts_with('.'))
                     };
                     wanted.next().is_some_and(is_named)
                         && wanted.all(|word| rest.any(|given| given == word))
                         && self.has_pattern(&words.join(" "))
                 }),
                 (_, Some(_), _) => {
-                    call.paths.iter().any(|path| self.has_path(path, folders)) && self.has_text(call)
+                    let paths = if self.only.is_some() { &call.written } else { &call.paths };
+                    paths.iter().any(|path| self.has_path(path, folders)) && self.has_text(call)
                 }
                 (_, _, Some(_)) => call.hosts.iter().any(|host| self.has_host(host)) && self.has_text(call),
                 _ => self.has_text(call),
@@ -146,9 +180,13 @@ impl Rule {
             && match (needed, &self.command, &self.path, &self.host) {
                 (Some(Grant::Command { words, access }), Some(command), ..) => {
                     let prefix: Vec<_> = command.split_whitespace().map(String::from).collect();
-                    words.starts_with(&prefix)
+                    (command == ANY_COMMAND || words.starts_with(&prefix))
                         && *access <= self.access.unwrap_or(Access::Write)
                         && self.has_pattern(&words.join(" "))
+                }
+                (Some(needed), _, Some(_), _) if self.only.is_some() => {
+                    self.ordinary_path(needed, folders).is_some_and(|path| self.has_path(path, folders))
+                        && self.has_text(call)
                 }
                 (
                     Some(
@@ -185,6 +223,19 @@ impl Rule {
                 (_, None, None, None) => self.has_text(call),
                 _ => false,
             }
+    }
+
+    /// The path that is `needed`, if a rule with `only` can give it: no secret, and no file that decides what runs.
+    fn ordinary_path<'a>(&self, needed: &'a Grant, folders: &Folders) -> Option<&'a Path> {
+        match (needed, self.only?) {
+            (Grant::Read { path }, _) | (Grant::Edit { path }, PathUse::Writes) => Some(path),
+            (Grant::Write { path }, PathUse::Writes)
+                if !path.starts_with(&folders.workspace) && !is_protected(path, folders) =>
+            {
+                Some(path)
+            }
+            _ => None,
+        }
     }
 
     fn has_tool(&self, name: &str) -> bool {

@@ -28,6 +28,16 @@ pub struct Recording {
 }
 
 impl Configuration {
+    /// How many changes it holds.
+    pub fn len(&self) -> usize {
+        self.swaps.len()
+    }
+
+    /// Takes out the changes that came after the first `count`.
+    pub fn split_off(&mut self, count: usize) -> Self {
+        Self { swaps: self.swaps.split_off(count), ..Self::default() }
+    }
+
     pub fn take_off(&mut self, host: &Host) {
         self.swaps.iter_mut().rev().for_each(|swap| swap(host));
     }

@@ -17,13 +17,14 @@ use super::plugins::Plugins;
 use super::providers::Providers;
 use super::user::User;
 use super::vm::Vm;
-use crate::agent::{Agent, Scripting};
+use crate::agent::{Agent, Moment, Scripting};
 use crate::capability::{Call, Tools};
 use crate::error::{Context, Error, Result, fail};
 use crate::executor::{OnDrop, unblock};
 use crate::folders::PROJECT;
 use crate::gate::Rule;
 use crate::model::{Model, ToolSpec};
+use crate::package::Package;
 use crate::process::confined::Start;
 use crate::session::Session;
 use crate::skill::trust::MCP_FILE;
@@ -103,6 +104,9 @@ impl Host {
 
     async fn run_init_files(&self) -> Result<()> {
         let config = &self.system.folders.config;
+        for package in &self.agent.registry.library().packages {
+            self.start_package(package).await?;
+        }
         let mut places = vec![(config.clone(), config.join("mcp.json"))];
         for folder in self.agent.registry.library().trusted.iter().filter(|f| f.join(PROJECT) != *config) {
             places.push((folder.join(PROJECT), folder.join(MCP_FILE)));
@@ -118,14 +122,55 @@ impl Host {
                 self.vm.call::<()>(&self.vm.load_file(&init, None)?, ()).await?;
             }
         }
+        if !self.user.reads_claude_files() {
+            self.scan_skills().await?;
+        }
         self.add_skill_servers().await;
+        // This comes last, because init.lua may have turned Claude Code's files off.
+        self.vm.call_module("selkie.settings", "load", ()).await
+    }
+
+    /// A broken package is reported, and what it had set up is taken off. One that guards something stops the start.
+    async fn start_package(&self, package: &Package) -> Result<()> {
+        let guards = || self.agent.gate.rules.borrow().len() + self.agent.hooks.count(Moment::ToolCall);
+        let recording = self.system.executor.scope().get::<Recording>();
+        let changes_before = recording.as_ref().map_or(0, |recording| recording.configuration.borrow().len());
+        let (guards_before, init) = (guards(), package.folder.join("init.lua"));
+        let start = async {
+            if let Some(problem) = &package.problem {
+                fail!("{problem}");
+            } else if init.exists() {
+                self.vm.call::<()>(&self.vm.load_file(&init, None)?, ()).await?;
+            }
+            if !package.servers.is_empty() {
+                self.vm.call_module::<()>("selkie.mcp", "add_package", Data(package)).await?;
+            }
+            Ok::<_, Error>(())
+        };
+        let (Err(error), name) = (start.await, &package.name) else { return Ok(()) };
+        if package.sets_rules() || guards() > guards_before {
+            fail!(
+                "the package {name} sets rules and is broken, so Selkie does not go on without it: {error}\n\
+                 Mend it, or run `selkie package update {name}` or `selkie package remove {name}`"
+            );
+        }
+        if let Some(recording) = recording {
+            let mut partial = recording.configuration.borrow_mut().split_off(changes_before);
+            partial.take_off(self);
+        }
+        self.system.events.warn(format!("the package {name} is broken and was not started: {error}"));
+        Ok(())
+    }
+
+    async fn scan_skills(&self) -> Result<()> {
+        let (folders, with_claude_files) = (self.system.folders.clone(), self.user.reads_claude_files());
+        self.agent.registry.take_in(unblock(move || Ok(Scan::new(&folders, with_claude_files))).await?);
         Ok(())
     }
 
     /// Takes in edited skills and plugins. What is broken stays as it was.
     pub async fn reload(&self) -> Result<()> {
-        let folders = self.system.folders.clone();
-        self.agent.registry.take_in(unblock(move || Ok(Scan::new(&folders))).await?);
+        self.scan_skills().await?;
         self.add_skill_servers().await;
         self.plugins.reload().await;
         Ok(())
@@ -177,8 +222,9 @@ impl Host {
         for skill in library.skills.values().filter(|skill| skill.origin != Origin::Untrusted) {
             let servers = skill.field(SERVERS);
             if servers.is_object() {
+                let variables = serde_json::json!({ "CUR_SKILL_DIR": skill.folder().to_string_lossy() });
                 let added =
-                    self.vm.call_module::<()>("selkie.mcp", "add_all", (Data(servers), skill.folder()));
+                    self.vm.call_module::<()>("selkie.mcp", "add_all", (Data(servers), Data(variables)));
                 if let Err(error) = added.await.at(&skill.path) {
                     self.system.events.warn_once(error);
                 }
@@ -234,6 +280,19 @@ impl Scripting for Host {
         turn: serde_json::Value,
     ) -> LocalBoxFuture<'_, Result<Option<String>>> {
         Box::pin(self.vm.call_module("selkie.answers", "review", (answer, Data(turn))))
+    }
+
+    fn prepare_skill(
+        &self,
+        session: Rc<Session>,
+        name: String,
+        body: String,
+        arguments: String,
+    ) -> LocalBoxFuture<'_, Result<String>> {
+        Box::pin(async move {
+            let session = self.vm.objects.session(&session)?;
+            self.vm.call_module("selkie.invocation", "prepare_skill", (session, name, body, arguments)).await
+        })
     }
 
     fn compaction_prompt(

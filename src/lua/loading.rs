@@ -1,6 +1,6 @@
 //! Where Lua source comes from: files as editors save them, the user's lua/ folder, and the built-in one.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use mlua::chunk::ChunkMode;
@@ -46,7 +46,7 @@ pub fn load(
     Ok(chunk.set_environment(environment.unwrap_or_else(|| lua.globals())).into_function()?)
 }
 
-/// Has `require` find `selkie`, then modules in the user's lua/, then the built-in ones.
+/// Has `require` find `selkie`, then modules in the user's lua/, then the built-in ones, then those of packages.
 pub fn add_searcher(lua: &Lua, folders: &Arc<Folders>, selkie: &Table) -> Result<()> {
     let package: Table = lua.globals().get("package").context("the Lua state needs its package library")?;
     package.get::<Table>("loaded")?.set("selkie", selkie)?;
@@ -57,13 +57,26 @@ pub fn add_searcher(lua: &Lua, folders: &Arc<Folders>, selkie: &Table) -> Result
     let (folders, own) = (folders.clone(), Some(folders.config.join("lua")).filter(|folder| folder.exists()));
     let searcher = lua.create_function(move |lua, module: String| {
         let file = format!("{}.lua", module.replace('.', "/"));
-        let found = match own.as_ref().map(|folder| folder.join(&file)).filter(|path| path.exists()) {
-            Some(path) => Some(load(lua, &folders, &read_source(&path)?, &path, None)?),
+        let load_file = |path: PathBuf| load(lua, &folders, &read_source(&path)?, &path, None);
+        let mut found = match own.as_ref().map(|folder| folder.join(&file)).filter(|path| path.exists()) {
+            Some(path) => Some(load_file(path)?),
             None => load_builtin(lua, format!("lua/{file}"), None)?,
         };
+        if found.is_none() {
+            found = in_packages(&folders, Path::new(&file)).map(load_file).transpose()?;
+        }
         found.into_lua_multi(lua)
     })?;
     Ok(package.get::<Table>("searchers")?.raw_insert(2, searcher)?)
+}
+
+/// A module's file in the first package that has it, as `name.lua` or `name/init.lua`.
+fn in_packages(folders: &Folders, file: &Path) -> Option<PathBuf> {
+    let packages = crate::package::installed(folders);
+    let in_each = |file: PathBuf| {
+        packages.iter().map(|folder| folder.join("lua").join(&file)).find(|path| path.exists())
+    };
+    in_each(file.into()).or_else(|| in_each(file.with_extension("").join("init.lua")))
 }
 
 /// Lets `require` find the modules in `folder` first.

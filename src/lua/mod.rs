@@ -39,7 +39,7 @@ pub fn install(lua: &Lua, system: System, agent: Agent, confined_start: Start) -
     let host = Host::new(lua, system, agent, confined_start)?;
     let module = api::build(&host, lua)?;
     loading::add_searcher(lua, &host.system.folders, &module)?;
-    host.agent.registry.take_in(Scan::new(&host.system.folders));
+    host.agent.registry.take_in(Scan::new(&host.system.folders, true));
     lua.globals().get::<mlua::Function>("require")?.call::<()>("selkie.context")?;
     Ok((host, module))
 }

@@ -13,12 +13,20 @@ pub struct User {
     /// Who answers `selkie.prompt`.
     pub prompter: RefCell<Option<Prompter>>,
     pub keys: Cell<Option<Keys>>,
+    /// The `claude_files` setting.
+    pub claude_files: Cell<Option<bool>>,
     /// The tables given to `selkie.command`.
     pub commands: RefCell<IndexMap<String, Table>>,
     /// What `selkie.ui` was given, under names such as `status`, `key ctrl-y` and `style accent`.
     pub ui: RefCell<IndexMap<String, Value>>,
     /// Counts the changes to `ui`.
     pub ui_changes: Cell<u64>,
+}
+
+impl User {
+    pub fn reads_claude_files(&self) -> bool {
+        self.claude_files.get().unwrap_or(true)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]

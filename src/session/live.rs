@@ -1,7 +1,7 @@
 //! A session that is open in this process.
 
 use std::cell::{Cell, OnceCell, Ref, RefCell};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -36,6 +36,8 @@ pub struct Session {
     /// If not, the log is closed between turns, so that a batch of sessions does not use up file handles.
     keeps_log_open: bool,
     turn: RefCell<Option<Turn>>,
+    /// Is replaced when a turn ends.
+    turn_mark: RefCell<Rc<()>>,
     is_rewinding: Cell<bool>,
     writer: Writer,
     state: RefCell<State>,
@@ -57,6 +59,21 @@ pub struct Turn {
     pub cancel: CancellationToken,
     /// The user's message, once it is in the history.
     pub request: Rc<OnceCell<Arc<Message>>>,
+}
+
+/// Stands for one turn of one session, which may not have begun yet.
+pub struct TurnToken(Weak<()>);
+
+impl TurnToken {
+    pub fn has_ended(&self) -> bool {
+        self.0.strong_count() == 0
+    }
+}
+
+impl PartialEq for TurnToken {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.ptr_eq(&other.0)
+    }
 }
 
 impl Session {
@@ -81,6 +98,7 @@ impl Session {
             started: Cell::default(),
             keeps_log_open,
             turn: RefCell::default(),
+            turn_mark: RefCell::default(),
             writer,
             state: state.into(),
             request: RefCell::default(),
@@ -155,12 +173,21 @@ impl Session {
 
     pub fn active_skills(&self) -> Vec<String> {
         let mut skills: Vec<_> = self.state().active.keys().cloned().collect();
-        skills.extend(self.untold.borrow().activations.iter().map(|activation| activation.skill.clone()));
+        for activation in &self.untold.borrow().activations {
+            if !skills.contains(&activation.skill) {
+                skills.push(activation.skill.clone());
+            }
+        }
         skills
     }
 
     pub fn turn(&self) -> Option<Turn> {
         self.turn.borrow().clone()
+    }
+
+    /// The running turn, or else the next.
+    pub fn turn_token(&self) -> TurnToken {
+        TurnToken(Rc::downgrade(&self.turn_mark.borrow()))
     }
 
     /// The user's message of the running turn.
@@ -192,6 +219,7 @@ impl Session {
             // If these cannot be written, replaying the log supplies the same results.
             let _ = self.answer_open_calls();
             self.turn.take();
+            self.turn_mark.take();
             drop(self.save());
         };
         Ok((turn, OnDrop(end)))

@@ -17,7 +17,7 @@ mod writer;
 pub use folder::{Listing, SessionFolder};
 pub use inbox::{Delivery, Waiting};
 pub use limits::Limits;
-pub use live::{Session, Turn};
+pub use live::{Session, Turn, TurnToken};
 pub use mode::{Mode, ModeChoice};
 pub use record::{Activation, Header, Record, Scope};
 pub use state::State;

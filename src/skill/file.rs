@@ -12,6 +12,7 @@ use serde_json::Value;
 use walkdir::WalkDir;
 
 use super::frontmatter::{self, Fault, Fields};
+use super::install;
 use crate::error::{Context, Error, Result};
 use crate::folders::Folders;
 use crate::{builtin, files, text};
@@ -43,6 +44,10 @@ pub struct Skill {
     /// Its SKILL.md.
     pub path: PathBuf,
     pub origin: Origin,
+    /// The name of the package that brought it.
+    pub package: Option<String>,
+    /// What stands before its name, with a colon, because another skill has that name.
+    pub qualifier: Option<String>,
     pub builtin: Option<&'static Dir<'static>>,
     /// All of the file, or if `abridged` only as far as the opening of its body.
     pub text: Cow<'static, str>,
@@ -61,6 +66,8 @@ impl Skill {
             description: String::new(),
             path,
             origin,
+            package: None,
+            qualifier: None,
             builtin: None,
             text,
             abridged: false,
@@ -68,8 +75,7 @@ impl Skill {
             body,
             fields: OnceCell::new(),
         };
-        let folder = || skill.folder().file_name().unwrap_or_default().to_string_lossy().into();
-        skill.name = skill.sentence("name")?.unwrap_or_else(folder);
+        skill.name = skill.sentence("name")?.unwrap_or_else(|| install::split_folder_name(skill.folder()).0);
         skill.description =
             skill.sentence("description")?.ok_or_else(|| skill.error("name", "has no description"))?;
         Ok(skill)
@@ -79,13 +85,47 @@ impl Skill {
         self.path.parent().unwrap_or(&self.path)
     }
 
+    /// Its name without a qualifier.
+    pub fn declared_name(&self) -> &str {
+        &self.name[self.qualifier.as_ref().map_or(0, |qualifier| qualifier.len() + 1)..]
+    }
+
+    /// Whether it is a file that someone wrote, and not a part of Selkie or of a Lua capability.
+    pub fn is_written(&self) -> bool {
+        !matches!(self.origin, Origin::Builtin | Origin::Lua)
+    }
+
+    /// Whether only the user may activate it. A value that cannot be read counts as yes.
+    pub fn is_user_only(&self) -> bool {
+        self.flag("disable-model-invocation") == Some(true)
+    }
+
+    /// Whether it is left out of the user's commands.
+    pub fn is_model_only(&self) -> bool {
+        self.flag("user-invocable") == Some(false)
+    }
+
+    pub fn argument_hint(&self) -> Option<String> {
+        const KEY: &str = "argument-hint";
+        if self.mentions(KEY) { frontmatter::raw(self.front(), KEY) } else { None }
+    }
+
+    fn flag(&self, key: &str) -> Option<bool> {
+        let word = match self.field(key) {
+            Value::Null => return None,
+            Value::String(word) => word.to_lowercase(),
+            other => other.to_string(),
+        };
+        Some(!["false", "no", "off", "0"].contains(&word.as_str()))
+    }
+
     /// The start of the body.
     pub fn opening(&self) -> &str {
         let body = trimmed(&self.text[self.body..]);
         &body[..body.floor_char_boundary(OPENING)]
     }
 
-    fn body(&self, folders: &Folders) -> Result<String> {
+    pub fn body(&self, folders: &Folders) -> Result<String> {
         let text = match (self.abridged, self.origin) {
             (false, _) => self.text.to_string(),
             (_, Origin::Untrusted) => folders.read_project_file(&self.path)?,
@@ -164,9 +204,13 @@ impl Skill {
         self.builtin.map_or_else(|| Ok(self.folder().into()), |folder| builtin::cached(folder, cache))
     }
 
-    /// What the model is told on activation.
+    /// What the model is told on activation, with the body as it is written.
     pub fn activation_text(&self, folders: &Folders) -> Result<String> {
-        let body = self.body(folders)?;
+        self.with_heading(&self.body(folders)?, folders)
+    }
+
+    /// Puts the skill's name, its folder and its other files before `body`.
+    pub fn with_heading(&self, body: &str, folders: &Folders) -> Result<String> {
         let needs_folder = match self.builtin {
             Some(folder) => builtin::files(folder).iter().any(|(path, _)| is_resource(path)),
             None => self.origin != Origin::Lua,

@@ -12,7 +12,9 @@ use crate::files;
 use crate::folders::Folders;
 
 /// The file in an installed skill's folder that says where it came from.
-const RECEIPT: &str = ".source.json";
+pub const RECEIPT: &str = ".source.json";
+/// In the name of a skill's folder, it stands before the collection that tells the skill from another of its name.
+const COLLECTION_MARK: char = '@';
 const VERSION: u32 = 1;
 const MAX_BYTES: u64 = 256 << 20;
 
@@ -49,42 +51,103 @@ impl Source {
         Ok(found.into_iter().map(|skill| skill.map_err(|problem| problem.error)).collect())
     }
 
-    /// Replaces an earlier install from any source, but never a folder that the user wrote or edited.
-    pub fn install(&self, skill: &Skill, folders: &Folders) -> Result<PathBuf> {
-        let skills = folders.config.join("skills");
-        let target = skills.join(folder_name(&skill.name)?);
-        if target.exists() && !is_as_installed(&target) {
-            fail!("{} exists and has your own changes; move it away first", target.display());
+    /// The last word of its path or URL.
+    pub fn short_name(&self) -> Result<String> {
+        short_name(&self.name)
+    }
+
+    /// The folder for one of its skills. One that holds another source's skill, or is `taken`, is passed over.
+    pub fn target(&self, skill: &Skill, folders: &Folders, taken: &[PathBuf]) -> Result<PathBuf> {
+        let (skills, name) = (folders.config.join("skills"), folder_name(&skill.name)?);
+        let is_free = |target: &PathBuf| {
+            !taken.contains(target) && receipt(target).is_none_or(|receipt| receipt.source == self.name)
+        };
+        let (mut target, mut number) = (skills.join(&name), 1);
+        while !is_free(&target) {
+            let suffix = if number == 1 { String::new() } else { format!("-{number}") };
+            target = skills.join(format!("{name}{COLLECTION_MARK}{}{suffix}", self.short_name()?));
+            number += 1;
         }
-        std::fs::create_dir_all(&skills).at(&skills)?;
-        let draft =
-            tempfile::Builder::new().prefix(".install-").tempdir_in(&folders.config).at(&folders.config)?;
-        let (new, root, mut size) = (draft.path().join("new"), self.root.canonicalize().at(&self.root)?, 0);
-        for path in contents(skill.folder())? {
-            let (from, to) = (skill.folder().join(&path), new.join(&path));
+        Ok(target)
+    }
+
+    /// Replaces an earlier install at `target`, but never a folder that the user wrote or edited.
+    pub fn install(&self, skill: &Skill, target: &Path, folders: &Folders) -> Result<()> {
+        let (source, commit) = (self.name.clone(), self.commit.clone());
+        let draft = self.draft(skill.folder(), folders)?;
+        let receipt = Receipt { version: VERSION, source, commit, digest: digest(&draft.folder())? };
+        draft.put_at(target, &receipt)
+    }
+
+    /// Copies a folder of the source to where it can be looked at and then moved into place.
+    pub fn draft(&self, folder: &Path, folders: &Folders) -> Result<Draft> {
+        let config = &folders.config;
+        std::fs::create_dir_all(config).at(config)?;
+        let draft = Draft(tempfile::Builder::new().prefix(".install-").tempdir_in(config).at(config)?);
+        let (root, mut size) = (self.root.canonicalize().at(&self.root)?, 0);
+        for path in contents(folder)? {
+            let (from, to) = (folder.join(&path), draft.folder().join(&path));
             size += from.metadata().at(&from)?.len();
             if !from.canonicalize().at(&from)?.starts_with(&root) {
                 fail!("{}: is a link that leads out of {}", from.display(), self.name);
             } else if size > MAX_BYTES {
-                fail!("skill {:?} {}", skill.name, files::too_large(MAX_BYTES));
+                fail!("{} {}", self.name, files::too_large(MAX_BYTES));
             }
             to.parent()
                 .map_or(Ok(()), std::fs::create_dir_all)
                 .and_then(|()| std::fs::copy(&from, &to))
                 .at(&to)?;
         }
-        let receipt = Receipt {
-            version: VERSION,
-            source: self.name.clone(),
-            commit: self.commit.clone(),
-            digest: digest(&new)?,
-        };
-        files::write(&new.join(RECEIPT), &serde_json::to_vec_pretty(&receipt).at(&new)?)?;
-        if target.exists() {
-            std::fs::rename(&target, draft.path().join("old")).at(&target)?;
-        }
-        std::fs::rename(&new, &target).at(&target).map(|()| target)
+        Ok(draft)
     }
+}
+
+/// A copy that is not installed yet. Dropping it removes it.
+pub struct Draft(tempfile::TempDir);
+
+impl Draft {
+    pub fn folder(&self) -> PathBuf {
+        self.0.path().join("new")
+    }
+
+    pub fn put_at(self, target: &Path, receipt: &impl Serialize) -> Result<()> {
+        if target.exists() && !is_as_installed(target) {
+            fail!("{} exists and has your own changes; move it away first", target.display());
+        }
+        files::write(&self.folder().join(RECEIPT), &serde_json::to_vec_pretty(receipt).at(target)?)?;
+        target.parent().map_or(Ok(()), std::fs::create_dir_all).at(target)?;
+        if target.exists() {
+            std::fs::rename(target, self.0.path().join("old")).at(target)?;
+        }
+        std::fs::rename(self.folder(), target).at(target)
+    }
+}
+
+/// The skill's name that a folder stands for, and the collection that an install has added to it, if any.
+pub fn split_folder_name(folder: &Path) -> (String, Option<String>) {
+    let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    match name.split_once(COLLECTION_MARK) {
+        Some((name, collection)) if folder.join(RECEIPT).exists() => (name.into(), Some(collection.into())),
+        _ => (name.into(), None),
+    }
+}
+
+/// The last word of a path or a URL, as a folder's name.
+pub fn short_name(source: &str) -> Result<String> {
+    let source = source.trim_end_matches('/').trim_end_matches(".git").trim_end_matches('/');
+    folder_name(source.rsplit(['/', ':']).next().unwrap_or(source))
+}
+
+/// Deletes an installed folder. One that the user wrote or edited is moved aside, and this says where to.
+pub fn uninstall(folder: &Path, folders: &Folders) -> Result<Option<PathBuf>> {
+    if folder.is_symlink() || is_as_installed(folder) {
+        return std::fs::remove_dir_all(folder).at(folder).map(|()| None);
+    }
+    let aside = folders.config.join("removed").join(jiff::Timestamp::now().as_millisecond().to_string());
+    std::fs::create_dir_all(&aside)
+        .and_then(|()| std::fs::rename(folder, aside.join(folder.file_name().unwrap_or_default())))
+        .at(folder)?;
+    Ok(Some(aside))
 }
 
 pub fn receipt(folder: &Path) -> Option<Receipt> {
@@ -111,14 +174,24 @@ pub fn digest(folder: &Path) -> Result<String> {
     Ok(crate::text::digest(contents(folder)?.into_iter().map(line).collect::<Result<String>>()?.as_bytes()))
 }
 
-/// A skill's files, from its folder.
-fn contents(folder: &Path) -> Result<Vec<PathBuf>> {
+/// The files in a folder, by their paths from there.
+pub fn contents(folder: &Path) -> Result<Vec<PathBuf>> {
     let walk = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
-    let entries = walk.filter_entry(|entry| entry.file_name() != ".git" && entry.file_name() != RECEIPT);
-    let entries = entries
-        .collect::<Result<Vec<_>, _>>()
-        .at(folder)?
-        .into_iter()
-        .filter(|entry| entry.file_type().is_file());
-    Ok(entries.filter_map(|entry| Some(entry.path().strip_prefix(folder).ok()?.into())).collect())
+    let entries = walk.filter_entry(|entry| {
+        ![".git", "__pycache__", RECEIPT].iter().any(|name| entry.file_name() == *name)
+    });
+    let mut paths = Vec::new();
+    for entry in entries {
+        match entry {
+            Ok(entry) if entry.file_type().is_file() => {
+                paths.extend(entry.path().strip_prefix(folder).map(PathBuf::from))
+            }
+            Ok(_) => {}
+            Err(error) => match (error.path(), error.io_error()) {
+                (Some(path), Some(cause)) => fail!("{}: {cause}", path.display()),
+                _ => fail!("{error}"),
+            },
+        }
+    }
+    Ok(paths)
 }

@@ -8,9 +8,11 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::discover::Problem;
+use super::install::split_folder_name;
 use super::scan::Scan;
 use super::{Origin, SERVERS, Skill};
 use crate::error::{Error, Result, fail};
+use crate::package::Package;
 use crate::rank::{self, Corpus};
 
 /// How much a word counts in a name, a trigger, a description, a tool's name and the start of the body.
@@ -39,6 +41,7 @@ pub struct Library {
     roots: Vec<PathBuf>,
     /// The project's folders whose code may run, from its root down.
     pub trusted: Vec<PathBuf>,
+    pub packages: Vec<Package>,
     folders: OnceCell<Arc<SkillFolders>>,
     corpus: OnceCell<Corpus>,
     triggers: OnceCell<Vec<(usize, Vec<String>)>>,
@@ -47,18 +50,22 @@ pub struct Library {
 impl Library {
     /// A skill of `previous` whose file has become unreadable stays as it was.
     pub fn new(scan: Scan, previous: &Self) -> Self {
-        let mut library = Self { roots: scan.roots, trusted: scan.trusted, ..Self::default() };
+        let mut library =
+            Self { roots: scan.roots, trusted: scan.trusted, packages: scan.packages, ..Self::default() };
         for found in scan.skills {
             let skill = match found {
-                Ok(skill) => Some(Rc::new(skill)),
+                Ok(skill) => library.under_free_name(skill).map(Rc::new),
                 Err(problem) => {
                     let working = previous.all().find(|skill| skill.path == problem.path).cloned();
                     library.problems.push(problem);
                     working
                 }
             };
+            let is_off = |skill: &Skill| {
+                scan.disabled.iter().any(|name| *name == skill.name || name == skill.declared_name())
+            };
             match skill {
-                Some(skill) if scan.disabled.contains(&skill.name) => library.disabled.push(skill),
+                Some(skill) if is_off(&skill) => library.disabled.push(skill),
                 Some(skill) => library.add(skill),
                 None => {}
             }
@@ -83,7 +90,13 @@ impl Library {
 
     pub fn get(&self, name: &str) -> Result<&Rc<Skill>> {
         let loosely = || self.skills.values().find(|skill| skill.name.eq_ignore_ascii_case(name.trim()));
-        if let Some(skill) = self.skills.get(name).or_else(loosely).or_else(|| self.plugins.get(name)) {
+        let by_source = || {
+            let (source, name) = name.split_once(':')?;
+            self.skills.get(name).filter(|skill| self.source_of(skill) == source)
+        };
+        if let Some(skill) =
+            self.skills.get(name).or_else(loosely).or_else(|| self.plugins.get(name)).or_else(by_source)
+        {
             return Ok(skill);
         }
         let in_its_folder =
@@ -170,6 +183,47 @@ impl Library {
         self.skills.retain(|other, _| other != name);
         self.corpus.take();
         self.triggers.take();
+    }
+
+    /// Qualifies the name of a skill that would be shadowed. A mere copy of the winner is left out. Capabilities and
+    /// built-in skills keep their names, because taking such a name is the way to replace them.
+    fn under_free_name(&self, mut skill: Skill) -> Option<Skill> {
+        let is_untrusted = skill.origin == Origin::Untrusted;
+        let capability = self.plugins.get(&skill.name).filter(|_| is_untrusted);
+        let Some(winner) = self.skills.get(&skill.name).or(capability) else { return Some(skill) };
+        if skill.origin == Origin::Builtin || skill.has_plugin() && !is_untrusted {
+            return Some(skill);
+        }
+        if winner.text == skill.text && std::fs::read(&winner.path).ok() == std::fs::read(&skill.path).ok() {
+            return None;
+        }
+        let source = self.source_of(&skill);
+        let mut qualifier = source.clone();
+        for number in 2.. {
+            if !self.skills.contains_key(&format!("{qualifier}:{}", skill.name)) {
+                break;
+            }
+            qualifier = format!("{source}-{number}");
+        }
+        skill.name = format!("{qualifier}:{}", skill.name);
+        skill.qualifier = Some(qualifier);
+        Some(skill)
+    }
+
+    /// One word for where a skill comes from: its package, its collection, `user` or `project`.
+    fn source_of(&self, skill: &Skill) -> String {
+        let below_root = self.roots.iter().find_map(|root| skill.folder().strip_prefix(root).ok());
+        if let Some(package) = &skill.package {
+            package.clone()
+        } else if let (_, Some(collection)) = split_folder_name(skill.folder()) {
+            collection
+        } else if let Some(collection) = below_root.and_then(|path| path.parent()?.iter().next()) {
+            crate::text::one_line(&collection.to_string_lossy())
+        } else if skill.origin == Origin::User {
+            "user".into()
+        } else {
+            "project".into()
+        }
     }
 
     fn add(&mut self, skill: Rc<Skill>) {

@@ -11,7 +11,21 @@ const AGENT_SKILLS: [&str; 6] =
     ["name", "description", "license", "compatibility", "metadata", "allowed-tools"];
 const OURS: [&str; 8] =
     ["triggers", "tools", "danger_patterns", "confirm_patterns", "effects", "visible", "requires", SERVERS];
+/// Claude Code's fields that Selkie follows.
+const BORROWED: [&str; 7] = [
+    "disable-model-invocation",
+    "user-invocable",
+    "argument-hint",
+    "arguments",
+    "context",
+    "agent",
+    "disallowed-tools",
+];
 const TOOL: [&str; 5] = ["name", "description", "parameters", "idempotent", "effects"];
+
+fn known<'a>() -> impl Iterator<Item = &'a str> {
+    AGENT_SKILLS.into_iter().chain(OURS).chain(BORROWED)
+}
 
 #[derive(Serialize)]
 pub struct Finding {
@@ -113,12 +127,8 @@ pub fn frontmatter(skill: &Skill) -> Vec<Finding> {
             .filter(|(odd, ..)| *odd)
             .map(|(_, key, why)| Finding::warning(skill.error(key, why))),
     );
-    for key in fields
-        .values
-        .keys()
-        .filter(|key| !AGENT_SKILLS.contains(&key.as_str()) && !OURS.contains(&key.as_str()))
-    {
-        let hint = crate::text::suggestion(key, AGENT_SKILLS.into_iter().chain(OURS));
+    for key in fields.values.keys().filter(|key| !known().any(|known| known == *key)) {
+        let hint = crate::text::suggestion(key, known());
         found.push(Finding::warning(skill.error(key, format!("the field {key} is ignored{hint}"))));
     }
     for tool in skill.field("tools").as_array().into_iter().flatten() {

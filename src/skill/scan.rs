@@ -7,7 +7,8 @@ use super::discover::{self, Problem};
 use super::trust::{self, MCP_FILE};
 use super::{Origin, Skill};
 use crate::builtin;
-use crate::folders::{Folders, PROJECT, SHARED_SKILLS};
+use crate::folders::{CLAUDE, Folders, PROJECT, SHARED_SKILLS};
+use crate::package::{self, Package};
 
 /// The file in the user's folder that lists the skills they have switched off.
 pub const DISABLED: &str = "disabled-skills";
@@ -22,17 +23,20 @@ pub struct Scan {
     pub trusted: Vec<PathBuf>,
     /// The files that would run at start-up if their folder were trusted.
     pub untrusted_code: Vec<PathBuf>,
+    pub packages: Vec<Package>,
 }
 
 impl Scan {
-    pub fn new(folders: &Folders) -> Self {
+    pub fn new(folders: &Folders, with_claude_files: bool) -> Self {
+        let is_read = |root: &PathBuf| with_claude_files || !root.ends_with(Path::new(CLAUDE).join("skills"));
         let mut user_roots = vec![folders.config.join("caps"), folders.config.join("skills")];
         user_roots.extend(SHARED_SKILLS.map(|shared| folders.home.join(shared)));
+        user_roots.retain(is_read);
         let (trusted, untrusted): (Vec<_>, Vec<_>) =
             folders.project().into_iter().partition(|folder| folders.is_trusted(folder));
         let roots_of = |project: &[&Path]| -> Vec<PathBuf> {
             let roots = project.iter().rev().flat_map(|folder| trust::skill_roots(folder));
-            roots.filter(|root| !user_roots.contains(root)).collect()
+            roots.filter(|root| !user_roots.contains(root) && is_read(root)).collect()
         };
         let project_roots = roots_of(&trusted);
 
@@ -42,6 +46,15 @@ impl Scan {
         }
         for root in &user_roots {
             skills.extend(discover::find(root, Origin::User, None, &mut seen));
+        }
+        let mut packages = Vec::new();
+        for folder in package::installed(folders) {
+            let package = Package::open(&folder);
+            let roots = package.skills.iter();
+            for found in roots.flat_map(|root| discover::find(root, Origin::User, None, &mut seen)) {
+                skills.push(found.map(|skill| Skill { package: Some(package.name.clone()), ..skill }));
+            }
+            packages.push(package);
         }
         skills.extend(builtins());
         let is_inside = |real: &Path| folders.is_open_to_project(real);
@@ -58,9 +71,10 @@ impl Scan {
         Self {
             skills,
             disabled: crate::text::decode(&disabled).lines().map(|name| name.trim().into()).collect(),
-            roots: [project_roots, user_roots].concat(),
+            roots: [project_roots, user_roots, packages.iter().map(|p| p.folder.clone()).collect()].concat(),
             trusted: trusted.into_iter().map(PathBuf::from).collect(),
             untrusted_code,
+            packages,
         }
     }
 }

@@ -7,11 +7,29 @@ use walkdir::WalkDir;
 
 use super::{Origin, SERVERS, discover};
 use crate::error::{Context, Result};
-use crate::folders::{Folders, PROJECT, SHARED_SKILLS};
+use crate::folders::{CLAUDE, Folders, PROJECT, SHARED_SKILLS};
 use crate::{files, text};
 
 /// The usual list of a project's MCP servers.
 pub const MCP_FILE: &str = ".mcp.json";
+/// What in a project's folder decides what runs or is allowed. The model may not change it unasked.
+pub const SET_UP: [&str; 4] = [PROJECT, MCP_FILE, CLAUDE, ".agents/skills"];
+/// What can grant something without being Selkie's code, in a project's folder. Other programs rewrite these files,
+/// so each is trusted by itself, and a change to one does not stop the project's Lua.
+const GRANTING: [&str; 12] = [
+    "AGENTS.md",
+    "CLAUDE.md",
+    "CLAUDE.local.md",
+    ".claude/CLAUDE.md",
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+    ".claude/agents",
+    ".claude/commands",
+    ".claude/hooks",
+    ".claude/rules",
+    ".selkie/agents",
+    ".selkie/commands",
+];
 const VERSION: &str = "1";
 
 /// The folders that hold a project folder's skills, the winning one first.
@@ -23,22 +41,29 @@ pub fn skill_roots(folder: &Path) -> Vec<PathBuf> {
 /// The files in `folder` that run or grant something.
 pub fn code(folder: &Path) -> Vec<PathBuf> {
     let is_lua = |path: &Path| path.extension().is_some_and(|extension| extension == "lua");
-    let below = |root: PathBuf| {
-        let walk = WalkDir::new(root).follow_links(true).max_depth(12).into_iter().flatten();
-        walk.filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path)
-    };
-    let mut code: Vec<_> = below(folder.join(PROJECT)).filter(|path| is_lua(path)).collect();
+    let mut code: Vec<_> = files_below(&folder.join(PROJECT)).filter(|path| is_lua(path)).collect();
     code.extend(Some(folder.join(MCP_FILE)).filter(|path| path.is_file()));
-    let mut seen = HashSet::new();
-    let roots = skill_roots(folder);
-    for skill in
-        roots.iter().flat_map(|root| discover::find(root, Origin::Project, None, &mut seen)).flatten()
-    {
-        code.extend(skill_code(&skill));
-    }
+    code.extend(skills_of(folder).iter().flat_map(skill_code));
     code.sort();
     code.dedup();
     code
+}
+
+/// The settings, hooks, commands, instructions and skills in `folder`, each of which is trusted by itself.
+pub fn granting_files(folder: &Path) -> Vec<PathBuf> {
+    let listed = GRANTING.iter().flat_map(|name| files_below(&folder.join(name)));
+    listed.chain(skills_of(folder).into_iter().map(|skill| skill.path)).collect()
+}
+
+fn skills_of(folder: &Path) -> Vec<super::Skill> {
+    let (roots, mut seen) = (skill_roots(folder), HashSet::new());
+    roots.iter().flat_map(|root| discover::find(root, Origin::Project, None, &mut seen)).flatten().collect()
+}
+
+/// The files at or below `root`, in order, with links followed.
+pub fn files_below(root: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let walk = WalkDir::new(root).follow_links(true).max_depth(12).sort_by_file_name().into_iter();
+    walk.flatten().filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path)
 }
 
 /// The files of a skill that run or grant something: its Lua, its plugin, and its SKILL.md if that declares any.
@@ -52,28 +77,39 @@ pub fn skill_code(skill: &super::Skill) -> Vec<PathBuf> {
 
 /// The Lua files in a skill's folder, and all of its plugin.
 pub fn code_in(folder: &Path) -> Vec<PathBuf> {
-    let walk = WalkDir::new(folder).follow_links(true).max_depth(12).sort_by_file_name().into_iter();
     let plugin = folder.join("plugin");
     let runs =
         |path: &PathBuf| path.starts_with(&plugin) || path.extension().is_some_and(|ending| ending == "lua");
-    let paths = walk.flatten().filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path);
-    paths.filter(runs).collect()
+    files_below(folder).filter(runs).collect()
 }
 
 impl Folders {
     pub fn is_trusted(&self, folder: &Path) -> bool {
         std::fs::read_to_string(self.consent(folder))
-            .is_ok_and(|given| seal(folder).is_ok_and(|now| now == given))
+            .is_ok_and(|given| seal(folder, code(folder)).is_ok_and(|now| now == given))
+    }
+
+    /// Whether the file at `path`, or each file below it, is as it was when the user trusted the project.
+    pub fn are_files_trusted(&self, path: &Path) -> bool {
+        let read = |folder| std::fs::read_to_string(self.consent_to_files(folder)).ok();
+        let consents: Vec<_> = self.project().into_iter().filter_map(read).collect();
+        let is_trusted = |line: String| consents.iter().any(|given| given.contains(&format!("\n{line}")));
+        files_below(path).all(|file| !consents.is_empty() && sealed_line(&file).is_ok_and(is_trusted))
     }
 
     pub fn trust(&self, folder: &Path) -> Result<()> {
         files::create_private_folder(&self.data)?;
-        files::write(&self.consent(folder), seal(folder)?.as_bytes())
+        files::write(&self.consent(folder), seal(folder, code(folder))?.as_bytes())?;
+        files::write(&self.consent_to_files(folder), seal(folder, granting_files(folder))?.as_bytes())
     }
 
     pub fn distrust(&self, folder: &Path) -> Result<()> {
-        let consent = self.consent(folder);
-        if consent.exists() { std::fs::remove_file(&consent).at(&consent) } else { Ok(()) }
+        for consent in [self.consent(folder), self.consent_to_files(folder)] {
+            if consent.exists() {
+                std::fs::remove_file(&consent).at(&consent)?;
+            }
+        }
+        Ok(())
     }
 
     /// Whether an untrusted project may have the file at this real path read.
@@ -93,11 +129,18 @@ impl Folders {
     fn consent(&self, folder: &Path) -> PathBuf {
         self.data.join("trust").join(text::digest(folder.as_os_str().as_encoded_bytes()))
     }
+
+    fn consent_to_files(&self, folder: &Path) -> PathBuf {
+        self.consent(folder).with_extension("files")
+    }
 }
 
-/// A text that changes when any of the folder's code does.
-fn seal(folder: &Path) -> Result<String> {
-    let line = |path: PathBuf| Ok(format!("{} {path:?}\n", text::digest(&files::read(&path, 64 << 20)?)));
-    let lines: String = code(folder).into_iter().map(line).collect::<Result<_>>()?;
+/// A text that changes when any of these files does.
+fn seal(folder: &Path, paths: Vec<PathBuf>) -> Result<String> {
+    let lines: String = paths.iter().map(|path| sealed_line(path)).collect::<Result<_>>()?;
     Ok(format!("version {VERSION}\n{folder:?}\n{lines}"))
+}
+
+fn sealed_line(path: &Path) -> Result<String> {
+    Ok(format!("{} {path:?}\n", text::digest(&files::read(path, 64 << 20)?)))
 }

@@ -2,6 +2,8 @@
 
 mod acp;
 mod agent;
+mod claude_hooks;
+mod claude_rules;
 mod cli;
 mod commands;
 mod compaction;
@@ -13,11 +15,16 @@ mod failures;
 mod formats;
 mod gate;
 mod guidance;
+mod instructions;
+mod invocations;
 mod local_models;
 mod mcp;
+mod mcp_files;
+mod mcp_sdks;
 mod model_list;
 mod modes;
 mod network;
+mod packages;
 mod pickers;
 mod plugins;
 mod properties;

@@ -73,3 +73,17 @@ fn a_job_keeps_its_own_model_and_another_project_cannot_take_its_name() {
         assert_eq!(request.body["model"], if request.said().contains("Pinned") { "own" } else { "usual" });
     }
 }
+
+#[test]
+fn jobs_can_be_listed_run_and_removed_from_the_command_line() {
+    let world = World::new();
+    world.write("work/job.lua", "print('the job ran')");
+    world.lua("selkie.schedule.add { name = 'nightly', cron = '0 3 * * *', script = 'job.lua' }").ok();
+    let due = || world.run(&["schedule", "list", "--json"]).json()[0]["due"].clone();
+    let before = due();
+    has(world.run(&["schedule", "run", "nightly"]).ok(), "the job ran");
+    assert_eq!(due(), before);
+    has(world.run(&["schedule", "list"]).ok(), "ran: the job ran");
+    world.run(&["schedule", "remove", "nightly"]).ok();
+    world.run(&["schedule", "run", "nightly"]).fails("there is no job");
+}

@@ -102,14 +102,15 @@ fn a_bad_skill_is_reported_with_path_and_cause_and_the_rest_load() {
 }
 
 #[test]
-fn project_beats_user_beats_built_in_and_shadowing_is_reported() {
+fn project_beats_user_beats_built_in_and_the_loser_keeps_a_longer_name() {
     let world = World::new();
     world.skill("selkie/skills", "git", "The user's.");
     world.skill("work/.agents/skills", "git", "The project's.");
     assert_eq!(described(&world, "git"), ["The user's."]);
     world.run(&["trust"]).ok();
     assert_eq!(described(&world, "git"), ["The project's."]);
-    has(world.run(&["skill", "list"]).err, "selkie/skills/git/SKILL.md is shadowed by");
+    assert_eq!(described(&world, "user:git"), ["The user's."]);
+    has(world.run(&["skill", "list"]).err, "builtin:skills/git/SKILL.md is shadowed by");
 }
 
 #[test]

@@ -1,9 +1,9 @@
+local defined = require("selkie.agents")
 local selkie = require("selkie")
 
 local MAX_DEPTH = 2
 local MAX_RUNNING = 8
 local MAX_EACH = 64
-local MAX_STEPS = 200
 
 ---@class agents.Agent
 ---@field id string
@@ -85,25 +85,22 @@ local function state(agent)
   return not agent.outcome and "running" or agent.failed and "failed" or "finished"
 end
 
----The tools that a sub-agent of `parent` starts with. It may have only skills that its parent has or could get.
+---A sub-agent may have only skills that its parent has or could get.
 ---@param parent selkie.Session?
 ---@param skills string[]
----@return string[]?
-local function inherited(parent, skills)
+local function check_skills(parent, skills)
   if not parent or not parent.restricted then
-    return nil
+    return
   end
-  local names = parent:tools()
-  local has = " " .. table.concat(names, " ") .. " " .. table.concat(parent:skills(), " ") .. " "
+  local has = " " .. table.concat(parent:tools(), " ") .. " " .. table.concat(parent:skills(), " ") .. " "
   for _, skill in ipairs(skills) do
     if not has:find(" activate_skill ", 1, true) and not has:find(" " .. skill .. " ", 1, true) then
       error(("you do not have the skill %q, so you cannot pass it on"):format(skill), 0)
     end
   end
-  return names
 end
 
----@param args { task: string, skills: string[]?, model: string? }
+---@param args { task: string, agent: string?, skills: string[]?, model: string? }
 ---@param call selkie.Call
 function tools.agent_spawn(args, call)
   local parent, owner = call.session, owner_of(call)
@@ -120,18 +117,24 @@ function tools.agent_spawn(args, call)
     error(("a sub-agent's model must be from your own provider, as %s is"):format(own_model), 0)
   end
   check_room()
-  local session = selkie.session({
-    model = args.model or own_model,
-    effort = parent and parent:effort(),
-    skills = args.skills,
-    tools = inherited(parent, args.skills or {}),
-    max_steps = MAX_STEPS,
-  })
+  local definition = args.agent
+    and (defined.find(args.agent) or error(("no sub-agent %q is defined; try agent_search"):format(args.agent), 0))
+  local options = defined.options(definition, parent)
+  table.move(args.skills or {}, 1, #(args.skills or {}), #options.skills + 1, options.skills)
+  check_skills(parent, options.skills)
+  options.model = args.model or own_model
+  local session = selkie.session(options)
   check_room()
   local agent = { id = "agent" .. #agents + 1, owner = owner, depth = depth, task = args.task, session = session }
   agents[#agents + 1] = agent
   start(agent, args.task)
   return agent.id
+end
+
+---@param args { query: string }
+function tools.agent_search(args)
+  local lines = defined.search(args.query)
+  return #lines > 0 and table.concat(lines, "\n") or "No definition matches. Spawn a sub-agent without `agent`."
 end
 
 ---@param args { id: string, message: string }

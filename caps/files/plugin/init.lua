@@ -10,10 +10,22 @@ local function deferred(module, name)
   end
 end
 
+---A tool that works on one file, after which the model gets the instructions for that file.
+---@param tool function
+---@return function
+local function visiting(tool)
+  return function(args, call)
+    if call.session and call.caller == "model" then
+      require("selkie.instructions").visit(call.session, args.path)
+    end
+    return tool(args, call)
+  end
+end
+
 local M = require("selkie.plugin")({
-  read_file = reading.read_file,
-  write_file = deferred("writing", "write_file"),
-  edit_file = deferred("writing", "edit_file"),
+  read_file = visiting(reading.read_file),
+  write_file = visiting(deferred("writing", "write_file")),
+  edit_file = visiting(deferred("writing", "edit_file")),
   find_files = deferred("searching", "find_files"),
   grep = deferred("searching", "grep"),
 })

@@ -1,12 +1,9 @@
+local schedule = require("selkie.schedule")
 local selkie = require("selkie")
 
-local tools = {}
+local when = schedule.when
 
----@param time number?
----@return string
-local function when(time)
-  return time and os.date("%Y-%m-%d %H:%M:%S %Z", math.floor(time)) --[[@as string]] or "never"
-end
+local tools = {}
 
 ---@param args table
 ---@param call selkie.Call
@@ -40,24 +37,9 @@ function tools.schedule_add(args, call)
 end
 
 function tools.schedule_list()
-  local lines = { "It is " .. when(selkie.time.now()) .. "." }
-  for _, job in ipairs(selkie.schedule.list()) do
-    lines[#lines + 1] = ("%s, next %s (%s, in %s): %s"):format(
-      job.name,
-      when(job.due),
-      job.cron or job.every and ("every %g s"):format(job.every) or "once",
-      job.workspace,
-      job.prompt or job.script or job.tool or job.event
-    )
-    -- What a job found in another folder is not this conversation's to read.
-    for _, result in ipairs(job.workspace == selkie.folders.workspace and job.results or {}) do
-      lines[#lines + 1] = ("  %s %s: %s"):format(
-        when(result.time),
-        result.success and "ran" or "failed",
-        selkie.text.clip(result.output, 500)
-      )
-    end
-  end
+  -- What a job found in another folder is not this conversation's to read.
+  local lines = schedule.describe(selkie.folders.workspace)
+  table.insert(lines, 1, "It is " .. when(selkie.time.now()) .. ".")
   return table.concat(lines, "\n")
 end
 

@@ -2,7 +2,7 @@ local selkie = require("selkie")
 
 local tools = {}
 
----@param args { name: string }
+---@param args { name: string, arguments: string? }
 ---@param call selkie.Call
 function tools.activate_skill(args, call)
   for _, tool in ipairs(call.session and not selkie.skills.origin(args.name) and call.session:tools() or {}) do
@@ -10,15 +10,16 @@ function tools.activate_skill(args, call)
       error(tool .. " is a tool that you have already, and no skill. Call it directly", 0)
     end
   end
-  return call.session and call.session:activate(args.name) or selkie.skills.read(args.name)
+  return call.session and call.session:activate(args.name, args.arguments) or selkie.skills.read(args.name)
 end
 
 ---@param args { query: string }
 ---@param call selkie.Call
 function tools.search_skills(args, call)
   local lines = {}
-  for index, skill in ipairs(selkie.skills.search(args.query, 8)) do
-    lines[index] = require("selkie.catalog").line(skill, 1024)
+  local catalog = require("selkie.catalog")
+  for index, skill in ipairs(catalog.for_model(selkie.skills.search(args.query, 24))) do
+    lines[index] = index <= 8 and catalog.line(skill, 1024) or nil
   end
   if #lines == 0 then
     return "No skill matches. Try other words, or go on without one. To search files, use grep."

@@ -31,6 +31,12 @@ command("skills", "list the skills, or search them: /skills [words]", function(q
   end, "No skill matches.")
 end)
 
+command("commands", "list your Markdown commands, and the prompts of MCP servers", function()
+  return lines(require("selkie.invocation").list(), function(entry)
+    return not entry.is_skill and row(false, "/" .. entry.name, entry.about) or nil
+  end, "There are none. A file such as .selkie/commands/review.md makes one.")
+end)
+
 command("deactivate", "hide a skill's tools again: /deactivate NAME", function(name, session)
   session:deactivate(name)
   return ("Skill %q is no longer active."):format(name)

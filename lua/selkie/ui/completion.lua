@@ -30,8 +30,8 @@ local function commands_and_skills()
   table.sort(items, function(one, other)
     return one.label < other.label
   end)
-  for _, skill in ipairs(selkie.skills.list()) do
-    items[#items + 1] = not commands[skill.name] and { label = "/" .. skill.name, detail = skill.description } or nil
+  for _, entry in ipairs(require("selkie.invocation").list()) do
+    items[#items + 1] = not commands[entry.name] and { label = "/" .. entry.name, detail = entry.about } or nil
   end
   return Menu.new(items, false)
 end

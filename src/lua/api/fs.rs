@@ -18,7 +18,11 @@ use crate::lua::bind::Module;
 use crate::lua::host::Host;
 use crate::lua::json::Data;
 use crate::model::Image;
+use crate::skill::trust;
 use crate::snapshot::Undoable;
+
+/// A link can make a folder as large as the disk.
+const MAX_WALKED: usize = 50_000;
 
 pub fn define(selkie: &Module) -> Result<()> {
     let fs = selkie.module("fs")?;
@@ -37,6 +41,24 @@ pub fn define(selkie: &Module) -> Result<()> {
     fs.function("unguarded", |host, mut args| {
         let named: PathBuf = args.take("path")?;
         Ok(host.agent.gate.is_free_to_read(&named, &real_path(host, &named)))
+    })?;
+    fs.function("guarded", |host, mut args| {
+        let named: PathBuf = args.take("path")?;
+        Ok(host.agent.gate.is_guarded(&named, &real_path(host, &named)))
+    })?;
+    fs.function("matches", |host, mut args| {
+        let (path, glob): (PathBuf, String) = (args.take("path")?, args.take("glob")?);
+        let (glob, folders) =
+            (files::Glob::new(&glob).map_err(|error| args.bad("glob", error))?, &host.system.folders);
+        Ok(glob.covers(&folders.absolute(path), folders))
+    })?;
+    fs.offloading("walk", async |host, mut args| {
+        let root = host.system.folders.absolute(args.take::<PathBuf>("path")?);
+        unblock(move || Ok(trust::files_below(&root).take(MAX_WALKED).collect::<Vec<_>>())).await
+    })?;
+    fs.offloading("trusted", async |host, mut args| {
+        let (path, folders) = (args.take::<PathBuf>("path")?, host.system.folders.clone());
+        unblock(move || Ok(folders.are_files_trusted(&folders.absolute(path)))).await
     })?;
     let class = selkie.class("lock")?;
     class.function("release", |_, mut args| {

@@ -9,6 +9,7 @@ mod mcp;
 mod models;
 mod process;
 mod rewinds;
+mod rules;
 mod search;
 mod server;
 mod session;

@@ -33,7 +33,14 @@ pub fn define(selkie: &Module) -> Result<()> {
         .waiting("context", context)?;
     class.waiting("fork", fork)?.function("usage", usage)?;
     class.waiting("activate", async |host, mut args| {
-        host.agent.activations.activate(&this(&mut args)?, &args.take::<String>("name")?).await
+        let (session, name): (_, String) = (this(&mut args)?, args.take("name")?);
+        let arguments = args.take::<Option<String>>("arguments")?.unwrap_or_default();
+        host.agent.activations.activate(&session, &name, &arguments).await
+    })?;
+    class.function("tell", |_, mut args| {
+        let (session, note) = (this(&mut args)?, args.take::<mlua::LuaString>("note")?.to_string_lossy());
+        session.untold.borrow_mut().notes.push(note);
+        Ok(())
     })?;
     class.waiting("deactivate", async |host, mut args| {
         host.agent.activations.deactivate(&*this(&mut args)?, &args.take::<String>("name")?).await
@@ -58,7 +65,7 @@ pub fn define(selkie: &Module) -> Result<()> {
         ))
     })?;
     class.function("history", |_, mut args| Ok(history(this(&mut args)?.state().messages.iter())))?;
-    class.function("mode", mode)?.function("effort", effort)?;
+    class.function("mode", mode)?.function("effort", effort)?.function("rule", super::rules::turn_rule)?;
     for (name, kind) in [("steer", Delivery::Steer), ("queue", Delivery::Queue)] {
         class.function(name, move |host, mut args| {
             let (session, text) = (this(&mut args)?, args.take::<mlua::LuaString>("text")?.to_string_lossy());

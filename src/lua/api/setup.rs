@@ -1,9 +1,8 @@
-//! Settings, rules, commands, and the way to the user.
+//! Settings, commands, and the way to the user.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::rc::Rc;
-use std::sync::Arc;
 
 use futures_util::future::LocalBoxFuture;
 use mlua::{Function, Table, Value};
@@ -11,7 +10,7 @@ use serde::Deserialize;
 
 use crate::error::Result;
 use crate::event::{EventKind, Level};
-use crate::gate::{Action, Answer, Approval, Question, Rule};
+use crate::gate::{Answer, Approval, Question};
 use crate::lua::args::Args;
 use crate::lua::bind::Module;
 use crate::lua::configuration::swap_entry;
@@ -30,6 +29,7 @@ struct Settings {
     keys: Option<Keys>,
     mode: Option<Mode>,
     sandbox: Option<Additions>,
+    claude_files: Option<bool>,
 }
 
 /// What the user adds to the sandbox.
@@ -78,6 +78,7 @@ struct Snapshot {
     effort: Effort,
     keys: Option<Keys>,
     mode: Option<Mode>,
+    claude_files: Option<bool>,
     sandbox: sandbox::Settings,
     approval: Approval,
 }
@@ -89,6 +90,7 @@ impl Snapshot {
             model: host.providers.configured_model.borrow().clone(),
             effort: host.agent.models.configured_effort.get(),
             keys: host.user.keys.get(),
+            claude_files: host.user.claude_files.get(),
             mode: gate.mode.fallback.get().and_then(|configured| configured.own.get()),
             sandbox: sandbox::Settings::clone(&host.system.sandbox.settings()),
             approval: gate.consent.approval.borrow().clone(),
@@ -100,6 +102,7 @@ impl Snapshot {
         host.providers.configured_model.replace(self.model);
         host.agent.models.configured_effort.set(self.effort);
         host.user.keys.set(self.keys);
+        host.user.claude_files.set(self.claude_files);
         gate.mode.fallback.get().inspect(|configured| configured.own.set(self.mode));
         host.system
             .sandbox
@@ -109,7 +112,8 @@ impl Snapshot {
 }
 
 pub fn define(selkie: &Module) -> Result<()> {
-    selkie.function("setup", setup)?.function("rule", rule)?;
+    selkie.function("setup", setup)?.function("rule", super::rules::rule)?;
+    selkie.function("reads_claude_files", |host, _| Ok(host.user.reads_claude_files()))?;
     selkie.function("command", command)?.function("commands", commands)?.waiting("prompt", prompt)?;
     selkie.function("mode", |host, _| Ok(host.agent.gate.mode.get().to_string()))?;
     selkie.waiting("reload", async |host, mut args| {
@@ -153,7 +157,7 @@ pub fn define(selkie: &Module) -> Result<()> {
 fn setup(host: &Rc<Host>, mut args: Args) -> Result<()> {
     let fields = args.options("settings")?;
     let approve: Option<Function> = fields.take("approve")?;
-    let Settings { model, effort, keys, mode, sandbox } = fields.rest()?;
+    let Settings { model, effort, keys, mode, sandbox, claude_files } = fields.rest()?;
     let mut before = Snapshot::of(host);
     host.remember(&args.lua, move |host| std::mem::replace(&mut before, Snapshot::of(host)).restore(host));
     // A mode on the command line goes before this one.
@@ -168,6 +172,7 @@ fn setup(host: &Rc<Host>, mut args: Args) -> Result<()> {
     }
     host.agent.models.configured_effort.update(|old| effort.unwrap_or(old));
     host.user.keys.update(|old| keys.or(old));
+    host.user.claude_files.update(|old| claude_files.or(old));
     if let Some(approve) =
         approve.filter(|_| !matches!(*host.agent.gate.consent.approval.borrow(), Approval::Yes))
     {
@@ -189,34 +194,6 @@ fn answer(_: &mlua::Lua, (answer, reason): (Value, Option<String>)) -> Result<An
         "always" => Answer::Always,
         _ => Answer::No(reason),
     })
-}
-
-fn rule(host: &Rc<Host>, mut args: Args) -> Result<()> {
-    let mut rule = args
-        .options("rule")?
-        .rest::<Rule>()?
-        .checked(&host.system.folders)
-        .map_err(|error| args.bad("rule", error))?;
-    let place = crate::lua::vm::caller(&args.lua).unwrap_or_else(|| "init.lua".into());
-    if let Some(mistake) = rule.likely_mistake() {
-        host.system.events.warn(format!("{place}: {mistake}"));
-    }
-    rule.reason.get_or_insert_with(|| format!("the rule at {place} says so"));
-    if rule.action == Action::Block {
-        // No tool has an empty name, so these are the paths that it keeps from all.
-        host.system.sandbox.change_settings(|settings| {
-            Arc::make_mut(&mut settings.blocked).extend_from_slice(rule.paths_for(""))
-        });
-    }
-    let rule = Rc::new(rule);
-    host.apply(&args.lua, move |host| {
-        let mut rules = host.agent.gate.rules.borrow_mut();
-        match rules.iter().position(|other| Rc::ptr_eq(other, &rule)) {
-            Some(at) => drop(rules.remove(at)),
-            None => rules.push(rule.clone()),
-        }
-    });
-    Ok(())
 }
 
 fn command(host: &Rc<Host>, mut args: Args) -> Result<()> {

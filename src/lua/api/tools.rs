@@ -6,7 +6,9 @@ use mlua::{Function, MultiValue, Table, Value};
 use serde_json::json;
 
 use crate::agent::Dispatch;
-use crate::capability::{Call, Caller, Capability, Handler, Lister, Preview, Tool, ToolResult, Tools};
+use crate::capability::{
+    Call, Caller, Capability, Handler, Lister, Listing, Preview, Tool, ToolResult, Tools,
+};
 use crate::declaration::Declaration;
 use crate::error::{Context, Error, Result};
 use crate::lua::args::Args;
@@ -55,7 +57,7 @@ fn tool(host: &Rc<Host>, args: &Args, table: Table, capability: Option<&str>) ->
     let (run, parameters) = (Callback::new(&host.vm, fields.take("run")?), fields.schema("parameters")?);
     let preview = fields.take::<Option<Function>>("preview")?.map(|preview| Callback::new(&host.vm, preview));
     let mut declared = json!({ "name": name, "description": description, "parameters": parameters });
-    for key in ["effects", "idempotent"] {
+    for key in ["effects", "idempotent", "lenient"] {
         declared[key] = json::from_lua(&args.lua, &fields.take(key)?)?;
     }
     fields.done()?;
@@ -94,7 +96,11 @@ fn capability(host: &Rc<Host>, mut args: Args) -> Result<Function> {
         Value::Function(list) => {
             let (list, what) = (Callback::new(&host.vm, list), format!("capability {name:?}"));
             let lister: Lister = Box::new(move || {
-                let (listed, what) = (list.call(|_, _| Ok(()), convert.clone()), what.clone());
+                let convert = convert.clone();
+                let to_listing = move |lua: &mlua::Lua, (tables, instructions)| {
+                    Ok(Listing { tools: convert(lua, tables)?, instructions })
+                };
+                let (listed, what) = (list.call(|_, _| Ok(()), to_listing), what.clone());
                 Box::pin(async move { listed.await.context(what) })
             });
             Capability::listed(&name, visible, lister)

@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 use jiff::{Timestamp, civil};
 use mlua::{LuaString, Table, Value};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::executor::unblock;
 use crate::lua::args::Args;
 use crate::lua::bind::Module;
@@ -14,6 +14,7 @@ use crate::lua::confined;
 use crate::lua::host::Host;
 use crate::lua::json;
 use crate::rank::Corpus;
+use crate::skill::frontmatter;
 
 /// Comparing texts that have more bytes than this together can take long, so it is done off Lua's thread.
 const SMALL_DIFF: usize = 8 << 10;
@@ -31,6 +32,13 @@ pub fn define(selkie: &Module) -> Result<()> {
     text.function("digest", |_, mut args| {
         Ok(crate::text::digest(&args.take::<LuaString>("text")?.as_bytes()))
     })?;
+    text.function("words", |_, mut args| Ok(shlex::split(&lossy(&mut args, "text")?)))?;
+    text.function("matches", |_, mut args| {
+        let (text, regex) = (lossy(&mut args, "text")?, lossy(&mut args, "regex")?);
+        let regex = fancy_regex::Regex::new(&regex).map_err(|error| args.bad("regex", error))?;
+        regex.is_match(&text).map_err(|error| args.bad("regex", error))
+    })?;
+    text.function("frontmatter", read_frontmatter)?;
     text.function("rank", rank)?
         .function("closest", closest)?
         .waiting("markdown", markdown)?
@@ -55,6 +63,10 @@ fn define_json(selkie: &Module) -> Result<()> {
     })?;
     module.function("decode", |_, mut args| {
         let text: LuaString = args.take("text")?;
+        let options = args.take::<Option<Table>>("options").ok().flatten();
+        if options.is_some_and(|options| options.get("comments").unwrap_or(false)) {
+            return Ok(json::to_lua(&args.lua, &crate::text::json_with_comments(&text.to_string_lossy())?)?);
+        }
         json::decode(&args.lua, &text.as_bytes())
     })?;
     module.function("array", |_, mut args| {
@@ -67,6 +79,32 @@ fn define_json(selkie: &Module) -> Result<()> {
 
 fn lossy(args: &mut Args, name: &str) -> Result<String> {
     Ok(args.take::<LuaString>(name)?.to_string_lossy())
+}
+
+/// Gives the fields, the body, and what is wrong, with lines counted from the top of the text.
+fn read_frontmatter(
+    _: &Rc<Host>,
+    mut args: Args,
+) -> Result<(Table, String, json::Data<Vec<serde_json::Value>>)> {
+    let text = lossy(&mut args, "text")?;
+    if !text.trim_start().lines().next().is_some_and(|line| line.trim_end() == "---") {
+        return Ok((args.lua.create_table()?, text, json::Data(Vec::new())));
+    }
+    let (front, body) = frontmatter::split(&text).map_err(|why| Error::new(format!("1: {why}")))?;
+    let above = text[..front.start].lines().count();
+    let fields = frontmatter::parse(&text[front.clone()])
+        .map_err(|fault| Error::new(format!("{}: {}", above + fault.line, fault.message)))?;
+    let mut values = fields.values;
+    // These are sentences, whatever else YAML would make of them.
+    for key in ["description", "argument-hint"] {
+        if values.get(key).is_some_and(|value| !value.is_string()) {
+            values[key] = frontmatter::raw(&text[front.clone()], key).into();
+        }
+    }
+    let repairs = fields.repairs.iter().map(|(key, fault)| {
+        serde_json::json!({ "key": key, "line": above + fault.line, "message": fault.message })
+    });
+    Ok((json::record(&args.lua, &values.into())?, text[body..].into(), json::Data(repairs.collect())))
 }
 
 fn rank(_: &Rc<Host>, mut args: Args) -> Result<Vec<usize>> {

@@ -9,7 +9,7 @@ use super::toolchains::{self, Cache, Programs};
 use super::{Settings, redact};
 use crate::error::Result;
 use crate::files::{Stamp, git};
-use crate::folders::{Folders, PROJECT, SHARED_SKILLS};
+use crate::folders::Folders;
 use crate::skill::{SkillFolders, trust};
 
 const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /etc /sys /nix /snap /gnu /run/current-system /home/linuxbrew \
@@ -53,7 +53,7 @@ impl Policy {
             layout.follow(&std::env::home_dir().unwrap_or_default());
         }
 
-        let own = [PROJECT, trust::MCP_FILE].into_iter().chain(SHARED_SKILLS);
+        let own = trust::SET_UP.into_iter();
         let in_project =
             own.flat_map(|name| folders.project().into_iter().map(move |folder| folder.join(name)));
         let projects: Vec<_> = in_project.collect();

@@ -1,0 +1,143 @@
+-- Sub-agent definitions: what the model is told of them, and the session that one stands for.
+
+local definitions = require("selkie.definitions")
+local selkie = require("selkie")
+
+local M = {}
+
+---With more definitions than this, the model searches for one.
+local MAX_LISTED = 30
+local MAX_STEPS = 200
+local DESCRIPTION_BYTES = 200
+local HOW = 'Activate the skill "agents", and give a name to agent_spawn as `agent`'
+
+---@param definition selkie.Definition One that has been read.
+---@return string
+local function line(definition)
+  local entry = { name = definition.name, description = definition.description }
+  return require("selkie.catalog").line(entry --[[@as selkie.Skill]], DESCRIPTION_BYTES)
+end
+
+---@return string?
+function M.catalog()
+  local all = definitions.list("agents")
+  if #all == 0 then
+    return nil
+  elseif #all > MAX_LISTED then
+    return ("The user has defined %d specialist sub-agents. %s; agent_search finds one."):format(#all, HOW)
+  end
+  local lines = { ("The user has defined these specialist sub-agents. %s."):format(HOW) }
+  for _, definition in ipairs(definitions.read_all(all)) do
+    lines[#lines + 1] = line(definition)
+  end
+  return table.concat(lines, "\n")
+end
+
+---@param query string
+---@return string[] lines
+function M.search(query)
+  local all, texts, lines = definitions.read_all(definitions.list("agents")), {}, {}
+  for index, definition in ipairs(all) do
+    texts[index] = ("%s %s %s"):format(definition.name, definition.name, definition.description)
+  end
+  for place, index in ipairs(selkie.text.rank(query, texts, 8)) do
+    lines[place] = line(all[index])
+  end
+  return lines
+end
+
+---By the name of its file, or else by the name in its frontmatter.
+---@param name string
+---@return selkie.Definition?
+function M.find(name)
+  local found = definitions.find("agents", name)
+  if found then
+    return definitions.read(found)
+  end
+  for _, definition in ipairs(definitions.read_all(definitions.list("agents"))) do
+    if definition.fields.name == name then
+      return definition
+    end
+  end
+  return nil
+end
+
+---Our names for a list of another agent's tools. An MCP server stands for its tools.
+---@param written any
+---@return string[] tools
+---@return string[] unknown
+function M.our_tools(written)
+  local claude, exists, tools, unknown = require("selkie.claude.tools"), {}, {}, {}
+  for _, capability in ipairs(selkie.capabilities()) do
+    exists[capability.name] = true
+    for _, tool in ipairs(capability.tools) do
+      exists[tool.name] = true
+    end
+  end
+  for _, entry in ipairs(claude.split(written)) do
+    local name, before = entry:match("^[^(]*"), #tools
+    local usual = claude.usual_name(name)
+    local ours = usual and claude.counterparts[usual] or { require("selkie.habits").usual_name(name) or name }
+    for _, tool in ipairs(name:find("^mcp__") and claude.mcp_tools(name) or ours) do
+      tools[#tools + 1] = (exists[tool] or name:find("^mcp__")) and (tool:gsub("_%*$", "")) or nil
+    end
+    unknown[#unknown + 1] = #tools == before and name or nil
+  end
+  return tools, unknown
+end
+
+---@param names string[]
+---@return table<string, boolean>
+local function set_of(names)
+  local members = {}
+  for _, name in ipairs(names) do
+    members[name] = true
+  end
+  return members
+end
+
+---The tools that a definition leaves to a sub-agent, or nil for the usual ones.
+---@param fields table
+---@param parent selkie.Session?
+---@return string[]?
+function M.tools_of(fields, parent)
+  local parents = parent and parent:tools() or {}
+  local is_limited = #require("selkie.claude.tools").split(fields.tools) > 0 and fields.tools ~= "*"
+    or type(fields.tools) == "table" and next(fields.tools) == nil
+  local is_denied = set_of((M.our_tools(fields.disallowedTools)))
+  if not is_limited and not next(is_denied) then
+    return parent and parent.restricted and parents or nil
+  end
+  local is_parents, tools = set_of(parents), {}
+  for _, tool in ipairs(is_limited and M.our_tools(fields.tools) or parents) do
+    -- A skill would reveal the denied tools again.
+    local is_way_round = next(is_denied) and not is_limited and tool == "activate_skill"
+    if not is_denied[tool] and not is_way_round and (is_parents[tool] or not (parent and parent.restricted)) then
+      tools[#tools + 1] = tool
+    end
+  end
+  return tools
+end
+
+---The options of a sub-agent's session. Its model stays the parent's, since names such as `sonnet` mean nothing to
+---another provider.
+---@param definition selkie.Definition? One that has been read.
+---@param parent selkie.Session?
+---@return selkie.SessionOptions
+function M.options(definition, parent)
+  local fields, skills = definition and definition.fields or {}, {}
+  for _, name in ipairs(require("selkie.claude.tools").split(fields.skills)) do
+    skills[#skills + 1] = selkie.skills.origin(name) and name or nil
+  end
+  return {
+    model = parent and parent:model(),
+    effort = parent and parent:effort(),
+    mode = fields.permissionMode == "plan" and "plan" or nil,
+    system = definition and definition.body ~= "" and definition.body or nil,
+    skills = skills,
+    tools = M.tools_of(fields, parent),
+    max_steps = math.type(fields.maxTurns) == "integer" and fields.maxTurns > 0 and fields.maxTurns or MAX_STEPS,
+  }
+end
+
+return M

@@ -1,0 +1,48 @@
+-- What instruction files need from Markdown: its blocks, and the `@path` imports outside code.
+
+local M = {}
+
+---@class selkie.Block
+---@field text string With the blank lines after it.
+---@field is_code boolean
+
+---Paragraphs and fenced code. Joined, they are the text again.
+---@param text string
+---@return selkie.Block[]
+function M.blocks(text)
+  local blocks, lines, is_code = {}, {}, false
+  ---@type string?
+  local fence
+  local function finish()
+    blocks[#blocks + 1] = #lines > 0 and { text = table.concat(lines), is_code = is_code } or nil
+    lines, is_code = {}, false
+  end
+  for line in text:gmatch("[^\n]*\n?") do
+    local marks = line:match("^%s*(```+)[^`]*$") or line:match("^%s*(~~~+)")
+    if fence then
+      fence = not (marks and marks:find(fence, 1, true)) and fence or nil
+    elseif marks or line:find("%S") and (is_code or not (lines[#lines] or ""):find("%S")) then
+      finish()
+      fence, is_code = marks, marks ~= nil
+    end
+    lines[#lines + 1] = line
+  end
+  finish()
+  return blocks
+end
+
+---The paths after `@` in a text, outside code.
+---@param text string
+---@return string[]
+function M.imports(text)
+  local paths = {}
+  for _, block in ipairs(text:find("@", 1, true) and M.blocks(text) or {}) do
+    local prose = block.is_code and "" or " " .. block.text:gsub("`[^`\n]*`", " "):gsub("\\ ", "\0")
+    for word in prose:gmatch("[%s(]@([^%s#]+)") do
+      paths[#paths + 1] = word:gsub("[,.;:?!)]+$", ""):gsub("%z", " ")
+    end
+  end
+  return paths
+end
+
+return M

@@ -1,0 +1,272 @@
+//! `selkie package`.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use super::arguments::PackageCommand;
+use super::sources::{agrees, fetch, is_git};
+use super::{App, Outcome, done, usage};
+use crate::error::{Context, Result, fail};
+use crate::folders::Folders;
+use crate::package::marketplace::Marketplace;
+use crate::package::pins::{self, Pin};
+use crate::package::{self, MANIFEST, Package};
+use crate::skill::install::{self, Source};
+use crate::{files, terminal, text};
+
+/// The most names of files that one line of a summary holds.
+const MAX_NAMED: usize = 30;
+
+pub fn run(app: &App, command: &PackageCommand, yes: bool) -> Outcome {
+    let installer = Installer { app, folders: &app.selkie.host.system.folders, yes };
+    match command {
+        PackageCommand::Add { source, plugins, all } => installer.add(source, plugins, *all),
+        PackageCommand::List { json } => list(installer.folders, *json),
+        PackageCommand::Update { names } => installer.update(names),
+        PackageCommand::Remove { name } => remove(installer.folders, name),
+        PackageCommand::Restore { file } => installer.restore(file.as_deref()),
+    }
+}
+
+struct Installer<'a> {
+    app: &'a App,
+    folders: &'a Folders,
+    yes: bool,
+}
+
+impl Installer<'_> {
+    fn add(&self, given: &str, plugins: &[String], all: bool) -> Outcome {
+        let (source, reference) = match given.rsplit_once('#') {
+            Some((url, reference)) if is_git(url) => (url, Some(reference.to_owned())),
+            _ => (given, None),
+        };
+        let local = self.folders.resolve(source);
+        if !is_git(source) && !local.is_dir() {
+            fail!("{source}: is neither a folder nor a git URL");
+        }
+        let source = if local.exists() { local.to_string_lossy().into() } else { source.to_owned() };
+        let scratch = scratch()?;
+        let fetched = fetch(self.app, &source, reference.as_deref(), scratch.path())?;
+        let mut own = Pin { source, reference, ..Pin::default() };
+
+        let Some(marketplace) = Marketplace::read(&fetched.root)? else {
+            if !plugins.is_empty() {
+                return Ok(usage(format!("{given} is one package, not a marketplace of plugins")));
+            }
+            let manifest: Value = package::read_json(&fetched.root.join(MANIFEST))?.unwrap_or_default();
+            own.name =
+                manifest["name"].as_str().map_or_else(|| fetched.short_name(), install::folder_name)?;
+            return self.install(own, &fetched);
+        };
+        let mut names = plugins.to_vec();
+        if all || names.is_empty() && marketplace.plugins.len() == 1 {
+            names = marketplace.plugins.iter().map(|entry| entry.name.clone()).collect();
+        } else if names.is_empty() {
+            for entry in &marketplace.plugins {
+                done(text::printable(&format!("{:<28} {}", entry.name, text::one_line(&entry.description))))?;
+            }
+            return Ok(usage(format!(
+                "name the plugins to install: selkie package add {given} NAME..., or --all"
+            )));
+        }
+        Ok(each(&names, |name| match marketplace.pin(name, &own)? {
+            pin if pin.marketplace => self.install(pin, &fetched),
+            pin => self.fetch_and_install(pin),
+        }))
+    }
+
+    fn update(&self, names: &[String]) -> Outcome {
+        let mut pins = pins::read(&pins::path(self.folders))?;
+        if let Some(name) = names.iter().find(|name| !pins.iter().any(|pin| pin.name == **name)) {
+            fail!("there is no package {name:?} in {}", pins::path(self.folders).display());
+        }
+        pins.retain(|pin| names.is_empty() || names.contains(&pin.name));
+        Ok(each(&pins, |pin| self.fetch_and_install(Pin { commit: None, ..pin.clone() })))
+    }
+
+    fn restore(&self, file: Option<&Path>) -> Outcome {
+        let path = file.map_or_else(|| pins::path(self.folders), PathBuf::from);
+        path.metadata().at(&path)?;
+        Ok(each(&pins::read(&path)?, |pin| self.fetch_and_install(pin.clone())))
+    }
+
+    /// At the pin's commit, or if it has none at the latest.
+    fn fetch_and_install(&self, mut pin: Pin) -> Outcome {
+        let (scratch, revision) = (scratch()?, pin.commit.clone().or(pin.reference.clone()));
+        let fetched = fetch(self.app, &pin.source, revision.as_deref(), scratch.path()).context(&pin.name)?;
+        if pin.marketplace
+            && let Some(marketplace) = Marketplace::read(&fetched.root)?
+        {
+            pin = marketplace.pin(&pin.name, &pin)?;
+            if !pin.marketplace {
+                return self.fetch_and_install(pin);
+            }
+        }
+        self.install(pin, &fetched)
+    }
+
+    /// What is shown is a private copy, and that very copy is installed.
+    fn install(&self, mut pin: Pin, source: &Source) -> Outcome {
+        let target = package::folder(self.folders).join(install::folder_name(&pin.name)?);
+        let installed: Option<Pin> = package::read_json(&target.join(install::RECEIPT)).unwrap_or_default();
+        if let Some(other) = installed.as_ref().filter(|other| other.source != pin.source) {
+            fail!("a package {} is installed already, from {}; remove that first", pin.name, other.source);
+        }
+        let draft = source.draft(&package::inside(&source.root, &pin.path)?, self.folders)?;
+        let package = Package::read(&pin.name, &draft.folder(), &pin.entry)?;
+        let summary = summary(&package);
+        if summary.is_empty() {
+            fail!(
+                "{} has none of init.lua, lua/, skills/, caps/, commands/, agents/, hooks/ and mcp.json",
+                pin.source
+            );
+        }
+        (pin.commit, pin.digest) = (source.commit.clone(), install::digest(&package.folder)?);
+        let is_same =
+            installed.as_ref().is_some_and(|old| old.digest == pin.digest && old.entry == pin.entry);
+        if !is_same {
+            terminal::say(text::printable(&review(&package, &pin, &target)?));
+            let question = format!(
+                "The package {} brings {summary}. Its code runs with all your rights. Install it?",
+                pin.name
+            );
+            if !self.yes && !agrees(self.app, text::printable(&question).into())? {
+                fail!("{} was not installed: a package needs your yes or --yes", pin.name);
+            }
+        }
+        if !is_same || install::is_as_installed(&target) {
+            draft.put_at(&target, &pin.receipt())?;
+        }
+        pins::set(self.folders, &pin.name, Some(pin.clone()))?;
+        done(match installed {
+            _ if is_same => format!("{} is up to date", pin.name),
+            Some(_) => format!("updated {}{}", pin.name, at_commit(&pin)),
+            None => format!("installed {}{}: {summary}", pin.name, at_commit(&pin)),
+        })
+    }
+}
+
+/// One that fails does not stop the rest.
+fn each<T>(items: &[T], work: impl Fn(&T) -> Outcome) -> u8 {
+    items.iter().map(|item| work(item).inspect_err(terminal::report).unwrap_or(1)).fold(0, u8::max)
+}
+
+fn scratch() -> Result<tempfile::TempDir> {
+    tempfile::tempdir().context("cannot make a temporary folder")
+}
+
+fn at_commit(pin: &Pin) -> String {
+    pin.commit.as_ref().map(|commit| format!(" at {commit:.12}")).unwrap_or_default()
+}
+
+/// The kinds of part that a package has.
+fn summary(package: &Package) -> String {
+    let kinds = [
+        ("Lua", package.folder.join("init.lua").exists() || package.folder.join("lua").exists()),
+        ("skills", !package.skills.is_empty()),
+        ("commands", !package.commands.is_empty()),
+        ("agents", !package.agents.is_empty()),
+        ("hooks", !package.hooks.is_empty()),
+        ("MCP servers", !package.servers.is_empty()),
+    ];
+    kinds.iter().filter(|(_, has)| *has).map(|(kind, _)| *kind).collect::<Vec<_>>().join(", ")
+}
+
+/// What the user agrees to: each file that Selkie would run or be granted something by, or on an update its
+/// changes, and the names of the other files.
+fn review(package: &Package, pin: &Pin, installed: &Path) -> Result<String> {
+    let mut paths = BTreeSet::from_iter(install::contents(&package.folder)?);
+    paths.extend(install::contents(installed).unwrap_or_default());
+    let (mut shown, mut others) = (String::new(), Vec::new());
+    for path in paths {
+        let [old, new] = [installed, &package.folder].map(|folder| std::fs::read(folder.join(&path)).ok());
+        if old == new {
+            continue;
+        }
+        let [old, new] = [old, new].map(|bytes| bytes.map(|bytes| text::decode(&bytes)));
+        match (old, new) {
+            (_, None) => others.push(format!("{} (removed)", path.display())),
+            (None, Some(new)) if runs_or_grants(package, &path, &new) => {
+                shown += &format!("==> {}\n{}\n", path.display(), new.trim_end());
+            }
+            (Some(old), Some(new)) if runs_or_grants(package, &path, &new) => {
+                shown +=
+                    &format!("==> {} (changed)\n{}\n", path.display(), files::diff(&old, &new).trim_end());
+            }
+            _ => others.push(path.display().to_string()),
+        }
+    }
+    if !pin.entry.is_empty() {
+        shown += &format!("==> its entry in the marketplace\n{:#}\n", json!(pin.entry));
+    }
+    // Scripts come before documents, since a hook or a skill may run them.
+    others.sort_by_key(|name| name.ends_with(".md"));
+    if others.len() > MAX_NAMED {
+        let more = format!("and {} more", others.len() - MAX_NAMED);
+        others.splice(MAX_NAMED.., [more]);
+    }
+    if !others.is_empty() {
+        shown += &format!("==> other files: {}", others.join(", "));
+    }
+    Ok(shown)
+}
+
+fn runs_or_grants(package: &Package, path: &Path, text: &str) -> bool {
+    let is_listed =
+        |part: &Value| part.as_str().is_some_and(|listed| package.folder.join(path) == Path::new(listed));
+    if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md")) {
+        let front = crate::skill::frontmatter::split(text).map_or("", |(front, _)| &text[front]);
+        return ["allowed-tools", crate::skill::SERVERS].iter().any(|field| front.contains(field));
+    }
+    path.extension().is_some_and(|extension| extension == "lua")
+        || path.starts_with("hooks")
+        || path == Path::new(MANIFEST)
+        || package.hooks.iter().chain(&package.servers).any(is_listed)
+}
+
+fn list(folders: &Folders, json: bool) -> Outcome {
+    let pins = pins::read(&pins::path(folders))?;
+    let packages: Vec<_> = package::installed(folders).iter().map(|folder| Package::open(folder)).collect();
+    let mut rows = Vec::new();
+    for package in &packages {
+        let pin = package::read_json::<Pin>(&package.folder.join(install::RECEIPT)).unwrap_or_default();
+        rows.push((package.name.clone(), pin, package.problem.clone().unwrap_or_else(|| summary(package))));
+    }
+    for pin in pins {
+        let name = install::folder_name(&pin.name)?;
+        if !packages.iter().any(|package| package.name == name) {
+            rows.push((name, Some(pin), "not installed; run `selkie package restore`".into()));
+        }
+    }
+    if json {
+        let entry = |(name, pin, parts): (String, Option<Pin>, String)| {
+            let (source, commit) = pin.map(|pin| (pin.source, pin.commit)).unzip();
+            json!({ "name": name, "source": source, "commit": commit, "parts": parts })
+        };
+        return done(rows.into_iter().map(entry).collect::<Value>().to_string());
+    } else if rows.is_empty() {
+        return done("No package is installed. `selkie package add FOLDER-OR-URL` installs one.");
+    }
+    for (name, pin, parts) in rows {
+        let source = pin.map_or("your own folder".into(), |pin| format!("{}{}", pin.source, at_commit(&pin)));
+        done(text::printable(&format!("{name:<24} {source} ({parts})")))?;
+    }
+    Ok(0)
+}
+
+fn remove(folders: &Folders, name: &str) -> Outcome {
+    let folder_name = install::folder_name(name)?;
+    let folder = package::folder(folders).join(&folder_name);
+    let is_its = |pin: &Pin| install::folder_name(&pin.name).is_ok_and(|other| other == folder_name);
+    let pin = pins::read(&pins::path(folders))?.into_iter().find(is_its);
+    if pin.is_none() && !folder.exists() {
+        fail!("there is no package {name:?}");
+    }
+    let aside = if folder.exists() { install::uninstall(&folder, folders)? } else { None };
+    if let Some(pin) = pin {
+        pins::set(folders, &pin.name, None)?;
+    }
+    super::skills::removed(name, aside)
+}

@@ -1,0 +1,211 @@
+//! Skills with arguments, Markdown commands and sub-agent definitions.
+
+use proptest::prelude::*;
+use serde_json::json;
+
+use crate::support::*;
+
+fn skill(world: &World, folder: &str, fields: &str, body: &str) {
+    world.write(&format!("{folder}/SKILL.md"), format!("---\ndescription: A task.\n{fields}\n---\n{body}"));
+}
+
+/// What the model is sent for a line, by `-p`.
+fn sent(world: &World, line: &str) -> String {
+    let model = Model::new([say("Done.")]);
+    world.use_model(&model, "");
+    world.run(&["-p", line]).ok();
+    let request = model.request(0);
+    request
+        .items()
+        .iter()
+        .filter(|item| item["role"] == "user")
+        .map(|item| item["content"].to_string())
+        .collect()
+}
+
+#[test]
+fn arguments_and_folders_are_filled_in_and_a_programs_dollars_stay() {
+    let world = World::new();
+    let body = "Issue $ARGUMENTS; first $1, by index $ARGUMENTS[1], named $who, missing $7. It costs $1.50, \\$1.\n\
+                awk '{ print $1 }' in ${CLAUDE_SKILL_DIR} and ${HOME}";
+    skill(&world, "selkie/skills/triage", "arguments: [id, who]", body);
+    let text = sent(&world, "/triage 4471 'the team'");
+    has(
+        &text,
+        "Issue 4471 'the team'; first 4471, by index the team, named the team, missing $7. It costs $1.50, $1.",
+    );
+    has(
+        &text,
+        &format!("awk '{{ print $1 }}' in {} and ${{HOME}}", world.path("selkie/skills/triage").display()),
+    );
+}
+
+#[test]
+fn commands_are_named_by_their_paths_and_get_arguments_that_they_have_no_place_for() {
+    let world = World::new();
+    world.write("work/.claude/commands/git/fix.md", "Fix $0 then $1. See @notes.md and @~/private.md");
+    world.write("work/notes.md", "the notes");
+    world.write("home/private.md", "not for strangers");
+    world.write("selkie/commands/plain.md", "\u{feff}---\r\ndescription: Plain: very\r\n---\r\nDo it.\r\n");
+    let text = sent(&world, "/git:fix a b");
+    has(&text, "Fix a then b.");
+    has(&text, "the notes");
+    lacks(&text, "not for strangers");
+    has(sent(&world, "/fix a b"), "Fix a then b.");
+    has(sent(&world, "/plain now"), "Do it.\\n\\nARGUMENTS: now");
+    has(sent(&world, "/etc/hosts is what?"), "/etc/hosts is what?");
+    has(world.pipe(&[], "/commands\n").ok(), "Plain: very");
+}
+
+#[test]
+fn a_malformed_command_is_named_with_its_line_and_the_rest_work() {
+    let world = World::new();
+    world.write("selkie/commands/broken.md", "---\ndescription: never closed\n");
+    world.write("selkie/commands/good.md", "Good.");
+    has(world.run(&["doctor"]).ok(), "broken.md:1: the frontmatter has no closing ---");
+    has(sent(&world, "/good"), "Good.");
+}
+
+#[test]
+fn inline_commands_go_through_the_gate() {
+    let world = World::new();
+    world.write(
+        "selkie/commands/look.md",
+        "Here: !`echo one`\n```!\necho two\n```\nNone: !`grep zzz /dev/null` Wow!`x`",
+    );
+    has(sent(&world, "/look"), "Here: one\\ntwo\\nNone:  Wow!`x`");
+    world.configure("selkie.rule { action = 'block', command = 'echo' }");
+    world.run(&["-p", "/look"]).fails("`echo one` failed: blocked");
+}
+
+#[test]
+fn only_the_user_can_start_a_skill_that_says_so() {
+    let steps = [
+        call("activate_skill", json!({ "name": "deploy" })),
+        call("search_skills", json!({ "query": "deploy" })),
+        call("activate_skill", json!({ "name": "agents" })),
+        call(
+            "call_tool",
+            json!({ "name": "agent_spawn", "arguments": { "task": "Go", "skills": ["deploy"] } }),
+        ),
+        say("No."),
+    ];
+    let (world, model) = World::with_model(steps);
+    skill(&world, "selkie/skills/deploy", "disable-model-invocation: true", "Push to production.");
+    skill(&world, "selkie/skills/lore", "user-invocable: false", "Background.");
+    world.run(&["-p", "Please deploy"]).ok();
+    lacks(&model.request(0).text, "- deploy");
+    has(model.request(1).said(), "only the user can start");
+    lacks(model.request(2).said(), "- deploy");
+    has(model.request(4).said(), "only the user can start");
+    has(sent(&world, "/deploy"), "Push to production.");
+    world.run(&["-p", "/lore"]).fails("is for the model to activate");
+}
+
+#[test]
+fn allowed_tools_hold_after_trust_and_for_one_turn() {
+    let write = |path: &str| call("write_file", json!({ "path": path, "content": "x" }));
+    let (world, _model) =
+        World::with_model([write("a"), say("1"), write("b"), say("2"), write("c"), say("3")]);
+    skill(&world, "work/.claude/skills/note", "allowed-tools: Read, Write", "Note $ARGUMENTS");
+    has(world.run(&["--mode", "ask", "-p", "/note this"]).err, "have no effect until");
+    world.run(&["trust"]).ok();
+    world.pipe(&["--mode", "ask"], "/note this\nAnd more\n").ok();
+    assert_eq!(["a", "b", "c"].map(|name| world.path("work").join(name).exists()), [false, true, false]);
+}
+
+#[test]
+fn a_forked_skill_runs_in_a_sub_agent_and_only_its_answer_comes_back() {
+    let activate = call("activate_skill", json!({ "name": "survey", "arguments": "the tests" }));
+    let (world, model) = World::with_model([activate, say("There are three."), say("Three.")]);
+    skill(&world, "selkie/skills/survey", "context: fork\nagent: Explore", "Count $ARGUMENTS.");
+    world.run(&["-p", "A private question"]).ok();
+    has(model.request(1).said(), "Count the tests.");
+    lacks(&model.request(1).text, "A private question");
+    assert!(!model.request(1).tool_names().contains(&"write_file"));
+    has(model.request(2).said(), "There are three.");
+    lacks(&model.request(2).text, "Count the tests.");
+}
+
+#[test]
+fn a_defined_sub_agent_gets_its_prompt_and_only_its_tools() {
+    let tool = |name: &str, arguments| call("call_tool", json!({ "name": name, "arguments": arguments }));
+    let mut steps = [
+        tool("agent_spawn", json!({ "task": "Look", "agent": "critic" })),
+        tool("agent_await", json!({})),
+        say("Done."),
+    ]
+    .into_iter();
+    let model = Model::answering(move |request| {
+        if request.text.contains("Find faults.") { say("One fault.") } else { steps.next().unwrap() }
+    });
+    let world = World::new();
+    world.use_model(&model, "");
+    world.write(
+        "work/.claude/agents/review/critic.md",
+        "---\nname: critic\ndescription: Reviews code. Example: this\ntools: Read, Grep, Wand\nmodel: opus\n---\nFind faults.",
+    );
+    world.run(&["--skill", "agents", "-p", "Go"]).ok();
+    has(&model.request(0).text, "- critic: Reviews code. Example: this");
+    let requests = model.requests();
+    let own = requests.iter().find(|request| request.text.contains("Find faults.")).unwrap();
+    let mut tools = own.tool_names();
+    tools.retain(|name| *name != "call_tool");
+    assert_eq!(tools, ["read_file", "grep"]);
+    has(requests.last().unwrap().said(), "One fault.");
+}
+
+#[test]
+fn skills_of_one_name_from_two_collections_can_both_be_reached() {
+    let world = World::new();
+    for collection in ["first", "second"] {
+        skill(&world, &format!("{collection}/review"), "", &format!("The {collection} way."));
+        world.run(&["skill", "add", &format!("../{collection}")]).ok();
+    }
+    has(world.run(&["skill", "update"]).ok(), "up to date");
+    has(sent(&world, "/review it"), "The first way.");
+    has(sent(&world, "/second:review it"), "The second way.");
+}
+
+#[test]
+fn a_crowded_catalog_describes_the_projects_skills_and_the_recently_used() {
+    let world = World::new();
+    for number in 0..1000 {
+        world.skill(
+            "selkie/skills",
+            &format!("s{number}"),
+            &format!("Does task {number}, with all that this may take."),
+        );
+    }
+    world.skill("work/.claude/skills", "own", "Builds this very project.");
+    world.lua("selkie.session():activate('s777')").ok();
+    let prompt = world.lua("print(selkie.session():context().system)").ok();
+    for line in ["- own: Builds this very project.", "- s777: Does task 777", "- s999\n"] {
+        has(&prompt, line);
+    }
+}
+
+proptest! {
+    #![proptest_config(cases(8))]
+
+    #[test]
+    fn an_argument_stays_text_in_an_inline_command(
+        arguments in prop::collection::vec(r#"([a ;'"`$()\\|&*!#]|\$\(echo run\)|\$1){1,8}"#, 20),
+    ) {
+        let world = World::new();
+        world.write("work/arguments.json", json!(arguments).to_string());
+        world.lua(
+            r#"local template = require("selkie.invocation.template")
+            local function run(command) return selkie.process.run({ "sh", "-c", command }).stdout end
+            for _, text in ipairs(selkie.json.decode(selkie.fs.read("arguments.json"))) do
+              local function fill(body) return template.fill(body, { arguments = text, names = {}, variables = {}, run = run }) end
+              for _, form in ipairs({ [["$ARGUMENTS"]], [['$ARGUMENTS']], [["$(printf %s "$ARGUMENTS")"]] }) do
+                assert(fill("!`printf %s " .. form .. "`") == text, text)
+              end
+              assert(fill("!`printf %s $ARGUMENTS`") == table.concat(template.words(text)), text)
+              assert(fill("$ARGUMENTS") == text, text)
+            end"#,
+        )
+        .ok();
+    }
+}
