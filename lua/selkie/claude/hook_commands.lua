@@ -42,6 +42,9 @@ end
 ---@return table<string, string> env
 local function command_of(hook)
   local env = require("selkie.invocation").folder_variables(hook.source.package, hook.source.project)
+  if env.CLAUDE_PLUGIN_DATA and not selkie.fs.stat(env.CLAUDE_PLUGIN_DATA) then
+    selkie.fs.lock(env.CLAUDE_PLUGIN_DATA .. "/.lock"):release()
+  end
   if type(hook.written.args) ~= "table" then
     return { selkie.process.which("bash") or "sh", "-c", hook.written.command }, env
   end
