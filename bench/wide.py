@@ -59,6 +59,51 @@ def capabilities(scratch: Scratch, size: int) -> Rows:
     yield "selkie call, ms", scratch.time_call("ran", "t7_3")
 
 
+def set_up(scratch: Scratch, size: int) -> Rows:
+    """Packages with Lua, a skill, an agent and an MCP server each, and 25 commands for each package."""
+
+    def start_up(label: str) -> Rows:
+        yield f"one prompt {label}, ms", scratch.time_prompt()
+        yield f"REPL start {label}, ms", median_ms(lambda: scratch.in_terminal((b"", "›".encode())))
+
+    yield from start_up("without them")
+    for n in range(size):
+        page = f"---\ndescription: {sentence(20)}\n---\n{sentence(300)} $ARGUMENTS"
+        scratch.write(f"p{n}/lua/p{n}.lua", "return { run = function() return 'ran' end }")
+        scratch.write(f"p{n}/init.lua", f"selkie.command({{ name = 'p{n}', run = require('p{n}').run }})")
+        scratch.write(f"p{n}/mcp.json", json.dumps({"mcpServers": {f"m{n}": {"command": "false"}}}))
+        scratch.write(f"p{n}/skills/s{n}/SKILL.md", page)
+        scratch.write(f"p{n}/agents/a{n}.md", page)
+        for k in range(25):
+            scratch.write(f"{f'p{n}' if k % 2 else 'work/.claude'}/commands/c{n}-{k}.md", page)
+        with open(scratch.root / "shown", "w") as shown:
+            add = [SELKIE, "--yes", "package", "add", str(scratch.root / f"p{n}")]
+            subprocess.run(add, env=scratch.env, stdout=shown, stderr=shown, check=True)
+    yield from start_up("with them")
+    with scratch.model([{"text": "Done."}] * (RUNS + 2)):
+        yield "one prompt that is a command, ms", scratch.time("Done.", SELKIE, "-p", "/c7-3 now")
+    listing = "assert(#require('selkie.invocation.line').list() > 500)"
+    yield "reading all commands for the menu, ms", scratch.time_lua(listing, 3)
+
+
+def settings(scratch: Scratch, size: int) -> Rows:
+    """That many rules in Claude Code's settings, a CLAUDE.md with an import, and a hook."""
+    allow = [f"Bash(tool{n} run:*)" if n % 4 else f"Bash(tool{n} --exact)" for n in range(size * 9 // 10)]
+    deny = [f"Read(./private{n}/**)" for n in range(size // 10)]
+    rules = {"permissions": {"allow": allow, "deny": deny}}
+    scratch.write("home/.claude/settings.json", json.dumps(rules, indent=2))
+    scratch.write("work/CLAUDE.md", "\n\n".join(sentence(40) for _ in range(50)) + "\n\n@more.md")
+    scratch.write("work/more.md", sentence(500))
+    yield "one prompt, ms", scratch.time_prompt()
+    yield "later command, ms", scratch.time_lua("selkie.call('shell_exec', { command = 'echo x' })", 100)
+    hooks = {"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "exit 0"}]}]}
+    scratch.write("home/.claude/settings.local.json", json.dumps({"hooks": hooks}))
+    yield (
+        "the same with a hook, ms",
+        scratch.time_lua("selkie.call('shell_exec', { command = 'echo x' })", 100),
+    )
+
+
 def sessions(scratch: Scratch, size: int) -> Rows:
     scratch.time_prompt("-s", "long")
     folder = scratch.root / "selkie/data/sessions"
@@ -318,6 +363,8 @@ BENCHMARKS: list[tuple[Callable[[Scratch, int], Rows], list[int]]] = [
     (mcp, [1]),
     (skills, [100, 1000, 10_000]),
     (capabilities, [20, 200]),
+    (set_up, [20, 200]),
+    (settings, [100, 1000]),
     (sessions, [1000, 10_000]),
     (store, [10_000, 100_000]),
     (tree, [5000, 50_000]),

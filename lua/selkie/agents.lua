@@ -86,16 +86,6 @@ function M.our_tools(written)
   return tools, unknown
 end
 
----@param names string[]
----@return table<string, boolean>
-local function set_of(names)
-  local members = {}
-  for _, name in ipairs(names) do
-    members[name] = true
-  end
-  return members
-end
-
 ---The tools that a definition leaves to a sub-agent, or nil for the usual ones.
 ---@param fields table
 ---@param parent selkie.Session?
@@ -104,11 +94,11 @@ function M.tools_of(fields, parent)
   local parents = parent and parent:tools() or {}
   local is_limited = #require("selkie.claude.tools").split(fields.tools) > 0 and fields.tools ~= "*"
     or type(fields.tools) == "table" and next(fields.tools) == nil
-  local is_denied = set_of((M.our_tools(fields.disallowedTools)))
+  local is_denied = require("selkie.lists").set((M.our_tools(fields.disallowedTools)))
   if not is_limited and not next(is_denied) then
     return parent and parent.restricted and parents or nil
   end
-  local is_parents, tools = set_of(parents), {}
+  local is_parents, tools = require("selkie.lists").set(parents), {}
   for _, tool in ipairs(is_limited and M.our_tools(fields.tools) or parents) do
     -- A skill would reveal the denied tools again.
     local is_way_round = next(is_denied) and not is_limited and tool == "activate_skill"

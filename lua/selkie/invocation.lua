@@ -1,4 +1,4 @@
--- What happens when a skill or a Markdown command is invoked, and the `/name arguments` line that invokes one.
+-- What happens when a skill or a Markdown command is invoked: its rules, its filling-in, and its sub-agent.
 
 local findings = require("selkie.findings")
 local places = require("selkie.places")
@@ -82,7 +82,7 @@ end
 ---@param definition selkie.Definition
 ---@param arguments string
 ---@return string
-local function fill(session, definition, arguments)
+function M.fill(session, definition, arguments)
   local text, has_used_arguments = definition.body or "", false
   add_turn_rules(session, definition)
   if text:find("[$!]") then
@@ -103,7 +103,7 @@ end
 ---@param definition selkie.Definition
 ---@param arguments string
 ---@return string answer
-local function run_forked(session, definition, arguments)
+function M.run_forked(session, definition, arguments)
   local running = 0
   for _ in pairs(forks) do
     running = running + 1
@@ -126,7 +126,7 @@ local function run_forked(session, definition, arguments)
     end,
   })
   local folder = ("The files that this task names are in %s.\n\n"):format(definition.path:match("^(.*)/"))
-  return child:ask(folder .. fill(child, definition, arguments)).text
+  return child:ask(folder .. M.fill(child, definition, arguments)).text
 end
 
 ---@param skill selkie.Skill As `selkie.skills.get` gives it.
@@ -151,112 +151,9 @@ function M.prepare_skill(session, name, body, arguments)
   local definition = as_definition(selkie.skills.get(name), body)
   require("selkie.recent").note(name)
   if definition.fields.context == "fork" then
-    return "A sub-agent has carried this skill out, and answers:\n\n" .. run_forked(session, definition, arguments)
+    return "A sub-agent has carried this skill out, and answers:\n\n" .. M.run_forked(session, definition, arguments)
   end
-  return fill(session, definition, arguments)
-end
-
----Sends the line as it was typed, after a note with its meaning. As a message, that text could attach any file by
----naming it.
----@param session selkie.Session
----@param line string
----@param meaning string
----@return selkie.CommandResult
-function M.as_command(session, line, meaning)
-  session:tell(("The user's next message is a command. It stands for this request:\n\n%s"):format(meaning))
-  return { ask = line }
-end
-
----@param session selkie.Session
----@param command selkie.Definition
----@param line string
----@param arguments string
----@return selkie.CommandResult
-local function run_command(session, command, line, arguments)
-  require("selkie.definitions").read(command)
-  if command.fields.context == "fork" then
-    local answer = run_forked(session, command, arguments)
-    session:tell(("The user ran %s in a sub-agent, which answered:\n\n%s"):format(line, answer))
-    return { text = answer }
-  end
-  local result = M.as_command(session, line, fill(session, command, arguments))
-  local reader = require("selkie.instructions.reader").new()
-  reader:import(command.body, command, selkie.folders.workspace, nil)
-  for _, section in ipairs(reader.sections) do
-    session:tell(("The command names %s, which holds:\n%s"):format(findings.short(section.path), section.text))
-  end
-  return result
-end
-
----@param session selkie.Session
----@param skill selkie.Skill
----@param line string
----@param arguments string
----@return selkie.CommandResult
-local function run_skill(session, skill, line, arguments)
-  if skill.model_only then
-    error(("the skill %q is for the model to activate, not a command"):format(skill.name), 0)
-  end
-  local fields, before = skill.fields or {}, #session:skills()
-  local is_task = skill.user_only or fields["argument-hint"] or fields.arguments or fields.context == "fork"
-  is_task = is_task or not skill.builtin and selkie.skills.read(skill.name):find("%$ARGUMENTS")
-  local text = session:activate(skill.name, is_task and arguments or nil)
-  if fields.context == "fork" then
-    return { text = text:match("and answers:\n\n(.*)$") or text }
-  elseif is_task then
-    session:tell(("The user's next message asks you to carry out the skill %q now."):format(skill.name))
-    return { ask = line }
-  elseif arguments ~= "" then
-    return { ask = arguments }
-  end
-  return { text = ("Skill %q is %s."):format(skill.name, #session:skills() > before and "active" or "already active") }
-end
-
----Runs `/name arguments`, if that names a skill, a Markdown command or a prompt of an MCP server.
----@param line string
----@param session selkie.Session
----@return selkie.CommandResult?
-function M.run(line, session)
-  local name, arguments = line:match("^/([^%s/]+)%f[%s%z]%s*(.-)%s*$")
-  if not name then
-    return nil
-  end
-  local has_skill, skill = pcall(selkie.skills.get, name)
-  -- The user's command goes before a built-in skill, and a stranger's skill does not take its place.
-  local origin = has_skill and selkie.skills.origin(name)
-  local command = origin ~= "user" and origin ~= "project" and require("selkie.definitions").find("commands", name)
-  if command and (origin ~= "untrusted" or command.owner ~= "project") then
-    return run_command(session, command, line, arguments)
-  elseif has_skill then
-    return run_skill(session, skill, line, arguments)
-  end
-  return name:find("[:_]") and require("selkie.mcp.prompts").run(session, name, line, arguments) or nil
-end
-
----What can be invoked, for completion and help.
----@return { name: string, about: string, is_skill: boolean? }[]
-function M.list()
-  local definitions, entries = require("selkie.definitions"), {}
-  ---@param name string
-  ---@param hint any
-  ---@param description string
-  ---@param is_skill boolean?
-  local function add(name, hint, description, is_skill)
-    local about = (type(hint) == "string" and hint .. "  " or "") .. description
-    entries[#entries + 1] = { name = name, about = about, is_skill = is_skill }
-  end
-  for _, command in ipairs(definitions.read_all(definitions.list("commands"))) do
-    add(command.name, command.fields["argument-hint"], command.description)
-  end
-  for _, prompt in ipairs(require("selkie.mcp.prompts").known()) do
-    add(prompt.command, prompt.hint, prompt.description)
-  end
-  for _, skill in ipairs(selkie.skills.list()) do
-    if not skill.model_only then
-      add(skill.name, skill.argument_hint, skill.description, true)
-    end
-  end
-  return entries
+  return M.fill(session, definition, arguments)
 end
 
 return M

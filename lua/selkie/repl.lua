@@ -31,7 +31,7 @@ function M.run(line, session)
     -- A message that begins with a path.
     return { ask = line }
   end
-  local result = require("selkie.invocation").run(line, session)
+  local result = require("selkie.invocation.line").run(line, session)
   if result then
     return result
   end
@@ -39,7 +39,7 @@ function M.run(line, session)
   for known in pairs(selkie.commands()) do
     names[#names + 1] = known
   end
-  for _, entry in ipairs(require("selkie.invocation").list()) do
+  for _, entry in ipairs(require("selkie.invocation.line").list()) do
     names[#names + 1] = entry.name
   end
   local _, reason = pcall(selkie.skills.get, name)

@@ -66,7 +66,11 @@ fn invoke(app: &App, prompt: &str, session: &Session) -> Result<Option<mlua::Tab
         return Ok(None);
     }
     let vm = &app.selkie.host.vm;
-    app.block_on(vm.call_module("selkie.invocation", "run", (prompt, vm.objects.session(&session.inner)?)))
+    app.block_on(vm.call_module(
+        "selkie.invocation.line",
+        "run",
+        (prompt, vm.objects.session(&session.inner)?),
+    ))
 }
 
 pub fn run(app: &App, script: &[String]) -> Outcome {

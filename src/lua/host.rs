@@ -17,14 +17,13 @@ use super::plugins::Plugins;
 use super::providers::Providers;
 use super::user::User;
 use super::vm::Vm;
-use crate::agent::{Agent, Moment, Scripting};
+use crate::agent::{Agent, Scripting};
 use crate::capability::{Call, Tools};
 use crate::error::{Context, Error, Result, fail};
 use crate::executor::{OnDrop, unblock};
 use crate::folders::PROJECT;
 use crate::gate::Rule;
 use crate::model::{Model, ToolSpec};
-use crate::package::Package;
 use crate::process::confined::Start;
 use crate::session::Session;
 use crate::skill::trust::MCP_FILE;
@@ -128,38 +127,6 @@ impl Host {
         self.add_skill_servers().await;
         // This comes last, because init.lua may have turned Claude Code's files off.
         self.vm.call_module("selkie.settings", "load", ()).await
-    }
-
-    /// A broken package is reported, and what it had set up is taken off. One that guards something stops the start.
-    async fn start_package(&self, package: &Package) -> Result<()> {
-        let guards = || self.agent.gate.rules.borrow().len() + self.agent.hooks.count(Moment::ToolCall);
-        let recording = self.system.executor.scope().get::<Recording>();
-        let changes_before = recording.as_ref().map_or(0, |recording| recording.configuration.borrow().len());
-        let (guards_before, init) = (guards(), package.folder.join("init.lua"));
-        let start = async {
-            if let Some(problem) = &package.problem {
-                fail!("{problem}");
-            } else if init.exists() {
-                self.vm.call::<()>(&self.vm.load_file(&init, None)?, ()).await?;
-            }
-            if !package.servers.is_empty() {
-                self.vm.call_module::<()>("selkie.mcp", "add_package", Data(package)).await?;
-            }
-            Ok::<_, Error>(())
-        };
-        let (Err(error), name) = (start.await, &package.name) else { return Ok(()) };
-        if package.sets_rules() || guards() > guards_before {
-            fail!(
-                "the package {name} sets rules and is broken, so Selkie does not go on without it: {error}\n\
-                 Mend it, or run `selkie package update {name}` or `selkie package remove {name}`"
-            );
-        }
-        if let Some(recording) = recording {
-            let mut partial = recording.configuration.borrow_mut().split_off(changes_before);
-            partial.take_off(self);
-        }
-        self.system.events.warn(format!("the package {name} is broken and was not started: {error}"));
-        Ok(())
     }
 
     async fn scan_skills(&self) -> Result<()> {

@@ -11,6 +11,7 @@ mod host;
 pub mod json;
 mod loading;
 mod objects;
+mod packages;
 mod plugins;
 mod providers;
 mod results;

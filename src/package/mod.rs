@@ -4,6 +4,8 @@
 pub mod marketplace;
 #[cfg(feature = "cli")]
 pub mod pins;
+#[cfg(feature = "cli")]
+pub mod review;
 
 use std::path::{Component, Path, PathBuf};
 

@@ -4,16 +4,7 @@ local define = require("selkie.commands.define")
 local selkie = require("selkie")
 
 local command, each, lines, name_of, row = define.command, define.each, define.lines, define.name_of, define.row
-
----@param names string[]
----@return table<string, boolean>
-local function set(names)
-  local members = {}
-  for _, name in ipairs(names) do
-    members[name] = true
-  end
-  return members
-end
+local set = require("selkie.lists").set
 
 ---@return selkie.ToolSpec[]
 local function all_tools()
@@ -32,7 +23,7 @@ command("skills", "list the skills, or search them: /skills [words]", function(q
 end)
 
 command("commands", "list your Markdown commands, and the prompts of MCP servers", function()
-  return lines(require("selkie.invocation").list(), function(entry)
+  return lines(require("selkie.invocation.line").list(), function(entry)
     return not entry.is_skill and row(false, "/" .. entry.name, entry.about) or nil
   end, "There are none. A file such as .selkie/commands/review.md makes one.")
 end)

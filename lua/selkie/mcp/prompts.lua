@@ -70,7 +70,7 @@ function M.run(session, name, line, arguments)
         local text = require("selkie.mcp.tools").read_content({ message.content })
         parts[index] = message.role == "assistant" and "(An earlier answer:) " .. text or text
       end
-      return require("selkie.invocation").as_command(session, line, table.concat(parts, "\n\n"))
+      return require("selkie.invocation.line").as_command(session, line, table.concat(parts, "\n\n"))
     end
   end
   error(("the MCP server %s has no such prompt; /mcp %s lists them"):format(server.name, server.name), 0)

@@ -30,7 +30,7 @@ local function commands_and_skills()
   table.sort(items, function(one, other)
     return one.label < other.label
   end)
-  for _, entry in ipairs(require("selkie.invocation").list()) do
+  for _, entry in ipairs(require("selkie.invocation.line").list()) do
     items[#items + 1] = not commands[entry.name] and { label = "/" .. entry.name, detail = entry.about } or nil
   end
   return Menu.new(items, false)

@@ -87,7 +87,7 @@ fn read_frontmatter(
     mut args: Args,
 ) -> Result<(Table, String, json::Data<Vec<serde_json::Value>>)> {
     let text = lossy(&mut args, "text")?;
-    if !text.trim_start().lines().next().is_some_and(|line| line.trim_end() == "---") {
+    if text.trim_start().lines().next().is_none_or(|line| line.trim_end() != "---") {
         return Ok((args.lua.create_table()?, text, json::Data(Vec::new())));
     }
     let (front, body) = frontmatter::split(&text).map_err(|why| Error::new(format!("1: {why}")))?;
