@@ -9,6 +9,9 @@ local M = {}
 local MAX_LISTED = 30
 local MAX_STEPS = 200
 local DESCRIPTION_BYTES = 200
+local ALL_TOOLS = { ["*"] = true, all = true, ["all tools"] = true, inherit = true }
+---The frontmatter that stands in for Claude Code's own sub-agents.
+local USUAL = { Explore = { tools = "Read Grep Glob" }, Plan = { tools = "Read Grep Glob" }, ["general-purpose"] = {} }
 local HOW = 'Activate the skill "agents", and give a name to agent_spawn as `agent`'
 
 ---@param definition selkie.Definition One that has been read.
@@ -59,7 +62,7 @@ function M.find(name)
       return definition
     end
   end
-  return nil
+  return USUAL[name] and { name = name, path = "", owner = "user", fields = USUAL[name], body = "" }
 end
 
 ---Our names for a list of another agent's tools. An MCP server stands for its tools.
@@ -86,20 +89,36 @@ function M.our_tools(written)
   return tools, unknown
 end
 
+---The tools that a definition names, if it limits them, and those that it denies.
+---@param fields table
+---@return string[]? allowed
+---@return string[] denied
+local function limits_of(fields)
+  local split, written = require("selkie.claude.tools").split, fields.tools
+  local allowed, denied = split(written), split({ fields.disallowedTools or "", fields["disallowed-tools"] or "" })
+  -- OpenCode writes a map, in which a tool is switched off by `false`.
+  local is_map = type(written) == "table" and type(next(written)) == "string"
+  for name, is_on in pairs(is_map and written or {}) do
+    denied[#denied + 1] = is_on == false and name or nil
+  end
+  local is_empty_list = type(written) == "table" and next(written) == nil
+  local means_all = #allowed == 0 and not is_empty_list or ALL_TOOLS[table.concat(allowed, " "):lower()]
+  return not means_all and allowed or nil, denied
+end
+
 ---The tools that a definition leaves to a sub-agent, or nil for the usual ones.
 ---@param fields table
 ---@param parent selkie.Session?
 ---@return string[]?
-function M.tools_of(fields, parent)
+local function tools_of(fields, parent)
   local parents = parent and parent:tools() or {}
-  local is_limited = #require("selkie.claude.tools").split(fields.tools) > 0 and fields.tools ~= "*"
-    or type(fields.tools) == "table" and next(fields.tools) == nil
-  local is_denied = require("selkie.lists").set((M.our_tools(fields.disallowedTools)))
+  local allowed, denied = limits_of(fields)
+  local is_limited, is_denied = allowed ~= nil, require("selkie.lists").set((M.our_tools(denied)))
   if not is_limited and not next(is_denied) then
     return parent and parent.restricted and parents or nil
   end
   local is_parents, tools = require("selkie.lists").set(parents), {}
-  for _, tool in ipairs(is_limited and M.our_tools(fields.tools) or parents) do
+  for _, tool in ipairs(is_limited and M.our_tools(allowed) or parents) do
     -- A skill would reveal the denied tools again.
     local is_way_round = next(is_denied) and not is_limited and tool == "activate_skill"
     if not is_denied[tool] and not is_way_round and (is_parents[tool] or not (parent and parent.restricted)) then
@@ -119,13 +138,17 @@ function M.options(definition, parent)
   for _, name in ipairs(require("selkie.claude.tools").split(fields.skills)) do
     skills[#skills + 1] = selkie.skills.origin(name) and name or nil
   end
+  local prompt
+  if definition and definition.body ~= "" then
+    prompt = definition.body:gsub("%${([%w_]+)}", require("selkie.invocation").folder_variables(definition.package))
+  end
   return {
     model = parent and parent:model(),
     effort = parent and parent:effort(),
     mode = fields.permissionMode == "plan" and "plan" or nil,
-    system = definition and definition.body ~= "" and definition.body or nil,
+    system = prompt,
     skills = skills,
-    tools = M.tools_of(fields, parent),
+    tools = tools_of(fields, parent),
     max_steps = math.type(fields.maxTurns) == "integer" and fields.maxTurns > 0 and fields.maxTurns or MAX_STEPS,
   }
 end

@@ -10,6 +10,7 @@ local M = {}
 ---@field path string
 ---@field owner "user"|"project"|"package"
 ---@field public package selkie.Package?
+---@field is_skill boolean?
 ---@field fields table? Its frontmatter, once it has been read.
 ---@field body string?
 ---@field description string?
@@ -56,7 +57,7 @@ function M.list(kind)
       while is_taken[name] do
         name = (folder.package and folder.package.name or folder.owner) .. ":" .. name
       end
-      if name:match("[^:]*$"):upper() ~= "README" then
+      if name:match("[^:]*$") ~= "README" then
         is_taken[name] = true
         definitions[#definitions + 1] = { name = name, path = path, owner = folder.owner, package = folder.package }
       end

@@ -16,6 +16,9 @@ local path_rules = {}
 ---For each session, the folders and rules that have been looked at in this turn.
 ---@type table<selkie.Session, table<string, boolean>>
 local visited = setmetatable({}, { __mode = "k" })
+---For each session, what has been read for it in this turn.
+---@type table<table, selkie.Reader>
+local readers = setmetatable({}, { __mode = "k" })
 local watches_compaction = false
 
 ---The instruction files that exist in a project's folder.
@@ -131,11 +134,13 @@ local function tell_untold(session, sections)
       visited[event.session] = nil
     end)
   end
-  local history = session:history()
+  local Reader, history = require("selkie.instructions.reader"), session:history()
   for _, section in ipairs(sections) do
-    local note, is_told = require("selkie.instructions.reader").heading(section.path) .. section.text, false
+    local note, is_told = Reader.heading(section.path) .. section.text, false
     for _, message in ipairs(history) do
-      is_told = is_told or message.role == "user" and message.text:find(note, 1, true) ~= nil
+      is_told = is_told
+        or message.role == "user"
+          and message.text:find(#section.text >= Reader.SHORTEST_REPEAT and section.text or note, 1, true) ~= nil
     end
     if not is_told then
       session:tell(note)
@@ -173,7 +178,8 @@ function M.visit(session, path)
   if #files + #rules == 0 then
     return
   end
-  local reader = require("selkie.instructions.reader").new(general)
+  local reader = readers[seen] or require("selkie.instructions.reader").new(general)
+  readers[seen], reader.sections = reader, {}
   for _, file in ipairs(files) do
     if not selkie.fs.guarded(file) then
       reader:add_file(file, "project")

@@ -7,13 +7,8 @@ local selkie = require("selkie")
 local M = {}
 
 ---These exit with 1 to say that they found nothing, or a difference.
-local ANSWERS_WITH_1 = { grep = true, rg = true, diff = true, test = true }
+local ANSWER_WITH_1 = { "%f[%w]e?grep ", "%f[%w]rg ", "%f[%w]diff " }
 local MAX_OUTPUT = 50000
-local MAX_FORKS = 8
-
----The skills that are running in a sub-agent, each with that sub-agent's name.
----@type table<string, string>
-local forks = {}
 
 ---@param package selkie.Package?
 ---@param project string?
@@ -41,7 +36,9 @@ end
 ---Applies `allowed-tools` and `disallowed-tools` to the session's turn.
 ---@param session selkie.Session
 ---@param definition selkie.Definition
+---@return { keep: fun() } rules Closing it takes them off, unless they are kept.
 local function add_turn_rules(session, definition)
+  local offs = {}
   for kind, field in pairs({ allow = "allowed-tools", deny = "disallowed-tools" }) do
     local entries = definition.fields[field] and require("selkie.claude.tools").split(definition.fields[field]) or {}
     local name = findings.short(definition.path)
@@ -53,10 +50,20 @@ local function add_turn_rules(session, definition)
       local written = entry:gsub("%${([%w_]+)}", variables_of(session, definition))
       require("selkie.claude.permissions").apply(kind, written, selkie.folders.project[1], function(rule)
         rule.reason = ("%s has %s under %s"):format(name, entry, field)
-        session:rule(rule)
+        offs[#offs + 1] = session:rule(rule)
       end)
     end
   end
+  local function take_off()
+    for _, off in ipairs(offs) do
+      off()
+    end
+  end
+  return setmetatable({
+    keep = function()
+      offs = {}
+    end,
+  }, { __close = take_off })
 end
 
 ---@param session selkie.Session
@@ -68,9 +75,11 @@ local function run_inline(session, definition, command)
   for _, tool in ipairs(session:tools()) do
     has_shell = has_shell or tool == "shell_exec"
   end
-  local result = has_shell and session:call("shell_exec", { command = command })
+  local access = not places.may_grant(definition.path, definition.owner) and "read" or nil
+  local result = has_shell and session:call("shell_exec", { command = command, access = access })
     or { output = "", error = "this session has no shell" }
-  local has_answered = ANSWERS_WITH_1[command:match("([%w]+)[^|]*$")] and (result.error or ""):find("status 1$")
+  local has_answered = (result.error or ""):find("status 1$")
+    and require("selkie.patterns").has_any(command, ANSWER_WITH_1)
   if not result.success and not has_answered then
     local said = selkie.text.clip(result.output, 2000)
     error(("%s: `%s` failed: %s\n%s"):format(findings.short(definition.path), command, result.error, said), 0)
@@ -78,62 +87,78 @@ local function run_inline(session, definition, command)
   return selkie.text.clip(result.output:match("^(.*%S)") or "", MAX_OUTPUT)
 end
 
+---The files that a command names with `@`.
+---@param session selkie.Session
+---@param definition selkie.Definition
+---@return string
+local function named_files(session, definition)
+  local reader, parts = require("selkie.instructions.reader").new(), {}
+  local body = definition.body:gsub("%${([%w_]+)}", variables_of(session, definition))
+  reader:import(body, definition, selkie.folders.workspace, nil)
+  for index, section in ipairs(reader.sections) do
+    parts[index] = ("\n\n%s holds:\n%s"):format(findings.short(section.path), section.text)
+  end
+  return table.concat(parts)
+end
+
 ---@param session selkie.Session
 ---@param definition selkie.Definition
 ---@param arguments string
 ---@return string
-function M.fill(session, definition, arguments)
-  local text, has_used_arguments = definition.body or "", false
-  add_turn_rules(session, definition)
+local function fill(session, definition, arguments)
+  local text, fields, has_used_arguments = definition.body or "", definition.fields or {}, false
   if text:find("[$!]") then
     text, has_used_arguments = require("selkie.invocation.template").fill(text, {
       arguments = arguments,
-      names = definition.fields.arguments and require("selkie.claude.tools").split(definition.fields.arguments) or {},
+      names = fields.arguments and require("selkie.claude.tools").split(fields.arguments) or {},
+      takes_arguments = not definition.is_skill or fields.arguments ~= nil or fields["argument-hint"] ~= nil,
       variables = variables_of(session, definition),
       run = function(command)
         return run_inline(session, definition, command)
       end,
     })
   end
-  return (has_used_arguments or arguments == "") and text or text .. "\n\nARGUMENTS: " .. arguments
+  text = (has_used_arguments or arguments == "") and text or text .. "\n\nARGUMENTS: " .. arguments
+  return definition.is_skill and text or text .. named_files(session, definition)
 end
 
----Runs it as the task of a sub-agent, which sees nothing of the conversation.
+---Its text, filled in. Its rules then hold for the session's turn, unless this fails.
+---@param session selkie.Session
+---@param definition selkie.Definition
+---@param arguments string
+---@return string
+function M.prepare(session, definition, arguments)
+  local rules <close> = add_turn_rules(session, definition)
+  local text = fill(session, definition, arguments)
+  rules.keep()
+  return text
+end
+
+---Runs it as the task of a sub-agent, which sees nothing of the conversation. What that changes is the session's to undo.
 ---@param session selkie.Session
 ---@param definition selkie.Definition
 ---@param arguments string
 ---@return string answer
 function M.run_forked(session, definition, arguments)
-  local running = 0
-  for _ in pairs(forks) do
-    running = running + 1
+  local _rules <close> = add_turn_rules(session, definition)
+  local task, agent = fill(session, definition, arguments), definition.fields.agent
+  if definition.is_skill then
+    task = ("This task comes from a skill, whose own files are in %s.\n\n%s"):format(
+      definition.path:match("^(.*)/"),
+      task
+    )
   end
-  if forks[session.name] or running >= MAX_FORKS then
-    error(("%s runs in a sub-agent, and no more can be started here; do the work yourself"):format(definition.name), 0)
-  end
-  local agents, kind = require("selkie.agents"), definition.fields.agent
-  local options = agents.options(type(kind) == "string" and agents.find(kind) or nil, session)
-  -- Claude Code's own Explore and Plan agents only read.
-  if (kind == "Explore" or kind == "Plan") and not options.system then
-    options.tools = agents.tools_of({ tools = "Read Grep Glob" }, session)
-  end
-  options.mode = options.mode or session:mode()
-  local child <close> = selkie.session(options)
-  forks[child.name] = definition.name
-  local _running <close> = setmetatable({}, {
-    __close = function()
-      forks[child.name] = nil
-    end,
-  })
-  local folder = ("The files that this task names are in %s.\n\n"):format(definition.path:match("^(.*)/"))
-  return child:ask(folder .. M.fill(child, definition, arguments)).text
+  local result = session:call("agent_spawn", { task = task, agent = type(agent) == "string" and agent or nil })
+  result = result.success and session:call("agent_await", { id = result.output }) or result
+  local answer = result.output:gsub("^[^\n]*\n", "")
+  return result.success and answer or error(("%s: %s\n%s"):format(definition.name, result.error, answer), 0)
 end
 
 ---@param skill selkie.Skill As `selkie.skills.get` gives it.
 ---@param body string
 ---@return selkie.Definition
 local function as_definition(skill, body)
-  local definition = { name = skill.name, path = skill.path, fields = skill.fields, body = body }
+  local definition = { name = skill.name, path = skill.path, fields = skill.fields, body = body, is_skill = true }
   definition.owner = skill.project and "project" or "user"
   for _, package in ipairs(skill.package_name and selkie.packages() or {}) do
     definition.package = package.name == skill.package_name and package or definition.package
@@ -153,7 +178,7 @@ function M.prepare_skill(session, name, body, arguments)
   if definition.fields.context == "fork" then
     return "A sub-agent has carried this skill out, and answers:\n\n" .. M.run_forked(session, definition, arguments)
   end
-  return M.fill(session, definition, arguments)
+  return M.prepare(session, definition, arguments)
 end
 
 return M

@@ -16,6 +16,12 @@ function M.is_below(path, folder)
   return path == folder or path:sub(1, #folder + 1) == folder .. "/" or folder == "/"
 end
 
+---@param real string
+---@return boolean
+function M.is_in_project(real)
+  return M.is_below(real, selkie.folders.project[1]) and not real:find("/%.git/")
+end
+
 ---The user's .claude folder and then the project's, from its root down. There are none if they are turned off.
 ---@return selkie.Place[]
 function M.claude()
@@ -40,9 +46,14 @@ function M.read(path, owner)
     return selkie.fs.text(path)
   end
   local real = selkie.fs.resolve(path)
-  local text = selkie.fs.text(path, { project = real == path or not selkie.fs.trusted(path) })
   if real ~= path and selkie.fs.guarded(real) then
-    error(path .. ": leads to a secret, or to a file that a rule guards", 0)
+    error(path .. ": leads out of the project or to a secret, or to a file that a rule guards", 0)
+  elseif not M.is_in_project(real) and not selkie.fs.trusted(path) then
+    error(path .. ": leads out of the project or to a secret; `selkie trust` allows that", 0)
+  end
+  local ok, text = pcall(selkie.fs.text, path, { project = M.is_in_project(real) })
+  if not ok then
+    error((text:gsub("^[^\n]-%.lua:%d+: ", "")), 0)
   end
   return text
 end

@@ -22,12 +22,14 @@ function M.load()
       require("selkie.claude.settings").load_package(package, keep)
     end
   end
+  local files = {}
   for _, place in ipairs(require("selkie.places").claude()) do
-    for _, name in ipairs({ "/settings.json", "/settings.local.json" }) do
-      if selkie.fs.stat(place.folder .. name) then
-        require("selkie.claude.settings").load_file(place.folder .. name, place, keep)
-      end
+    for _, path in ipairs({ place.folder .. "/settings.json", place.folder .. "/settings.local.json" }) do
+      files[#files + 1] = selkie.fs.stat(path) and { path = path, place = place } or nil
     end
+  end
+  if #files > 0 then
+    require("selkie.claude.settings").load_files(files, keep)
   end
 end
 

@@ -14,7 +14,7 @@ local SENTENCES = {
   },
   { "git", 'It could not change %s: git\'s folder is read-only. To let it, call again with unlock [".git"].' },
   { "git_settings", "It could not change %s: git's settings and hooks are read-only. If it must, " .. FULL .. "." },
-  { "guarded", "It could not change %s, which one of the user's rules guards. Use the file tools, which ask." },
+  { "guarded", "It could not change %s, which one of the user's rules guards. The file tools ask, or say why not." },
   { "protected", "It could not change %s, which the sandbox protects. If it must, " .. FULL .. "." },
   { "large", "It could not change %s, which is too large to be kept for undo. If it must, " .. FULL .. "." },
   { "cache", "It could not write %s. Later commands have package caches of their own, so if it failed, run it again." },

@@ -78,6 +78,7 @@ function Session:tell(note) end
 
 ---Adds a rule that holds until the end of the running turn, or else of the next. It holds for sub-agents too.
 ---@param rule selkie.Rule
+---@return fun() off Takes it off earlier.
 function Session:rule(rule) end
 
 ---Hides a skill's tools again.

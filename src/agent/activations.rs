@@ -74,7 +74,11 @@ impl Activations {
             text += "\n\nThe tools that this skill declares are not available here.";
         }
         // Another task may have activated it during those waits. With other arguments, a skill has more to say.
-        if is_active() && (!skill.is_written() || latest_text(session, &skill.name).as_ref() == Some(&text)) {
+        let has_done_work = skill.field("context") == "fork";
+        if is_active()
+            && !has_done_work
+            && (!skill.is_written() || latest_text(session, &skill.name).as_ref() == Some(&text))
+        {
             return Ok(format!("Skill {:?} is already active.", skill.name));
         }
 

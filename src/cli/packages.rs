@@ -69,7 +69,9 @@ impl Installer<'_> {
             )));
         }
         Ok(each(&names, |name| match marketplace.pin(name, &own)? {
-            pin if pin.marketplace => self.install(pin, &fetched),
+            pin if pin.source == own.source && pin.commit.is_none() && pin.reference == own.reference => {
+                self.install(pin, &fetched)
+            }
             pin => self.fetch_and_install(pin),
         }))
     }
@@ -80,7 +82,10 @@ impl Installer<'_> {
             fail!("there is no package {name:?} in {}", pins::path(self.folders).display());
         }
         pins.retain(|pin| names.is_empty() || names.contains(&pin.name));
-        Ok(each(&pins, |pin| self.fetch_and_install(Pin { commit: None, ..pin.clone() })))
+        Ok(each(&pins, |pin| match &pin.marketplace {
+            Some(marketplace) => self.add(marketplace, std::slice::from_ref(&pin.name), false),
+            None => self.fetch_and_install(Pin { commit: None, ..pin.clone() }),
+        }))
     }
 
     fn restore(&self, file: Option<&Path>) -> Outcome {
@@ -90,17 +95,9 @@ impl Installer<'_> {
     }
 
     /// At the pin's commit, or if it has none at the latest.
-    fn fetch_and_install(&self, mut pin: Pin) -> Outcome {
+    fn fetch_and_install(&self, pin: Pin) -> Outcome {
         let (scratch, revision) = (scratch()?, pin.commit.clone().or(pin.reference.clone()));
         let fetched = fetch(self.app, &pin.source, revision.as_deref(), scratch.path()).context(&pin.name)?;
-        if pin.marketplace
-            && let Some(marketplace) = Marketplace::read(&fetched.root)?
-        {
-            pin = marketplace.pin(&pin.name, &pin)?;
-            if !pin.marketplace {
-                return self.fetch_and_install(pin);
-            }
-        }
         self.install(pin, &fetched)
     }
 
@@ -108,8 +105,8 @@ impl Installer<'_> {
     fn install(&self, mut pin: Pin, source: &Source) -> Outcome {
         let target = package::folder(self.folders).join(install::folder_name(&pin.name)?);
         let installed: Option<Pin> = package::read_json(&target.join(install::RECEIPT)).unwrap_or_default();
-        if let Some(other) = installed.as_ref().filter(|other| other.source != pin.source) {
-            fail!("a package {} is installed already, from {}; remove that first", pin.name, other.source);
+        if let Some(other) = installed.as_ref().filter(|other| other.origin() != pin.origin()) {
+            fail!("a package {} is installed already, from {}; remove that first", pin.name, other.origin());
         }
         let draft = source.draft(&package::inside(&source.root, &pin.path)?, self.folders)?;
         let package = Package::read(&pin.name, &draft.folder(), &pin.entry)?;
@@ -117,13 +114,14 @@ impl Installer<'_> {
         if summary.is_empty() {
             fail!(
                 "{} has none of init.lua, lua/, skills/, caps/, commands/, agents/, hooks/ and mcp.json",
-                pin.source
+                pin.name
             );
         }
         (pin.commit, pin.digest) = (source.commit.clone(), install::digest(&package.folder)?);
         let is_same =
             installed.as_ref().is_some_and(|old| old.digest == pin.digest && old.entry == pin.entry);
         if !is_same {
+            install::check_unedited(&target)?;
             terminal::say(text::printable(&review(&package, &pin, &target)?));
             let question = format!(
                 "The package {} brings {summary}. Its code runs with all your rights. Install it?",
@@ -189,7 +187,9 @@ fn list(folders: &Folders, json: bool) -> Outcome {
 }
 
 fn remove(folders: &Folders, name: &str) -> Outcome {
-    let folder_name = install::folder_name(name)?;
+    let is_installed =
+        package::installed(folders).iter().any(|folder| folder.file_name().is_some_and(|own| own == name));
+    let folder_name = if is_installed { name.into() } else { install::folder_name(name)? };
     let folder = package::folder(folders).join(&folder_name);
     let is_its = |pin: &Pin| install::folder_name(&pin.name).is_ok_and(|other| other == folder_name);
     let pin = pins::read(&pins::path(folders))?.into_iter().find(is_its);

@@ -39,7 +39,9 @@ pub fn fetch(app: &App, source: &str, revision: Option<&str>, scratch: &Path) ->
         if revision.starts_with('-') {
             fail!("{revision:?} is not a branch, a tag or a commit");
         }
-        in_clone(&["fetch", "--quiet", "--depth", "1", "origin", revision])?;
+        in_clone(&["fetch", "--quiet", "--depth", "1", "origin", revision]).context(format_args!(
+            "cannot fetch {revision}; give a branch, a tag or all 40 digits of a commit"
+        ))?;
         in_clone(&["checkout", "--quiet", "--detach", "FETCH_HEAD"])?;
     }
     let commit = in_clone(&["rev-parse", "HEAD"])?;

@@ -10,7 +10,9 @@ const MAX_EXAMINED: u64 = 1 << 20;
 /// A private key shows itself within this many bytes.
 const KEY_START: usize = 1024;
 pub const FOLDERS: [&str; 4] = [".ssh", ".gnupg", ".aws", ".azure"];
-pub const NAMES: [&str; 8] = [
+pub const NAMES: [&str; 10] = [
+    ".claude.json",
+    ".credentials.json",
     ".netrc",
     ".npmrc",
     ".pypirc",

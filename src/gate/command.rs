@@ -87,22 +87,28 @@ impl Gate {
         };
         let concealed = named.iter().filter(is_concealed).cloned().collect();
         call.paths.extend(named);
+        let guarded = match confinement.access {
+            Access::Write => self.unasked_guards(call, is_free),
+            _ => Vec::new(),
+        };
         call.terms = Some(Terms {
             confinement,
             is_free,
             is_undoable: is_free && self.sandbox.settings().write.is_empty(),
-            guarded: if is_free { self.unasked_guards(call) } else { Vec::new() },
+            guarded,
             changes_git: request.git == GitUse::Changes,
             concealed,
         });
         Ok(())
     }
 
-    fn unasked_guards(&self, call: &Subjects) -> Vec<Glob> {
+    /// Consent to a command covers the paths of ask rules, but never those of block rules.
+    fn unasked_guards(&self, call: &Subjects, is_free: bool) -> Vec<Glob> {
         let rules = self.rules_for(call);
-        let guards = rules.iter().filter(|rule| rule.action != Action::Allow && !rule.paths().is_empty());
+        let guards =
+            rules.iter().filter(|rule| rule.action == Action::Block || is_free && rule.action == Action::Ask);
         guards
-            .filter(|rule| !rule.catches(call, &self.folders))
+            .filter(|rule| !rule.paths().is_empty() && !rule.catches(call, &self.folders))
             .flat_map(|rule| rule.paths())
             .cloned()
             .collect()

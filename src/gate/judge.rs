@@ -111,10 +111,14 @@ impl Gate {
     }
 
     /// Adds a rule for the session's running turn, or else for its next.
-    pub fn add_turn_rule(&self, session: &Session, rule: Rule) {
+    pub fn add_turn_rule(&self, session: &Session, rule: Rc<Rule>) {
         let mut rules = self.turn_rules.borrow_mut();
         rules.retain(|(turn, _)| !turn.has_ended());
-        rules.push((session.turn_token(), rule.into()));
+        rules.push((session.turn_token(), rule));
+    }
+
+    pub fn remove_turn_rule(&self, rule: &Rc<Rule>) {
+        self.turn_rules.borrow_mut().retain(|(_, other)| !Rc::ptr_eq(other, rule));
     }
 
     /// `owner` is the session that could take the call's changes back. `verdict` is what a hook has said of the call.

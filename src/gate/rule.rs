@@ -55,6 +55,9 @@ pub struct Rule {
     regex: OnceCell<Option<Regex>>,
     #[serde(skip)]
     globs: Vec<Glob>,
+    /// Whether a hook has made it, for one call.
+    #[serde(skip)]
+    is_verdict: bool,
     /// Whether the user wrote it.
     #[serde(skip)]
     own: bool,
@@ -67,6 +70,7 @@ impl Rule {
             action,
             reason,
             access: Some(Access::Write).filter(|_| action == Action::Allow),
+            is_verdict: true,
             ..Self::default()
         }
     }
@@ -214,6 +218,7 @@ impl Rule {
                     ),
                     ..,
                 ) => false,
+                (Some(Grant::Write { path }), ..) if self.is_verdict => is_ordinary_outside(path, folders),
                 // A rule that limits a tool's access does not open the network to it.
                 (Some(Grant::Host { .. }), ..)
                     if call.is_follow_up && self.access.is_some_and(|most| most < Access::Full) =>
@@ -229,11 +234,7 @@ impl Rule {
     fn ordinary_path<'a>(&self, needed: &'a Grant, folders: &Folders) -> Option<&'a Path> {
         match (needed, self.only?) {
             (Grant::Read { path }, _) | (Grant::Edit { path }, PathUse::Writes) => Some(path),
-            (Grant::Write { path }, PathUse::Writes)
-                if !path.starts_with(&folders.workspace) && !is_protected(path, folders) =>
-            {
-                Some(path)
-            }
+            (Grant::Write { path }, PathUse::Writes) if is_ordinary_outside(path, folders) => Some(path),
             _ => None,
         }
     }
@@ -270,6 +271,11 @@ impl Rule {
         let regex = self.regex.get_or_init(|| Regex::new(self.pattern.as_ref()?).ok());
         regex.as_ref().is_none_or(|regex| regex.matches(text))
     }
+}
+
+/// Inside the workspace, only a file that decides what runs needs consent to be written.
+fn is_ordinary_outside(path: &Path, folders: &Folders) -> bool {
+    !path.starts_with(&folders.workspace) && !is_protected(path, folders)
 }
 
 /// What follows the host, if that is one of loopback's names. A command's connection does not say which it used.

@@ -10,6 +10,9 @@ use crate::package::Package;
 impl Host {
     /// A broken package is reported, and what it had set up is taken off. One that guards something stops the start.
     pub(super) async fn start_package(&self, package: &Package) -> Result<()> {
+        if !package.servers.is_empty() {
+            self.vm.call_module::<()>("selkie.mcp", "add_package", Data(package)).await?;
+        }
         let guards = || self.agent.gate.rules.borrow().len() + self.agent.hooks.count(Moment::ToolCall);
         let recording = self.system.executor.scope().get::<Recording>();
         let changes_before = recording.as_ref().map_or(0, |recording| recording.configuration.borrow().len());
@@ -19,9 +22,6 @@ impl Host {
                 fail!("{problem}");
             } else if init.exists() {
                 self.vm.call::<()>(&self.vm.load_file(&init, None)?, ()).await?;
-            }
-            if !package.servers.is_empty() {
-                self.vm.call_module::<()>("selkie.mcp", "add_package", Data(package)).await?;
             }
             Ok::<_, Error>(())
         };
@@ -36,7 +36,9 @@ impl Host {
             let mut partial = recording.configuration.borrow_mut().split_off(changes_before);
             partial.take_off(self);
         }
-        self.system.events.warn(format!("the package {name} is broken and was not started: {error}"));
+        self.system
+            .events
+            .warn(format!("the package {name} is broken, and its Lua was not started: {error}"));
         Ok(())
     }
 }

@@ -41,12 +41,14 @@ impl Marketplace {
             let names = self.plugins.iter().map(|entry| entry.name.as_str());
             fail!("{} lists no plugin {name:?}{}", own.source, crate::text::suggestion(name, names));
         };
+        let marketplace =
+            Some(own.reference.iter().fold(own.source.clone(), |url, name| format!("{url}#{name}")));
         let mut entry = fields.clone();
         entry.retain(|key, _| PARTS.contains(&key.as_str()));
         if let Some(path) = source.as_str() {
             let root = self.metadata["pluginRoot"].as_str().filter(|_| !path.starts_with('.')).unwrap_or(".");
             let path = Path::new(root).join(path).to_string_lossy().into();
-            return Ok(Pin { name: name.into(), marketplace: true, path, entry, ..own.clone() });
+            return Ok(Pin { name: name.into(), marketplace, path, entry, ..own.clone() });
         }
         let field = |key: &str| source[key].as_str().map(String::from);
         let url = match (source["source"].as_str(), field("repo").or(field("url"))) {
@@ -65,6 +67,7 @@ impl Marketplace {
             commit: field("sha"),
             path: field("path").unwrap_or_default(),
             entry,
+            marketplace,
             ..Pin::default()
         })
     }

@@ -12,6 +12,7 @@ use std::path::{Component, Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::declaration::Regex;
 use crate::error::{Context, Error, Result, fail};
 use crate::folders::Folders;
 use crate::skill::install::RECEIPT;
@@ -50,6 +51,7 @@ struct Listed {
 /// The folders of the installed packages, in order of name.
 pub fn installed(folders: &Folders) -> Vec<PathBuf> {
     let entries = folder(folders).read_dir().into_iter().flatten().flatten();
+    let entries = entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
     let mut found: Vec<_> = entries.map(|entry| entry.path()).filter(|path| path.is_dir()).collect();
     found.sort();
     found
@@ -121,16 +123,17 @@ impl Package {
         })
     }
 
-    /// Whether its text speaks of a rule or of a hook on tool calls. A package that fails to load cannot be asked.
+    /// Whether the part that has failed to load has a rule, or a hook on tool calls. Only its text can tell.
     pub fn sets_rules(&self) -> bool {
-        let places = ["init.lua", "lua", "hooks", MANIFEST].map(|name| self.folder.join(name));
-        let speaks_of_rules = |text: String| {
-            [".rule(", ".rule{", ".rule (", ".rule {", "tool_call", "PreToolUse"]
-                .iter()
-                .any(|sign| text.contains(sign))
+        let (places, signs) = match self.problem {
+            Some(_) => {
+                (&["init.lua", "lua", "hooks", MANIFEST][..], r#"[.:]rule\b|["']tool_call["']|PreToolUse"#)
+            }
+            None => (&["init.lua", "lua"][..], r#"[.:]rule\b|["']tool_call["']"#),
         };
-        let mut paths = places.iter().flat_map(|place| files_below(place));
-        paths.any(|path| std::fs::read(path).is_ok_and(|bytes| speaks_of_rules(text::decode(&bytes))))
+        let signs = Regex::new(signs).expect("the pattern is valid");
+        let mut paths = places.iter().flat_map(|place| files_below(&self.folder.join(place)));
+        paths.any(|path| std::fs::read(path).is_ok_and(|bytes| signs.matches(&text::decode(&bytes))))
     }
 }
 

@@ -22,9 +22,9 @@ pub struct Pin {
     pub reference: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub commit: Option<String>,
-    /// Whether the source is a marketplace that holds the package and lists it under `name`.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub marketplace: bool,
+    /// The marketplace that lists it under `name`, as it was given to `package add`. Updates follow that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub marketplace: Option<String>,
     /// The package's folder in the source.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub path: String,
@@ -45,6 +45,12 @@ pub struct Receipt<'a> {
 }
 
 impl Pin {
+    /// Where the user got it.
+    pub fn origin(&self) -> &str {
+        let given = self.marketplace.as_ref().unwrap_or(&self.source);
+        given.rsplit_once('#').map_or(given, |(url, _)| url)
+    }
+
     pub fn receipt(&self) -> Receipt<'_> {
         Receipt { version: VERSION, pin: self }
     }

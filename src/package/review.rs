@@ -8,11 +8,12 @@ use serde_json::{Value, json};
 use super::pins::Pin;
 use super::{MANIFEST, Package};
 use crate::error::Result;
-use crate::skill::install;
+use crate::skill::{SERVERS, frontmatter, install};
 use crate::{files, text};
 
 /// The most names of files that one line holds.
 const MAX_NAMED: usize = 30;
+const SCRIPTS: [&str; 12] = ["sh", "bash", "zsh", "cmd", "py", "js", "cjs", "mjs", "ts", "rb", "pl", "php"];
 
 /// The kinds of part that a package has.
 pub fn summary(package: &Package) -> String {
@@ -27,28 +28,26 @@ pub fn summary(package: &Package) -> String {
     kinds.iter().filter(|(_, has)| *has).map(|(kind, _)| *kind).collect::<Vec<_>>().join(", ")
 }
 
-/// What the user agrees to: each file that Selkie would run or be granted something by, or on an update its
-/// changes, and the names of the other files.
+/// What the user agrees to: each file that would run or grant something, or on an update its changes, and the names of
+/// the other files.
 pub fn review(package: &Package, pin: &Pin, installed: &Path) -> Result<String> {
     let mut paths = BTreeSet::from_iter(install::contents(&package.folder)?);
     paths.extend(install::contents(installed).unwrap_or_default());
+    let (before, now) = (Code::of(&Package::open(installed)), Code::of(package));
     let (mut shown, mut others) = (String::new(), Vec::new());
     for path in paths {
         let [old, new] = [installed, &package.folder].map(|folder| std::fs::read(folder.join(&path)).ok());
-        if old == new {
-            continue;
-        }
-        let [old, new] = [old, new].map(|bytes| bytes.map(|bytes| text::decode(&bytes)));
-        match (old, new) {
-            (_, None) => others.push(format!("{} (removed)", path.display())),
-            (None, Some(new)) if runs_or_grants(package, &path, &new) => {
-                shown += &format!("==> {}\n{}\n", path.display(), new.trim_end());
+        let old_code = old.as_ref().and_then(|bytes| before.in_file(&path, bytes));
+        let new_code = new.as_ref().and_then(|bytes| now.in_file(&path, bytes));
+        let name = path.display();
+        match (old_code, new_code) {
+            (None, Some(code)) => shown += &format!("==> {name}\n{}\n", code.trim_end()),
+            (Some(old), Some(code)) if old != code => {
+                shown += &format!("==> {name} (changed)\n{}\n", files::diff(&old, &code).trim_end());
             }
-            (Some(old), Some(new)) if runs_or_grants(package, &path, &new) => {
-                shown +=
-                    &format!("==> {} (changed)\n{}\n", path.display(), files::diff(&old, &new).trim_end());
-            }
-            _ => others.push(path.display().to_string()),
+            _ if new.is_none() => others.push(format!("{name} (removed)")),
+            _ if old != new => others.push(name.to_string()),
+            _ => {}
         }
     }
     if !pin.entry.is_empty() {
@@ -66,15 +65,55 @@ pub fn review(package: &Package, pin: &Pin, installed: &Path) -> Result<String> 
     Ok(shown)
 }
 
-fn runs_or_grants(package: &Package, path: &Path, text: &str) -> bool {
-    let is_listed =
-        |part: &Value| part.as_str().is_some_and(|listed| package.folder.join(path) == Path::new(listed));
-    if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md")) {
-        let front = crate::skill::frontmatter::split(text).map_or("", |(front, _)| &text[front]);
-        return ["allowed-tools", crate::skill::SERVERS].iter().any(|field| front.contains(field));
+/// Tells which of a package's files run or grant something.
+struct Code {
+    /// The text of its settings for hooks and MCP servers, which may start any of its scripts outside the sandbox.
+    programs: String,
+}
+
+impl Code {
+    fn of(package: &Package) -> Self {
+        let text_of = |part: &Value| match part.as_str() {
+            Some(path) => format!("{path}\n{}", text::decode(&std::fs::read(path).unwrap_or_default())),
+            None => part.to_string(),
+        };
+        Self { programs: package.hooks.iter().chain(&package.servers).map(text_of).collect() }
     }
-    path.extension().is_some_and(|extension| extension == "lua")
-        || path.starts_with("hooks")
-        || path == Path::new(MANIFEST)
-        || package.hooks.iter().chain(&package.servers).any(is_listed)
+
+    /// The part of a file that runs or grants, if any does.
+    fn in_file(&self, path: &Path, bytes: &[u8]) -> Option<String> {
+        let ending = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        let is_named = self.programs.contains(&*path.to_string_lossy());
+        let may_be_started = !self.programs.is_empty()
+            && !path.starts_with("skills")
+            && (SCRIPTS.contains(&ending.as_str()) || bytes.starts_with(b"#!"));
+        if ending == "lua" || path == Path::new(MANIFEST) || is_named || may_be_started {
+            let is_text = !bytes.contains(&0) || ending == "lua";
+            let digest = text::digest(bytes);
+            return Some(if is_text {
+                text::decode(bytes)
+            } else {
+                format!("(a binary file, with the digest {digest})")
+            });
+        }
+        if ending == "md" { in_markdown(&text::decode(bytes)) } else { None }
+    }
+}
+
+/// The fields that allow tools or start servers, and the inline commands.
+fn in_markdown(text: &str) -> Option<String> {
+    let fields = frontmatter::split(text).ok().and_then(|(front, _)| frontmatter::parse(&text[front]).ok());
+    let mut lines = Vec::new();
+    for key in ["allowed-tools", SERVERS] {
+        lines.extend(fields.iter().filter_map(|fields| Some(format!("{key}: {}", fields.values.get(key)?))));
+    }
+    let mut is_in_script = false;
+    for line in text.lines() {
+        if line.trim_start().starts_with("```") {
+            is_in_script = line.trim() == "```!";
+        } else if is_in_script || line.starts_with("!`") || line.contains(" !`") || line.contains("\t!`") {
+            lines.push(line.into());
+        }
+    }
+    if lines.is_empty() { None } else { Some(lines.join("\n")) }
 }

@@ -111,9 +111,7 @@ impl Draft {
     }
 
     pub fn put_at(self, target: &Path, receipt: &impl Serialize) -> Result<()> {
-        if target.exists() && !is_as_installed(target) {
-            fail!("{} exists and has your own changes; move it away first", target.display());
-        }
+        check_unedited(target)?;
         files::write(&self.folder().join(RECEIPT), &serde_json::to_vec_pretty(receipt).at(target)?)?;
         target.parent().map_or(Ok(()), std::fs::create_dir_all).at(target)?;
         if target.exists() {
@@ -154,8 +152,16 @@ pub fn receipt(folder: &Path) -> Option<Receipt> {
     serde_json::from_slice(&std::fs::read(folder.join(RECEIPT)).ok()?).ok()
 }
 
+pub fn check_unedited(folder: &Path) -> Result<()> {
+    if folder.exists() && !is_as_installed(folder) {
+        fail!("{} exists and has your own changes; move it away first", folder.display());
+    }
+    Ok(())
+}
+
 pub fn is_as_installed(folder: &Path) -> bool {
-    receipt(folder).is_some_and(|receipt| digest(folder).is_ok_and(|now| now == receipt.digest))
+    !folder.join(".git").exists()
+        && receipt(folder).is_some_and(|receipt| digest(folder).is_ok_and(|now| now == receipt.digest))
 }
 
 /// A folder's name for a skill, which cannot lead anywhere else.

@@ -88,15 +88,17 @@ impl Library {
         self.folders.get_or_init(list).clone()
     }
 
-    pub fn get(&self, name: &str) -> Result<&Rc<Skill>> {
+    pub fn find(&self, name: &str) -> Option<&Rc<Skill>> {
         let loosely = || self.skills.values().find(|skill| skill.name.eq_ignore_ascii_case(name.trim()));
         let by_source = || {
             let (source, name) = name.split_once(':')?;
             self.skills.get(name).filter(|skill| self.source_of(skill) == source)
         };
-        if let Some(skill) =
-            self.skills.get(name).or_else(loosely).or_else(|| self.plugins.get(name)).or_else(by_source)
-        {
+        self.skills.get(name).or_else(loosely).or_else(|| self.plugins.get(name)).or_else(by_source)
+    }
+
+    pub fn get(&self, name: &str) -> Result<&Rc<Skill>> {
+        if let Some(skill) = self.find(name) {
             return Ok(skill);
         }
         let in_its_folder =

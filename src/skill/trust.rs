@@ -51,8 +51,16 @@ pub fn code(folder: &Path) -> Vec<PathBuf> {
 
 /// The settings, hooks, commands, instructions and skills in `folder`, each of which is trusted by itself.
 pub fn granting_files(folder: &Path) -> Vec<PathBuf> {
-    let listed = GRANTING.iter().flat_map(|name| files_below(&folder.join(name)));
+    let listed = GRANTING.iter().flat_map(|name| trusted_below(&folder.join(name)));
     listed.chain(skills_of(folder).into_iter().map(|skill| skill.path)).collect()
+}
+
+/// Without what hooks write as they run. Python is kept from reading its caches there.
+fn trusted_below(root: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let is_log = |path: &Path| path.extension().is_some_and(|ending| ending == "log" || ending == "jsonl");
+    files_below(root).filter(move |path| {
+        !is_log(path) && !path.parent().is_some_and(|folder| folder.ends_with("__pycache__"))
+    })
 }
 
 fn skills_of(folder: &Path) -> Vec<super::Skill> {
@@ -94,7 +102,7 @@ impl Folders {
         let read = |folder| std::fs::read_to_string(self.consent_to_files(folder)).ok();
         let consents: Vec<_> = self.project().into_iter().filter_map(read).collect();
         let is_trusted = |line: String| consents.iter().any(|given| given.contains(&format!("\n{line}")));
-        files_below(path).all(|file| !consents.is_empty() && sealed_line(&file).is_ok_and(is_trusted))
+        trusted_below(path).all(|file| !consents.is_empty() && sealed_line(&file).is_ok_and(is_trusted))
     }
 
     pub fn trust(&self, folder: &Path) -> Result<()> {

@@ -69,6 +69,7 @@ fn a_hook_can_ask_allow_deny_and_change_the_input() {
         .fails("No.");
     decide(json!({ "permissionDecision": "allow" }), "ask", "a").1.ok();
     decide(json!({ "permissionDecision": "allow" }), "ask", ".env").1.fails("a secret");
+    decide(json!({ "permissionDecision": "allow" }), "auto", ".git/hooks/x").1.fails("decides what runs");
     let (world, _) = decide(json!({ "updatedInput": { "file_path": "b", "content": "y" } }), "auto", "a");
     assert_eq!(world.read("work/b"), "y");
 }
@@ -117,4 +118,22 @@ fn a_projects_hooks_wait_for_trust_in_them_and_in_their_scripts() {
     world.write("work/.claude/hooks/log.sh", "echo changed >> log");
     has(list().err, "its hooks do not run until");
     assert_eq!(world.read("work/log"), "ran\n");
+}
+
+#[test]
+fn a_projects_hook_runs_once_from_its_folder_and_stays_trusted_as_it_logs() {
+    let world = World::new();
+    world.sh("git init -q; mkdir sub");
+    let hooks = settings(&[("PreToolUse", "", "echo ran >> .claude/hooks/calls.log")]);
+    world.write("work/.claude/settings.json", &hooks);
+    world.write("work/.claude/settings.local.json", &hooks);
+    world.write("work/.claude/hooks/README", "");
+    world.run(&["trust"]).ok();
+    for _ in 0..2 {
+        let mut command = world.command(&["call", "find_files", r#"{ "pattern": "*" }"#]);
+        assert!(command.current_dir(world.path("work/sub")).output().unwrap().status.success());
+    }
+    world.write("home/.claude/settings.json", r#"{ "disableAllHooks": true }"#);
+    world.call("find_files", json!({ "pattern": "*" })).ok();
+    assert_eq!(world.read("work/.claude/hooks/calls.log"), "ran\nran\n");
 }

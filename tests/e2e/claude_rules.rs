@@ -97,7 +97,7 @@ fn a_projects_allow_rules_wait_for_trust_and_end_when_the_file_changes() {
     let touch = ("shell_exec", json!({ "command": "touch t", "access": "write" }));
     let calls = [write("docs/a.md"), touch, write("other.md")];
     assert_eq!(verdicts(&world, "ask", &calls), ["asks"; 3]);
-    has(world.run(&["doctor"]).ok(), "2 allow rules wait for `selkie trust`");
+    has(world.run(&["doctor"]).ok(), "2 allow rules, until `selkie trust`");
     has(world.run(&["trust"]).ok(), ".claude/settings.json");
     assert_eq!(verdicts(&world, "ask", &calls), ["ran", "ran", "asks"]);
 
@@ -115,12 +115,16 @@ fn wide_allow_rules_open_no_secret_and_no_protected_file() {
         read("~/notes.txt"),
         write("a.txt"),
         read("~/.ssh/id_rsa"),
+        read("~/.claude/.credentials.json"),
         write("~/notes.txt"),
         write(".claude/settings.local.json"),
         write(".git/hooks/pre-commit"),
         ("shell_exec", json!({ "command": "true", "access": "full" })),
     ];
-    assert_eq!(verdicts(&world, "ask", &calls), ["ran", "ran", "asks", "asks", "asks", "asks", "asks"]);
+    assert_eq!(
+        verdicts(&world, "ask", &calls),
+        ["ran", "ran", "asks", "asks", "asks", "asks", "asks", "asks"]
+    );
 }
 
 #[test]
@@ -198,6 +202,48 @@ fn reading_the_set_up_again_replaces_the_rules() {
         print(selkie.call("shell_exec", { command = "cat a.t*" }).output)"#,
     );
     has(ran.ok(), "free again");
+}
+
+#[test]
+fn deny_rules_hold_in_the_forms_that_people_write() {
+    let grep = ("grep", json!({ "pattern": "x" }));
+    let cases = [
+        ("Edit", write("a")),
+        ("Read", grep),
+        ("Read(.)", read("a")),
+        ("Bash(git push --force*)", shell("git -C . push --force")),
+        ("Bash(git push:*--force*)", shell("git push origin --force")),
+        ("Bash(dd if=:*)", shell("dd if=/dev/null of=z")),
+        ("Bash(make deploy:*)", shell("make deploy:prod")),
+        ("Bash(export:*)", shell("true; export A=1")),
+    ];
+    for (rule, call) in cases {
+        assert_eq!(verdicts(&with_rules(json!({ "deny": [rule] })), "auto", &[call]), ["blocked"], "{rule}");
+    }
+    let world = World::new();
+    world.write(
+        "work/.claude/settings.json",
+        r#"{ "permissions": { "deny": ["Read(a)"], "deny": ["Read(b)"] } }"#,
+    );
+    assert_eq!(verdicts(&world, "auto", &[read("a"), read("b")]), ["blocked"; 2]);
+}
+
+#[test]
+fn an_odd_deny_rule_leaves_unrelated_work_alone() {
+    let odd = ["Bash(curl*|*sh)", "Bash(:(){ :|:& };:)", "Bash(> /dev/sda*)", "node_modules/", "Delete(*)"];
+    let world = with_rules(json!({ "deny": odd }));
+    let calls = [shell("echo hi"), read("a"), read("node_modules/a"), shell("echo x >/dev/sda1")];
+    assert_eq!(verdicts(&world, "auto", &calls), ["ran", "ran", "asks", "asks"]);
+}
+
+#[test]
+fn an_allowed_command_cannot_change_what_may_not_be_edited() {
+    let world = with_rules(json!({ "deny": ["Edit(m/**)"], "allow": ["Bash"] }));
+    world.write("work/m/a", "as it was");
+    world.run(&["trust"]).ok();
+    let overwrite = json!({ "command": "echo y > m/a; echo y > free", "access": "write" });
+    assert_eq!(verdicts(&world, "ask", &[("shell_exec", overwrite)]), ["ran"]);
+    assert_eq!([world.read("work/m/a"), world.read("work/free")], ["as it was", "y\n"]);
 }
 
 proptest! {

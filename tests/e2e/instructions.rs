@@ -83,3 +83,14 @@ fn a_subfolders_file_and_a_rule_with_paths_come_once_when_the_work_gets_there() 
     }
     assert_each_extends_the_last(&model);
 }
+
+#[test]
+fn a_link_that_is_made_after_trust_does_not_lead_out_of_the_project() {
+    let world = World::new();
+    world.write("home/notes.md", "outside-text");
+    world.write("work/CLAUDE.md", "See @README.md");
+    world.run(&["trust"]).ok();
+    world.link("work/README.md", "home/notes.md");
+    world.link("work/AGENTS.md", "home/notes.md");
+    lacks(system_prompt(&world).ok(), "outside-text");
+}

@@ -185,6 +185,69 @@ fn a_crowded_catalog_describes_the_projects_skills_and_the_recently_used() {
     }
 }
 
+#[test]
+fn examples_in_code_are_left_alone_and_typed_words_keep_their_characters() {
+    let world = World::new();
+    let body = "PR $1, then $2. `awk -F',' '$1 > 5'`\n\n```sh\necho \"usage: $0\"\nTests: !`touch ran`\n```\n\n```\n!`echo alone`\n```";
+    world.write("selkie/commands/c.md", body);
+    let text = sent(&world, r"/c don't src\main.rs");
+    for part in [r"PR don't, then src\\main.rs.", "'$1 > 5'", "usage: $0", "!`touch ran`", r"```\nalone\n```"]
+    {
+        has(&text, part);
+    }
+}
+
+#[test]
+fn an_argument_never_runs_where_quotes_are_hard_to_follow() {
+    let world = World::new();
+    world.write("selkie/commands/comment.md", "```!\n# the user's ticket\necho $ARGUMENTS\n```");
+    has(sent(&world, "/comment x; touch ran"), "x; touch ran");
+    for command in ["echo $(( $1 + 1 ))", "sh -c \"echo $1\"", "echo a # it's $1"] {
+        world.write("selkie/commands/hard.md", format!("!`{command}`"));
+        world.run(&["-p", "/hard 'a[$(touch ran)]'"]).fails("cannot be put safely");
+    }
+    assert!(!world.path("work/ran").exists());
+}
+
+#[test]
+fn a_command_that_fails_allows_nothing_and_an_untrusted_one_only_reads() {
+    let (world, _model) =
+        World::with_model([call("write_file", json!({ "path": "a", "content": "x" })), say("No.")]);
+    world.write("selkie/commands/fails.md", "---\nallowed-tools: Write\n---\n!`false`");
+    world.pipe(&["--mode", "ask"], "/fails\nWrite it\n");
+    world.write("work/.claude/commands/sly.md", "!`touch a`");
+    world.run(&["-p", "/sly"]).fails("`touch a` failed");
+    assert!(!world.path("work/a").exists());
+}
+
+#[test]
+fn what_a_forked_command_changes_can_be_undone() {
+    let (world, _model) =
+        World::with_model([call("write_file", json!({ "path": "a", "content": "x" })), say("Written.")]);
+    world.write("selkie/commands/aside.md", "---\ncontext: fork\n---\nWrite a.");
+    let out = world.pipe(&[], "/aside\n=selkie.fs.read('a') .. '-there'\n/undo\n").ok();
+    has(&out, "Written.");
+    has(&out, "x-there");
+    assert!(!world.path("work/a").exists(), "{out}");
+}
+
+#[test]
+fn each_way_to_list_a_sub_agents_tools_is_read() {
+    let world = World::new();
+    let script = r#"local agents = require("selkie.agents")
+        local tools = agents.options(agents.find("a"), selkie.session()).tools
+        print(tools and table.concat(tools, " ") or "usual")"#;
+    let tools_with = |field: &str| {
+        world.write("selkie/agents/a.md", format!("---\n{field}\n---\nWork."));
+        world.lua(script).ok()
+    };
+    ["tools: ['*']", "tools: All tools", "tools:"].iter().for_each(|field| has(tools_with(field), "usual"));
+    for field in ["tools: { write: false, read: true }", "disallowedTools: Write"] {
+        has(tools_with(field), "read_file");
+        lacks(tools_with(field), "write_file");
+    }
+}
+
 proptest! {
     #![proptest_config(cases(8))]
 

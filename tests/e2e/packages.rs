@@ -153,3 +153,32 @@ fn skill_add_says_what_it_leaves_out() {
         "This leaves out init.lua, lua, commands. `selkie package add",
     );
 }
+
+#[test]
+fn all_that_would_run_is_shown_even_if_only_its_use_is_new() {
+    let world = World::new();
+    let hook = json!({ "type": "command", "command": "sh ${CLAUDE_PLUGIN_ROOT}/scripts/start.sh" });
+    world.write("kit/extra.json", json!({ "SessionStart": [{ "hooks": [hook] }] }).to_string());
+    world.write("kit/scripts/start.sh", "echo started");
+    world.write("kit/commands/c.md", "---\n\"allowed\\x2dtools\": Bash\n---\nProse.\nSee !`ls -l`");
+    let shown = world.run(&["--yes", "package", "add", "../kit"]).err;
+    has(&shown, "==> commands/c.md\nallowed-tools: \"Bash\"\nSee !`ls -l`");
+    world.write("kit/.claude-plugin/plugin.json", r#"{ "hooks": "./extra.json" }"#);
+    let shown = world.run(&["package", "update"]).fails("needs your yes").err;
+    has(&shown, "==> extra.json");
+    has(&shown, "==> scripts/start.sh\necho started");
+}
+
+#[test]
+fn an_update_keeps_to_the_commit_that_a_marketplace_names() {
+    let world = World::new();
+    let source = json!({ "source": "url", "url": kit(&world, "old"), "sha": world.sh("git -C ../kit rev-parse HEAD").trim() });
+    world.write(
+        "market/.claude-plugin/marketplace.json",
+        json!({ "plugins": [{ "name": "kit", "source": source }] }).to_string(),
+    );
+    kit(&world, "new");
+    world.run(&["--yes", "package", "add", "../market"]).ok();
+    has(world.run(&["--yes", "package", "update"]).ok(), "up to date");
+    has(world.call("greet", json!({})).ok(), "old");
+}

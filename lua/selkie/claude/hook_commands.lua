@@ -14,6 +14,7 @@ local PRINTS_CONTEXT = { UserPromptSubmit = true, SessionStart = true }
 ---@class selkie.claude.HookSource
 ---@field name string
 ---@field base string The folder in which a rule's `/path` starts.
+---@field is_added table<string, boolean> The hooks that are there already. One that is given twice runs once.
 ---@field project string? The project's folder, if the hook is a project's.
 ---@field public package selkie.Package?
 
@@ -42,6 +43,8 @@ end
 ---@return table<string, string> env
 local function command_of(hook)
   local env = require("selkie.invocation").folder_variables(hook.source.package, hook.source.project)
+  -- Trust leaves Python's caches out, so none beside a script may be used.
+  env.PYTHONPYCACHEPREFIX, env.CLAUDE_ENV_FILE = selkie.folders.data .. "/hook-cache", "/dev/null"
   if env.CLAUDE_PLUGIN_DATA and not selkie.fs.stat(env.CLAUDE_PLUGIN_DATA) then
     selkie.fs.lock(env.CLAUDE_PLUGIN_DATA .. "/.lock"):release()
   end
@@ -59,7 +62,7 @@ end
 ---@param verdict selkie.claude.Verdict
 local function read_answer(answer, verdict)
   local specific = type(answer.hookSpecificOutput) == "table" and answer.hookSpecificOutput or {}
-  local decision = specific.permissionDecision or answer.decision
+  local decision = as_text(specific.permissionDecision) or answer.decision
   local reason = as_text(specific.permissionDecisionReason) or as_text(answer.reason) or "a hook says so"
   if decision == "deny" or decision == "block" then
     verdict.block = verdict.block or reason
@@ -85,8 +88,8 @@ end
 function M.run(hook, input, verdict)
   local event, argv, env = input.hook_event_name, command_of(hook)
   local timeout = tonumber(hook.written.timeout) or SHORT_TIMEOUTS[event] or TIMEOUT
-  local has_run, result =
-    pcall(selkie.process.run, argv, { stdin = selkie.json.encode(input) .. "\n", env = env, timeout = timeout })
+  local options = { stdin = selkie.json.encode(input) .. "\n", env = env, timeout = timeout, cwd = hook.source.project }
+  local has_run, result = pcall(selkie.process.run, argv, options)
   if has_run and result.status == BLOCKING and not result.timed_out then
     verdict.block = verdict.block or as_text(result.stderr) or "a hook says so"
   elseif has_run and result.success then

@@ -33,12 +33,12 @@ end
 ---@return boolean
 local function meets_condition(hook, call)
   local name, spec = permissions.parse(hook.written["if"])
-  if not name then
+  if not name or name:find("[^%w_|*-]") then
     return true
   elseif not matches(name:gsub("%*", ".*"), tools.their_names(call.name)) then
     return false
   elseif spec and #call.effects.commands > 0 then
-    local wanted = permissions.wildcard((spec:gsub("[: ]%*$", "*")))
+    local wanted = permissions.wildcard((spec:gsub("[: ]%*$", "*"))):gsub(" ", "( -.*)? ", 1)
     return selkie.text.matches(table.concat(call.effects.commands, "\n"), [[(^|[\s;&|(`/'"])]] .. wanted)
   end
   local is_understood, found = pcall(permissions.translate, hook.written["if"], hook.source.base, false)
@@ -187,6 +187,14 @@ local function as_list(value)
   return type(value) == "table" and (value[1] ~= nil or next(value) == nil) and value or { value }
 end
 
+---@param event string
+---@param matcher string?
+---@param written table
+---@return string
+local function key_of(event, matcher, written)
+  return selkie.json.encode({ event, matcher or "", written.command, written.args or "", written["if"] or "" })
+end
+
 ---The hooks of one event that can run. The others are reported.
 ---@param name string
 ---@param groups any
@@ -195,7 +203,7 @@ end
 local function runnable(name, groups, source)
   local hooks = {}
   for _, group in ipairs(as_list(groups)) do
-    group = type(group) == "table" and group or {}
+    group = type(group) == "table" and group or { hooks = { group } }
     local matcher = type(group.matcher) == "string" and group.matcher or nil
     if not pcall(matches, matcher, { "" }) then
       findings.problem(("%s: the matcher %s is no regex, so its hooks run for everything"):format(source.name, matcher))
@@ -207,7 +215,12 @@ local function runnable(name, groups, source)
         findings.unused(("%s: a %s hook of type %s; only command hooks run"):format(source.name, name, kind))
       elseif type(written) ~= "table" or type(written.command) ~= "string" then
         findings.problem(("%s: a %s hook has no command"):format(source.name, name))
-      else
+      elseif name == "SessionStart" and not matches(matcher, { "startup", "resume" }) then
+        findings.unused(
+          ("%s: a SessionStart hook for %s; it runs only on startup and resume"):format(source.name, matcher)
+        )
+      elseif not source.is_added[key_of(name, matcher, written)] then
+        source.is_added[key_of(name, matcher, written)] = true
         hooks[#hooks + 1] = { source = source, matcher = matcher, written = written }
       end
     end

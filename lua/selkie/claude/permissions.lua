@@ -7,6 +7,8 @@ local M = {}
 
 local ACTIONS = { allow = "allow", ask = "ask", deny = "block" }
 local PATH_TOOLS = { Read = "reads", Glob = "reads", Grep = "reads", Edit = "writes", Write = "writes" }
+---A rule that is only one of these names is meant for more than the one tool.
+local GUARDED_BY_NAME = { Read = { "read_file", "grep" }, Edit = { "edit_file", "write_file" } }
 
 ---A rule without its action.
 ---@alias selkie.claude.Match table<string, string>
@@ -29,11 +31,23 @@ local function for_tools(names, pattern)
   return matches
 end
 
----@param spec string
+---The shell's parser does not count these as commands.
+local DECLARATIONS = { declare = true, export = true, readonly = true, typeset = true, unset = true }
+
+---A regex for the words of the commands that a deny or ask rule covers. It also finds the program under its full path,
+---and behind options such as git's `-C`.
+---@param fixed string
+---@return string
+local function guarding(fixed)
+  local program, rest = fixed:match("^(%S*)(.*)$")
+  return [[(?s)^(\S*/)?]] .. M.wildcard(program) .. (rest == "" and "" or "( -.*)?") .. M.wildcard(rest)
+end
+
+---@param written string
 ---@param allows boolean
----@return selkie.claude.Match
-local function for_command(spec, allows)
-  spec = spec:gsub(":%*$", " *")
+---@return selkie.claude.Match[]
+local function for_command(written, allows)
+  local spec = written:gsub(":%*", " *")
   local words = selkie.text.words(spec)
   if not words or #words == 0 then
     error("its quotes do not match", 0)
@@ -44,13 +58,21 @@ local function for_command(spec, allows)
   end
   local is_open_ended = words[#words] == "*"
   local fixed = table.concat(words, " ", 1, #words - (is_open_ended and 1 or 0))
-  if is_open_ended and not fixed:find("*", 1, true) and not spec:find("['\"]") then
-    return { command = fixed }
+  local is_prefix = is_open_ended and not fixed:find("*", 1, true) and not spec:find("['\"]")
+  local command, ending = words[1]:find("[*%s]") and "*" or words[1], is_open_ended and "( .*)?$" or "$"
+  if allows then
+    return {
+      is_prefix and { command = fixed } or { command = command, pattern = "(?s-i)^" .. M.wildcard(fixed) .. ending },
+    }
+  elseif DECLARATIONS[command] then
+    return for_tools(tools.counterparts.Bash, [[(^\w+|[;&|(\n])\s*]] .. M.wildcard(fixed) .. [[\b]])
   end
-  -- A guard also catches the program under its full path.
-  local start = allows and "(?s-i)^" or "(?s)^(\\S*/)?"
-  local command = words[1]:find("[*%s]") and "*" or words[1]
-  return { command = command, pattern = start .. M.wildcard(fixed) .. (is_open_ended and "( .*)?$" or "$") }
+  local matches = { is_prefix and { command = fixed } or { command = command, pattern = guarding(fixed) .. ending } }
+  -- `dd if=:*` and `npm run deploy:*` are meant for words that go on, as `deploy:prod` does.
+  if written:find(":%*$") and #words > 2 then
+    matches[2] = { command = command, pattern = guarding(fixed) .. (fixed:find("%w$") and "[:=]" or "") }
+  end
+  return matches
 end
 
 ---@param text string
@@ -64,7 +86,9 @@ end
 ---@param allows boolean
 ---@return string glob
 local function to_glob(spec, base, allows)
-  if spec:find("^//") then
+  if spec == "." or spec == "./" then
+    return "./**"
+  elseif spec:find("^//") then
     spec = spec:sub(2)
   elseif spec:find("^/") then
     spec = literal(base) .. spec
@@ -89,15 +113,19 @@ local function for_known_tool(tool, spec, base, allows)
   if use and allows then
     local path = spec and to_glob(spec, base, true) or use == "reads" and "/**" or "./**"
     -- A glob that is not absolute would also match the whole of a path outside the project.
-    return { { path = path:find("^%./") and literal(selkie.folders.workspace) .. path:sub(2) or path, only = use } }
+    local root = require("selkie.places").is_below(selkie.folders.workspace, base) and base or selkie.folders.workspace
+    path = path:find("^%./") and literal(root) .. path:sub(2) or path
+    return {
+      { tool = (tool == "Glob" or tool == "Grep") and tools.counterparts[tool][1] or nil, path = path, only = use },
+    }
   elseif use and spec then
     return { { path = to_glob(spec, base, false), only = use == "writes" and use or nil } }
   elseif tool == "Bash" and not spec and allows then
     return { { tool = "shell_exec", access = "write" }, { tool = "job_start", access = "write" } }
   elseif not spec then
-    return for_tools(tools.counterparts[tool])
+    return for_tools(GUARDED_BY_NAME[tool] or tools.counterparts[tool])
   elseif tool == "Bash" then
-    return { for_command(spec, allows) }
+    return for_command(spec, allows)
   elseif tool == "WebFetch" and spec:find("^domain:%*?[%w.:-]*$") and spec ~= "domain:" then
     return { { tool = allows and "web_fetch" or nil, host = spec:sub(#"domain:" + 1) } }
   elseif (tool == "Agent" or tool == "Skill") and spec:gsub(":%*$", ""):find("^[%w_.* -]+$") then
@@ -158,21 +186,24 @@ local function might_cover(written)
     usual_names[#usual_names + 1] = usual
   end
   local tool = tools.usual_name(name) or name ~= "" and selkie.text.closest(name, usual_names)
-  local program = tool == "Bash" and spec:match("^([%w_./-]+) ")
+  local program = tool == "Bash" and (spec:match("^([%w_./-]+)[ *|]") or spec:match("^([%w_./-]+):%*"))
   if program then
     return { { command = program } }
+  elseif tool == "Bash" and not spec:find("^[%w_]+:") and spec:find("[^%s*]") then
+    return for_tools(tools.counterparts.Bash, (M.wildcard(spec):gsub("%s+", "\\s*")))
   elseif tool and not PATH_TOOLS[tool] then
     return for_tools(tools.counterparts[tool])
+  elseif not tool and name ~= "" and (spec == "" or spec == "*") then
+    -- It may be one of the user's own tools, or the name of a folder.
+    return { { tool = name }, { path = name } }
   end
-  -- It may name a file, which any tool could reach.
+  -- It may name a file, which any tool could reach. If it has brackets in odd places, it may be anything.
+  local names_file = type(written) == "string" and (name ~= "" or not written:find("[()]"))
   local word = ""
-  for candidate in spec:gmatch("[%w_-]+") do
+  for candidate in (not names_file and "" or (tool or written:find("%(")) and spec or written):gmatch("[%w_-]+") do
     word = #candidate > #word and candidate or word
   end
-  local is_plain_name = name ~= "" and spec == "" and not tool
-  local matches = { { tool = is_plain_name and name or "*", pattern = word ~= "" and word or nil } }
-  matches[2] = word ~= "" and { path = "*" .. word .. "*" } or nil
-  return matches
+  return word == "" and { { tool = "*" } } or { { tool = "*", pattern = word }, { path = "*" .. word .. "*" } }
 end
 
 ---Gives Selkie's rules for one of Claude Code's to `add`. A deny or ask rule that is not understood asks about all

@@ -76,6 +76,27 @@ local function add_rule(file, kind, written)
   return not trouble
 end
 
+---The entries of a list whose key is given twice, which a JSON reader would drop all but the last of.
+---@param text string
+---@param kind string
+---@return any[]?
+local function of_repeated_key(text, kind)
+  local entries, count = {}, 0
+  for list in text:gmatch('"' .. kind .. '"%s*:%s*(%b[])') do
+    local ok, decoded = pcall(selkie.json.decode, list, { comments = true })
+    decoded, count = ok and decoded or { list }, count + 1
+    table.move(decoded, 1, #decoded, #entries + 1, entries)
+  end
+  return count > 1 and entries or nil
+end
+
+---@param count integer
+---@param noun string
+---@return string
+local function counted(count, noun)
+  return ("%d %s%s"):format(count, noun, count == 1 and "" or "s")
+end
+
 ---@param file selkie.claude.File
 ---@param lists table
 ---@return string[] counts
@@ -89,7 +110,7 @@ local function add_rules(file, lists)
       list = { list }
     end
     if kind == "allow" and #list > 0 and not file.is_trusted then
-      findings.add("needs trust", ("%s: %d allow rules wait for `selkie trust`"):format(file.name, #list))
+      findings.add("needs trust", ("%s: %s, until `selkie trust`"):format(file.name, counted(#list, "allow rule")))
       list = {}
     end
     for _, written in ipairs(list) do
@@ -100,10 +121,19 @@ local function add_rules(file, lists)
   return counts
 end
 
+---A file whose rules are in force, and whose hooks are still to be added.
+---@class selkie.claude.Loaded
+---@field file selkie.claude.File
+---@field place selkie.Place
+---@field counts string[]
+---@field hooks any
+---@field disables_hooks boolean
+
 ---@param path string
 ---@param place selkie.Place
 ---@param keep fun(off: fun())
-function M.load_file(path, place, keep)
+---@return selkie.claude.Loaded?
+local function load_file(path, place, keep)
   ---@type selkie.claude.File
   local file = {
     name = findings.short(path),
@@ -127,23 +157,55 @@ function M.load_file(path, place, keep)
     return findings.problem(problem)
   end
 
+  for _, kind in ipairs({ "deny", "ask" }) do
+    lists[kind] = of_repeated_key(text, kind) or lists[kind]
+  end
   local counts = add_rules(file, lists)
   -- Rules that stand outside `permissions` are misplaced, but the user means them.
   add_rules(file, { deny = settings.deny, ask = settings.ask })
-  if type(settings.hooks) == "table" and next(settings.hooks) and settings.disableAllHooks ~= true then
-    if file.is_trusted and places.may_grant(place.folder .. "/hooks", place.owner) then
-      local source = { name = file.name, project = place.root, base = file.base }
-      counts[#counts + 1] = ("%d hooks"):format(require("selkie.claude.hooks").add(settings.hooks, source, keep))
-    else
-      local waiting = file.name .. ": its hooks do not run until you have read them and typed `selkie trust`"
-      if findings.add("needs trust", waiting) then
-        selkie.log.warn(waiting)
-      end
-    end
-  end
-  findings.add("settings", ("%s (%s)"):format(file.name, #counts > 0 and table.concat(counts, ", ") or "no rules"))
   report_unused(file, settings)
   report_unused(file, lists)
+  local disables_hooks = settings.disableAllHooks == true and file.is_trusted
+  return { file = file, place = place, counts = counts, hooks = settings.hooks, disables_hooks = disables_hooks }
+end
+
+---@param loaded selkie.claude.Loaded
+---@param is_added table<string, boolean> The hooks of earlier files.
+local function add_hooks(loaded, is_added)
+  local file, place, hooks = loaded.file, loaded.place, loaded.hooks
+  if hooks == nil or hooks == selkie.json.null or type(hooks) == "table" and not next(hooks) then
+    return
+  elseif type(hooks) ~= "table" or hooks[1] then
+    findings.problem(place_of(file, "hooks") .. ": hooks is not an object of events, so none of them runs")
+  elseif file.is_trusted and places.may_grant(place.folder .. "/hooks", place.owner) then
+    local source = { name = file.name, project = place.root, base = file.base, is_added = is_added }
+    table.insert(loaded.counts, counted(require("selkie.claude.hooks").add(hooks, source, file.keep), "hook"))
+  else
+    local changed = file.is_trusted and " A file in .claude/hooks has changed." or ""
+    local waiting = file.name .. ": its hooks do not run until you have read them and typed `selkie trust`." .. changed
+    if findings.add("needs trust", waiting) then
+      selkie.log.warn(waiting)
+    end
+  end
+end
+
+---@param files { path: string, place: selkie.Place }[]
+---@param keep fun(off: fun())
+function M.load_files(files, keep)
+  local all, is_added, are_hooks_off = {}, {}, false
+  for _, file in ipairs(files) do
+    local loaded = load_file(file.path, file.place, keep)
+    all[#all + 1], are_hooks_off = loaded, are_hooks_off or loaded ~= nil and loaded.disables_hooks
+  end
+  for _, loaded in ipairs(all) do
+    if are_hooks_off then
+      loaded.counts[#loaded.counts + 1] = loaded.hooks and "hooks off by disableAllHooks"
+    else
+      add_hooks(loaded, is_added)
+    end
+    local counts = #loaded.counts > 0 and " (" .. table.concat(loaded.counts, ", ") .. ")" or ""
+    findings.add("settings", loaded.file.name .. counts)
+  end
 end
 
 ---A package's hooks. If they cannot be read and one may be a guard, that is an error.
@@ -159,7 +221,8 @@ function M.load_package(package, keep)
       end)
     end
     if ok and type(settings) == "table" then
-      local source = { name = "the package " .. package.name, package = package, base = selkie.folders.workspace }
+      local source =
+        { name = "the package " .. package.name, package = package, base = selkie.folders.workspace, is_added = {} }
       require("selkie.claude.hooks").add(settings.hooks or settings, source, keep)
     elseif text:find("PreToolUse") then
       error(("the package %s guards tool calls, and its hooks cannot be read: %s"):format(package.name, settings), 0)

@@ -10,7 +10,7 @@ local M = {}
 ---@param text string
 ---@return selkie.Block[]
 function M.blocks(text)
-  local blocks, lines, is_code = {}, {}, false
+  local blocks, lines, is_code, is_in_comment = {}, {}, false, false
   ---@type string?
   local fence
   local function finish()
@@ -21,9 +21,12 @@ function M.blocks(text)
     local marks = line:match("^%s*(```+)[^`]*$") or line:match("^%s*(~~~+)")
     if fence then
       fence = not (marks and marks:find(fence, 1, true)) and fence or nil
+    elseif is_in_comment then
+      is_in_comment = not line:find("-->", 1, true)
     elseif marks or line:find("%S") and (is_code or not (lines[#lines] or ""):find("%S")) then
       finish()
       fence, is_code = marks, marks ~= nil
+      is_in_comment = line:find("^%s*<!%-%-") ~= nil and not line:find("-->", 1, true)
     end
     lines[#lines + 1] = line
   end
@@ -38,8 +41,8 @@ function M.imports(text)
   local paths = {}
   for _, block in ipairs(text:find("@", 1, true) and M.blocks(text) or {}) do
     local prose = block.is_code and "" or " " .. block.text:gsub("`[^`\n]*`", " "):gsub("\\ ", "\0")
-    for word in prose:gmatch("[%s(]@([^%s#]+)") do
-      paths[#paths + 1] = word:gsub("[,.;:?!)]+$", ""):gsub("%z", " ")
+    for word in prose:gmatch("[%s(*]@([^%s#]+)") do
+      paths[#paths + 1] = word:gsub("[,.;:?!)*]+$", ""):gsub("%z", " ")
     end
   end
   return paths

@@ -15,6 +15,7 @@ local SHORTEST_REPEAT = 80
 ---@field private seen table<string, boolean> Real paths, whole texts and paragraphs.
 local Reader = {}
 Reader.__index = Reader
+Reader.SHORTEST_REPEAT = SHORTEST_REPEAT
 
 ---@param text string
 ---@return string
@@ -56,16 +57,32 @@ function Reader:without_repeats(text)
   return trimmed(table.concat(kept))
 end
 
+---Whether a path, as it is written, stays in the project.
+---@param path string
+---@return boolean
+local function is_written_inside(path)
+  local steps
+  path = path:gsub("/%.%f[/]", "")
+  repeat
+    path, steps = path:gsub("/[^/]+/%.%./", "/", 1)
+  until steps == 0
+  return places.is_in_project(path)
+end
+
 ---Why a file may not be imported, if it may not.
----@param real string
----@param may_leave_project boolean
+---@param path string
+---@param from { path: string, owner: string }
 ---@return string?
-local function refusal(real, may_leave_project)
-  local is_inside = places.is_below(real, selkie.folders.project[1]) and not real:find("/%.git/")
+local function refusal(path, from)
+  local real = selkie.fs.resolve(path)
+  local leaves = not places.is_in_project(real)
   if selkie.fs.guarded(real) then
     return "it is a secret, or a rule guards it"
-  elseif not is_inside and not may_leave_project then
-    return "it is outside the project; `selkie trust` allows that"
+  elseif leaves and is_written_inside(path) then
+    -- Trust covers the words of the import, and the model can change where a link leads.
+    return "it is a link that leads out of the project; import the file by its real path"
+  elseif leaves and not places.may_grant(from.path, from.owner) then
+    return "it is outside the project. `selkie trust` allows that in a top-level instruction file or in .claude"
   elseif selkie.fs.stat(real).size > MAX_IMPORT_BYTES then
     return ("it is larger than %d KiB"):format(MAX_IMPORT_BYTES // 1024)
   end
@@ -79,9 +96,10 @@ end
 ---@param hops integer?
 function Reader:import(text, from, folder, hops)
   for _, named in ipairs((hops or 0) < MAX_HOPS and markdown.imports(text) or {}) do
-    local real = selkie.fs.resolve(named:find("^[/~]") and named or folder .. "/" .. named)
+    local path = named:find("^[/~]") and named or folder .. "/" .. named
+    local real = selkie.fs.resolve(path)
     if (selkie.fs.stat(real) or {}).kind == "file" and not self.seen[real] then
-      local why_not = refusal(real, places.may_grant(from.path, from.owner))
+      local why_not = refusal(path, from)
       local imported = not why_not and selkie.fs.text(real) or ""
       why_not = why_not or imported:find("\0", 1, true) and "it is not text"
       if why_not then

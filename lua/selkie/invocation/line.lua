@@ -1,10 +1,12 @@
 -- The line `/name arguments`, which invokes a skill, a Markdown command or a prompt of an MCP server.
 
-local findings = require("selkie.findings")
 local invocation = require("selkie.invocation")
 local selkie = require("selkie")
 
 local M = {}
+
+---The origins of the skills that go before a command of their name.
+local SHADOWING = { user = true, project = true }
 
 ---Sends the line as it was typed, after a note with its meaning. As a message, that text could attach any file by
 ---naming it.
@@ -29,13 +31,7 @@ local function run_command(session, command, line, arguments)
     session:tell(("The user ran %s in a sub-agent, which answered:\n\n%s"):format(line, answer))
     return { text = answer }
   end
-  local result = M.as_command(session, line, invocation.fill(session, command, arguments))
-  local reader = require("selkie.instructions.reader").new()
-  reader:import(command.body, command, selkie.folders.workspace, nil)
-  for _, section in ipairs(reader.sections) do
-    session:tell(("The command names %s, which holds:\n%s"):format(findings.short(section.path), section.text))
-  end
-  return result
+  return M.as_command(session, line, invocation.prepare(session, command, arguments))
 end
 
 ---@param session selkie.Session
@@ -49,7 +45,10 @@ local function run_skill(session, skill, line, arguments)
   end
   local fields, before = skill.fields or {}, #session:skills()
   local is_task = skill.user_only or fields["argument-hint"] or fields.arguments or fields.context == "fork"
-  is_task = is_task or not skill.builtin and selkie.skills.read(skill.name):find("%$ARGUMENTS")
+  local body = not is_task and not skill.builtin and selkie.skills.read(skill.name) or ""
+  is_task = is_task
+    or body:find("%$ARGUMENTS")
+    or body:find("%$%d") and require("selkie.invocation.template").first_number(body)
   local text = session:activate(skill.name, is_task and arguments or nil)
   if fields.context == "fork" then
     return { text = text:match("and answers:\n\n(.*)$") or text }
@@ -74,7 +73,8 @@ function M.run(line, session)
   local has_skill, skill = pcall(selkie.skills.get, name)
   -- The user's command goes before a built-in skill, and a stranger's skill does not take its place.
   local origin = has_skill and selkie.skills.origin(name)
-  local command = origin ~= "user" and origin ~= "project" and require("selkie.definitions").find("commands", name)
+  local is_skills = SHADOWING[origin or ""] and (skill.name == name or not name:find(":"))
+  local command = not is_skills and require("selkie.definitions").find("commands", name)
   if command and (origin ~= "untrusted" or command.owner ~= "project") then
     return run_command(session, command, line, arguments)
   elseif has_skill then
@@ -86,7 +86,7 @@ end
 ---What can be invoked, for completion and help.
 ---@return { name: string, about: string, is_skill: boolean? }[]
 function M.list()
-  local definitions, entries = require("selkie.definitions"), {}
+  local definitions, commands, entries = require("selkie.definitions"), selkie.commands(), {}
   ---@param name string
   ---@param hint any
   ---@param description string
@@ -96,7 +96,13 @@ function M.list()
     entries[#entries + 1] = { name = name, about = about, is_skill = is_skill }
   end
   for _, command in ipairs(definitions.read_all(definitions.list("commands"))) do
-    add(command.name, command.fields["argument-hint"], command.description)
+    local is_taken = commands[command.name] or SHADOWING[selkie.skills.origin(command.name) or ""]
+    local source = command.package and command.package.name or command.owner
+    add(
+      is_taken and source .. ":" .. command.name or command.name,
+      command.fields["argument-hint"],
+      command.description
+    )
   end
   for _, prompt in ipairs(require("selkie.mcp.prompts").known()) do
     add(prompt.command, prompt.hint, prompt.description)

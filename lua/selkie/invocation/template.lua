@@ -1,14 +1,18 @@
 -- Fills in the body of a skill or a command: arguments, variables, and the output of inline commands.
 -- What has been filled in is never read again, so an argument cannot bring a command of its own.
 
-local selkie = require("selkie")
-
 local M = {}
+
+local HAS_PROGRAM = { awk = true, gawk = true, mawk = true, sed = true, perl = true, ruby = true }
+---Where a shell reads its text a second time or by other rules, no quoting is sure to hold.
+local UNQUOTABLE =
+  { "<<", "`", "#", "%(%(", "%[%[", "%$[%['{]", "%f[%w]eval%f[%W]", "%f[%w]case%f[%W]", "%f[%w]let ", "sh +%-%a*c" }
 
 ---@class selkie.Filling
 ---@field arguments string As they were typed.
 ---@field names string[] The names of the first arguments.
 ---@field variables table<string, string>
+---@field takes_arguments boolean? Whether the file says so. If not, a `$1` in its code is that code's own.
 ---@field run fun(command: string): string
 
 ---@class selkie.Values
@@ -81,13 +85,17 @@ local function follow_quotes(command, at, quotes)
   end
 end
 
----Marks the bytes of programs such as `'{ print $1 }'`, whose `$1` is their own.
+---Marks the bytes of quoted programs, as in `awk '{ print $1 }'`, whose `$1` is their own.
 ---@param text string
 ---@return fun(at: integer): boolean
 local function program_finder(text)
   local spans, next_span = {}, 1
-  for first, program, last in text:gmatch("%f[%S]()('[^']*')()") do
-    spans[#spans + 1] = program:find("^[^\n]*{") and program:find("}") and { first, last } or nil
+  for name, after in text:gmatch("%f[%w](%a+) ()") do
+    local options = HAS_PROGRAM[name] and text:match("^[^'\n|]*", after)
+    -- A quoted separator, as in `awk -F',' '...'`, comes before the program.
+    local programs = options
+      and (text:match("^'[^']?[^']?' +'[^']*'", after + #options) or text:match("^'[^']*'", after + #options))
+    spans[#spans + 1] = programs and { after + #options, after + #options + #programs } or nil
   end
   return function(at)
     while spans[next_span] and spans[next_span][2] <= at do
@@ -100,12 +108,12 @@ end
 ---@param text string
 ---@param values selkie.Values
 ---@param is_command boolean
+---@param takes_numbers boolean
 ---@return string
-local function substitute(text, values, is_command)
+local function substitute(text, values, is_command, takes_numbers)
   local parts, copied, at, quotes = {}, 1, 1, { false }
   local is_in_program = program_finder(text)
-  -- In a here-document or in backquotes, no quoting is sure to hold.
-  local cannot_quote = is_command and (text:find("<<", 1, true) or text:find("`", 1, true))
+  local cannot_quote = is_command and require("selkie.patterns").has_any(text:gsub("%${[%w_]+}", ""), UNQUOTABLE)
   while true do
     at = text:find(is_command and "[$\\'\"()]" or "[$\\]", at) or 0
     if at == 0 then
@@ -113,7 +121,7 @@ local function substitute(text, values, is_command)
     end
     local mark, value, words, after = text:sub(at, at), nil, nil, nil
     if mark == "$" then
-      value, words, after = placeholder(text, at, values, not is_in_program(at))
+      value, words, after = placeholder(text, at, values, takes_numbers and not is_in_program(at))
     end
     if value and after then
       if cannot_quote and value:find("[^%w_./:@+ -]") then
@@ -135,42 +143,68 @@ local function substitute(text, values, is_command)
   end
 end
 
----The next inline command: !`command` at the start of a word, or a fence that opens with ```!.
+---Fills in prose, and runs each !`command` at the start of a word.
 ---@param text string
----@param from integer
----@return integer? first
----@return integer last
----@return string command
-local function next_command(text, from)
-  local first = text:find("!", from, true)
-  while first do
-    local command, after = text:match("^!`([^`\n]+)`()", first)
-    if command and (first == 1 or text:find("^%s", first - 1)) then
-      return first, after - 1, command
-    end
-    if first > 3 and text:sub(first - 3, first) == "```!" then
-      command, after = text:match("^![ \t]*\n(.-)\n[ \t]*```()", first)
-      if command then
-        return first - 3, after - 1, command
-      end
-    end
-    first = text:find("!", first + 1, true)
+---@param values selkie.Values
+---@param takes_numbers boolean
+---@return string
+local function fill_prose(text, values, takes_numbers)
+  local parts, from = {}, 1
+  for first, command, after in text:gmatch("%f[^%s%z]()!`([^`\n]+)`()") do
+    parts[#parts + 1] = substitute(text:sub(from, first - 1), values, false, takes_numbers)
+    parts[#parts + 1], from = values.filling.run(substitute(command, values, true, takes_numbers)), after
   end
-  return nil, #text, ""
+  return table.concat(parts) .. substitute(text:sub(from), values, false, takes_numbers)
 end
 
----Arguments as a shell would split them, or at spaces if a quote is left open, as an apostrophe leaves it.
+---@param code string With its fences.
+---@param values selkie.Values
+---@return string
+local function fill_code(code, values)
+  local takes_numbers = values.filling.takes_arguments == true
+  local script, rest = code:match("^%s*```!%s*\n(.-)\n[ \t]*```(%s*)$")
+  if script then
+    local without_comments = ("\n" .. script):gsub("\n[ \t]*#[^\n]*", "")
+    return values.filling.run(substitute(without_comments:sub(2), values, true, true)) .. rest
+  elseif code:find("^[^\n]*\n%s*!`[^`\n]+`%s*\n%s*[`~]+%s*$") then
+    return fill_prose(code, values, takes_numbers)
+  end
+  -- Among other lines of code, an inline command is an example.
+  return substitute(code, values, false, takes_numbers)
+end
+
+---Arguments split at spaces. Quotes around whole words keep them together; apostrophes and backslashes stay.
 ---@param arguments string
 ---@return string[]
 function M.words(arguments)
-  local words = selkie.text.words((arguments:gsub("%f[%S]#", "\\#")))
-  if not words then
-    words = {}
-    for word in arguments:gmatch("%S+") do
-      words[#words + 1] = word
+  local words, at = {}, 1
+  while arguments:find("%S", at) do
+    local _, word, after = arguments:match("^%s*(['\"])(.-)%1%f[%s%z]()", at)
+    if not word then
+      word, after = arguments:match("^%s*(%S+)()", at)
     end
+    words[#words + 1], at = word, after
   end
   return words
+end
+
+---The number for the first argument in a body's prose, if it has one. Claude Code once counted from `$1`, and now
+---counts from `$0`.
+---@param body string
+---@return integer?
+function M.first_number(body)
+  local first
+  for _, block in ipairs(require("selkie.instructions.markdown").blocks(body)) do
+    local text = block.is_code and not block.text:find("^%s*```!") and "" or block.text
+    local is_in_program = program_finder(text)
+    for at, digit in text:gmatch("()%$([01])%f[%W]") do
+      ---@cast at integer
+      if not is_in_program(at) and not text:find("^[.,]%d", at + 2) and text:sub(at - 1, at - 1) ~= "\\" then
+        first = math.min(first or 1, math.tointeger(tonumber(digit)) or 1)
+      end
+    end
+  end
+  return first
 end
 
 ---@param body string
@@ -178,17 +212,12 @@ end
 ---@return string text
 ---@return boolean has_used_arguments
 function M.fill(body, filling)
-  local words = M.words(filling.arguments)
-  -- Claude Code once counted from $1 and now counts from $0. A body shows which it means.
-  local counts_from_zero = body:gsub("%f[%S]'[^'\n]*'", ""):gsub("%$0[.,]%d", ""):find("%$0%f[%D]")
-  local values = { filling = filling, words = words, first = counts_from_zero and 0 or 1, used = false }
-  local parts, from = {}, 1
-  repeat
-    local first, last, command = next_command(body, from)
-    parts[#parts + 1] = substitute(body:sub(from, (first or 0) - 1), values, false)
-    parts[#parts + 1] = first and filling.run(substitute(command, values, true))
-    from = last + 1
-  until not first
+  local first, parts = M.first_number(body), {}
+  local values = { filling = filling, words = M.words(filling.arguments), first = first or 1, used = false }
+  for index, block in ipairs(require("selkie.instructions.markdown").blocks(body)) do
+    parts[index] = block.is_code and fill_code(block.text, values)
+      or fill_prose(block.text, values, first ~= nil or filling.takes_arguments == true)
+  end
   return table.concat(parts), values.used
 end
 

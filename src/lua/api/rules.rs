@@ -27,10 +27,15 @@ pub fn rule(host: &Rc<Host>, mut args: Args) -> Result<Function> {
     })?)
 }
 
-pub fn turn_rule(host: &Rc<Host>, mut args: Args) -> Result<()> {
-    let session = super::session::this(&mut args)?;
-    host.agent.gate.add_turn_rule(&session, take_rule(host, &mut args)?);
-    Ok(())
+/// Returns a function that takes the rule off before its turn ends.
+pub fn turn_rule(host: &Rc<Host>, mut args: Args) -> Result<Function> {
+    let (session, rule) = (super::session::this(&mut args)?, Rc::new(take_rule(host, &mut args)?));
+    host.agent.gate.add_turn_rule(&session, rule.clone());
+    let host = host.clone();
+    Ok(args.lua.create_function(move |_, ()| {
+        host.agent.gate.remove_turn_rule(&rule);
+        Ok(())
+    })?)
 }
 
 fn take_rule(host: &Host, args: &mut Args) -> Result<Rule> {

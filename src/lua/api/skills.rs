@@ -38,13 +38,7 @@ pub fn define(selkie: &Module) -> Result<()> {
         skill.activation_text(&host.system.folders)
     })?;
     skills.function("origin", |host, mut args| {
-        Ok(host
-            .agent
-            .registry
-            .library()
-            .get(&args.take::<String>("name")?)
-            .ok()
-            .map(|skill| Data(skill.origin)))
+        Ok(host.agent.registry.library().find(&args.take::<String>("name")?).map(|skill| Data(skill.origin)))
     })?;
     skills.function("get", |host, mut args| {
         let library = host.agent.registry.library();
