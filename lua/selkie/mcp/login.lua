@@ -15,6 +15,10 @@ function M.open_browser(url)
   local argv = selkie.text.words(os.getenv("BROWSER") or "") or {}
   argv[1] = argv[1] or selkie.platform == "macos" and "open" or "xdg-open"
   argv[#argv + 1] = url
+  -- Selkie ends its processes when it ends, and this one may become the user's browser.
+  if selkie.process.which("setsid") then
+    argv = { "setsid", "-f", table.unpack(argv) }
+  end
   pcall(selkie.process.start, argv)
 end
 
