@@ -15,7 +15,7 @@ local M = {}
 ---@field body string?
 ---@field description string?
 
----The folders to look in, the winning one first. A project that is not trusted cannot take over a name of the user's.
+---The folders to look in: the user's, those of packages, and then the project's.
 ---@param kind "commands"|"agents"
 ---@return { path: string, owner: string, package: selkie.Package? }[]
 local function folders(kind)
@@ -38,28 +38,54 @@ local function folders(kind)
       users[#users + 1] = { path = path, owner = "package", package = package }
     end
   end
-  local ordered = {}
-  for _, folder in ipairs(projects) do
-    table.insert(#users > 0 and selkie.fs.trusted(folder.path) and ordered or users, folder)
-  end
-  return table.move(users, 1, #users, #ordered + 1, ordered)
+  return table.move(projects, 1, #projects, #users + 1, users)
 end
 
----All definitions of a kind, named by their paths. One whose name is taken has its source in front.
+---@param path string
+---@param folder string
+---@param kind "commands"|"agents"
+---@return string
+local function name_of(path, folder, kind)
+  local name = (path == folder and path:match("^.*/(.*)") or path:sub(#folder + 2)):sub(1, -#".md" - 1)
+  return ((kind == "agents" and name:match("^.*/(.*)") or name):gsub("/", ":"):gsub("[%s%c]", "-"))
+end
+
+---@param definition selkie.Definition
+---@return string
+function M.source_of(definition)
+  return definition.package and definition.package.name or definition.owner
+end
+
+---Gives a definition its name. Of two with one name, the later gets its source in front, unless it is a trusted
+---project's.
+---@param definition selkie.Definition
+---@param by_name table<string, selkie.Definition>
+local function claim_name(definition, by_name)
+  local holder, loser = by_name[definition.name], definition
+  if holder and holder.owner ~= "project" and definition.owner == "project" and selkie.fs.trusted(definition.path) then
+    by_name[definition.name], loser = definition, holder
+  end
+  while by_name[loser.name] do
+    loser.name = M.source_of(loser) .. ":" .. loser.name
+  end
+  by_name[loser.name] = loser
+end
+
+---All definitions of a kind, named by their paths.
 ---@param kind "commands"|"agents"
 ---@return selkie.Definition[]
 function M.list(kind)
-  local definitions, is_taken = {}, {}
-  for _, folder in ipairs(folders(kind)) do
-    for _, path in ipairs(places.markdown_files(folder.path)) do
-      local name = (path == folder.path and path:match("[^/]*$") or path:sub(#folder.path + 2)):sub(1, -#".md" - 1)
-      name = (kind == "agents" and name:match("[^/]*$") or name):gsub("/", ":"):gsub("[%s%c]", "-")
-      while is_taken[name] do
-        name = (folder.package and folder.package.name or folder.owner) .. ":" .. name
-      end
-      if name:match("[^:]*$") ~= "README" then
-        is_taken[name] = true
+  local searched, paths, definitions, by_name = folders(kind), {}, {}, {}
+  for index, folder in ipairs(searched) do
+    paths[index] = folder.path
+  end
+  for index, files in ipairs(places.markdown_files(paths)) do
+    local folder = searched[index]
+    for _, path in ipairs(files) do
+      if path:sub(-#"/README.md") ~= "/README.md" then
+        local name = name_of(path, folder.path, kind)
         definitions[#definitions + 1] = { name = name, path = path, owner = folder.owner, package = folder.package }
+        claim_name(definitions[#definitions], by_name)
       end
     end
   end
@@ -73,11 +99,10 @@ end
 function M.find(kind, name)
   local near = {}
   for _, definition in ipairs(M.list(kind)) do
-    local source = definition.package and definition.package.name or definition.owner
-    if definition.name == name or source .. ":" .. definition.name == name then
+    if definition.name == name or M.source_of(definition) .. ":" .. definition.name == name then
       return definition
     end
-    near[#near + 1] = definition.name:match("[^:]*$") == name and definition or nil
+    near[#near + 1] = definition.name:sub(-#name - 1) == ":" .. name and definition or nil
   end
   return #near == 1 and near[1] or nil
 end

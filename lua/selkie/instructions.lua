@@ -86,7 +86,8 @@ local function general_files()
     add(files_in(folder), "project")
   end
   for _, place in ipairs(claude) do
-    add(places.markdown_files(place.folder .. "/rules"), place.owner, true)
+    local rules = place.folder .. "/rules"
+    add(selkie.fs.stat(rules) and places.markdown_files({ rules })[1] or {}, place.owner, true)
   end
   return files
 end

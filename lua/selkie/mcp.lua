@@ -71,7 +71,7 @@ function M.load(path, variables)
   local places, text = require("selkie.places"), selkie.fs.text(path)
   local servers = settings.servers_in(places.decode_json(path, text)) or error(path .. ":1: has no mcpServers", 0)
   M.add_all(servers, variables, function(name)
-    return ("%s:%d"):format(path, places.line_of(text, name))
+    return ("%s:%d"):format(path, places.line_finder(text)(name))
   end)
 end
 

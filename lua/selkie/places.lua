@@ -94,24 +94,38 @@ function M.decode_json(path, text)
   return type(value) == "table" and value[1] == nil and value or error(path .. ":1: is not a JSON object", 0)
 end
 
----The line on which a value first stands in a JSON text, or else 1.
+---A function that gives the line on which a string first stands in a JSON text, or else 1.
 ---@param text string
----@param value any
----@return integer
-function M.line_of(text, value)
-  local at = text:find(selkie.json.encode(value), 1, true) or 1
-  return select(2, text:sub(1, at):gsub("\n", "")) + 1
+---@return fun(value: any): integer
+function M.line_finder(text)
+  local lines, number = {}, 0
+  for line in text:gmatch("[^\n]*") do
+    number = number + 1
+    -- Escaped backslashes and quotes are put in a form that ends no string.
+    for quoted in line:gsub("\\\\", "\\u005c"):gsub('\\"', "\\u0022"):gmatch('"[^"]*"') do
+      local _, value = pcall(selkie.json.decode, quoted)
+      lines[value] = lines[value] or number
+    end
+  end
+  return function(value)
+    return lines[value] or 1
+  end
 end
 
----The Markdown files at or below a path.
----@param path string
----@return string[]
-function M.markdown_files(path)
-  local files = {}
-  for _, file in ipairs(selkie.fs.stat(path) and selkie.fs.walk(path) or {}) do
-    files[#files + 1] = file:find("%.[mM][dD]$") and file or nil
+---For each path, the Markdown files at or below it.
+---@param paths string[]
+---@return string[][]
+function M.markdown_files(paths)
+  local found = {}
+  for index, files in ipairs(#paths > 0 and selkie.fs.walk(paths) or {}) do
+    found[index] = {}
+    for _, file in ipairs(files) do
+      if file:sub(-3):lower() == ".md" then
+        table.insert(found[index], file)
+      end
+    end
   end
-  return files
+  return found
 end
 
 return M

@@ -23,10 +23,10 @@ function fs.head(path, bytes) end
 ---@return string
 function fs.text(path, options) end
 
----The files at or below a path, in order, with links followed. Ignored and hidden files are among them.
----@param path string
----@return string[]
-function fs.walk(path) end
+---For each path, the files at or below it, in order, with links followed. Ignored and hidden files are among them.
+---@param paths string[]
+---@return string[][]
+function fs.walk(paths) end
 
 ---Whether a glob covers a path, as the `path` of a rule would.
 ---@param path string

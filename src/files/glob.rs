@@ -1,6 +1,7 @@
 //! Globs for searches and rules.
 
 use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
 use globset::{GlobBuilder, GlobMatcher};
 
@@ -10,9 +11,15 @@ use crate::folders::Folders;
 /// A glob as in .gitignore.
 #[derive(Clone)]
 pub struct Glob {
-    matcher: GlobMatcher,
+    compiled: Arc<Compiled>,
     form: Form,
     negated: bool,
+}
+
+/// Compiling takes far longer than parsing, and most rules are never needed.
+struct Compiled {
+    glob: globset::Glob,
+    matcher: OnceLock<GlobMatcher>,
 }
 
 #[derive(Clone, Copy)]
@@ -34,7 +41,8 @@ impl Glob {
             name => (if name == pattern { Form::Name } else { Form::Folder }, name),
         };
         let glob = GlobBuilder::new(pattern).literal_separator(true).build();
-        Ok(Self { matcher: glob.context("not a valid glob")?.compile_matcher(), form, negated })
+        let compiled = Compiled { glob: glob.context("not a valid glob")?, matcher: OnceLock::new() };
+        Ok(Self { compiled: compiled.into(), form, negated })
     }
 
     /// Whether a search takes `path`, with the glob read from any of `roots`. A leading `!` turns that round.
@@ -49,13 +57,13 @@ impl Glob {
     }
 
     fn matches(&self, path: &Path, root: &Path) -> bool {
-        let is_named = |path: &Path| path.file_name().is_some_and(|name| self.matcher.is_match(name));
+        let matcher = self.compiled.matcher.get_or_init(|| self.compiled.glob.compile_matcher());
+        let is_named = |path: &Path| path.file_name().is_some_and(|name| matcher.is_match(name));
         match self.form {
             Form::Name => is_named(path),
             Form::Folder => path.strip_prefix(root).is_ok_and(is_named),
             Form::Path => {
-                path.strip_prefix(root).is_ok_and(|rest| self.matcher.is_match(rest))
-                    || self.matcher.is_match(path)
+                path.strip_prefix(root).is_ok_and(|rest| matcher.is_match(rest)) || matcher.is_match(path)
             }
         }
     }

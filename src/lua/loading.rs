@@ -6,9 +6,9 @@ use std::sync::Arc;
 use mlua::chunk::ChunkMode;
 use mlua::{Function, IntoLuaMulti, Lua, Table};
 
-use crate::builtin;
 use crate::error::{Context, Result};
 use crate::folders::Folders;
+use crate::{builtin, package};
 
 /// A file's code, without a byte-order mark and with a shebang line made a comment.
 pub fn read_source(path: &Path) -> Result<Vec<u8>> {
@@ -63,20 +63,23 @@ pub fn add_searcher(lua: &Lua, folders: &Arc<Folders>, selkie: &Table) -> Result
             None => load_builtin(lua, format!("lua/{file}"), None)?,
         };
         if found.is_none() {
-            found = in_packages(&folders, Path::new(&file)).map(load_file).transpose()?;
+            found = in_packages(&folders, &module).map(load_file).transpose()?;
         }
         found.into_lua_multi(lua)
     })?;
     Ok(package.get::<Table>("searchers")?.raw_insert(2, searcher)?)
 }
 
-/// A module's file in the first package that has it, as `name.lua` or `name/init.lua`.
-fn in_packages(folders: &Folders, file: &Path) -> Option<PathBuf> {
-    let packages = crate::package::installed(folders);
-    let in_each = |file: PathBuf| {
-        packages.iter().map(|folder| folder.join("lua").join(&file)).find(|path| path.exists())
+/// A module's file, as `name.lua` or `name/init.lua`: in the package that it is named after, or else in the first
+/// that has it.
+fn in_packages(folders: &Folders, module: &str) -> Option<PathBuf> {
+    let path = module.replace('.', "/");
+    let file_in = |package: &Path| {
+        let files = [format!("lua/{path}.lua"), format!("lua/{path}/init.lua")];
+        files.into_iter().map(|file| package.join(file)).find(|file| file.exists())
     };
-    in_each(file.into()).or_else(|| in_each(file.with_extension("").join("init.lua")))
+    let namesake = package::folder(folders).join(path.split('/').next().unwrap_or_default());
+    file_in(&namesake).or_else(|| package::installed(folders).iter().find_map(|package| file_in(package)))
 }
 
 /// Lets `require` find the modules in `folder` first.

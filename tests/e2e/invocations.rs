@@ -58,6 +58,18 @@ fn commands_are_named_by_their_paths_and_get_arguments_that_they_have_no_place_f
 }
 
 #[test]
+fn a_projects_command_takes_a_name_of_the_users_only_after_trust() {
+    let world = World::new();
+    world.write("selkie/commands/ship.md", "The user's way.");
+    world.write("work/.claude/commands/ship.md", "The project's way.");
+    has(sent(&world, "/ship"), "The user's way.");
+    has(sent(&world, "/project:ship"), "The project's way.");
+    world.run(&["trust"]).ok();
+    has(sent(&world, "/ship"), "The project's way.");
+    has(sent(&world, "/user:ship"), "The user's way.");
+}
+
+#[test]
 fn a_malformed_command_is_named_with_its_line_and_the_rest_work() {
     let world = World::new();
     world.write("selkie/commands/broken.md", "---\ndescription: never closed\n");

@@ -23,7 +23,7 @@ local IS_READ = { permissions = true, hooks = true, disableAllHooks = true, allo
 
 ---@class selkie.claude.File
 ---@field name string As messages give it.
----@field text string
+---@field line_of fun(value: any): integer
 ---@field base string The folder in which a rule's `/path` starts.
 ---@field is_trusted boolean
 ---@field keep fun(off: fun())
@@ -33,7 +33,7 @@ local IS_READ = { permissions = true, hooks = true, disableAllHooks = true, allo
 ---@param value any
 ---@return string
 local function place_of(file, value)
-  return ("%s:%d"):format(file.name, places.line_of(file.text, value))
+  return ("%s:%d"):format(file.name, file.line_of(value))
 end
 
 ---@param file selkie.claude.File
@@ -137,7 +137,7 @@ local function load_file(path, place, keep)
   ---@type selkie.claude.File
   local file = {
     name = findings.short(path),
-    text = "",
+    line_of = places.line_finder(""),
     base = place.root or place.folder,
     is_trusted = places.may_grant(path, place.owner),
     keep = keep,
@@ -146,7 +146,7 @@ local function load_file(path, place, keep)
   if not is_read then
     return ask_about_everything(file, text)
   end
-  file.text = text
+  file.line_of = places.line_finder(text)
   local is_valid, settings = pcall(places.decode_json, file.name, text)
   local lists = is_valid and settings.permissions ~= selkie.json.null and settings.permissions or {}
   if not is_valid or type(lists) ~= "table" or lists[1] then

@@ -40,7 +40,8 @@ end
 function M.imports(text)
   local paths = {}
   for _, block in ipairs(text:find("@", 1, true) and M.blocks(text) or {}) do
-    local prose = block.is_code and "" or " " .. block.text:gsub("`[^`\n]*`", " "):gsub("\\ ", "\0")
+    local may_import = not block.is_code and block.text:find("@", 1, true)
+    local prose = not may_import and "" or " " .. block.text:gsub("`[^`\n]*`", " "):gsub("\\ ", "\0")
     for word in prose:gmatch("[%s(*]@([^%s#]+)") do
       paths[#paths + 1] = word:gsub("[,.;:?!)*]+$", ""):gsub("%z", " ")
     end

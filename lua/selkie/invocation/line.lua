@@ -97,7 +97,7 @@ function M.list()
   end
   for _, command in ipairs(definitions.read_all(definitions.list("commands"))) do
     local is_taken = commands[command.name] or SHADOWING[selkie.skills.origin(command.name) or ""]
-    local source = command.package and command.package.name or command.owner
+    local source = definitions.source_of(command)
     add(
       is_taken and source .. ":" .. command.name or command.name,
       command.fields["argument-hint"],

@@ -197,8 +197,8 @@ function M.first_number(body)
   for _, block in ipairs(require("selkie.instructions.markdown").blocks(body)) do
     local text = block.is_code and not block.text:find("^%s*```!") and "" or block.text
     local is_in_program = program_finder(text)
-    for at, digit in text:gmatch("()%$([01])%f[%W]") do
-      ---@cast at integer
+    for place, digit in text:gmatch("()%$([01])%f[%W]") do
+      local at = math.tointeger(place) or 1
       if not is_in_program(at) and not text:find("^[.,]%d", at + 2) and text:sub(at - 1, at - 1) ~= "\\" then
         first = math.min(first or 1, math.tointeger(tonumber(digit)) or 1)
       end

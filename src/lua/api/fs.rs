@@ -53,8 +53,10 @@ pub fn define(selkie: &Module) -> Result<()> {
         Ok(glob.covers(&folders.absolute(path), folders))
     })?;
     fs.offloading("walk", async |host, mut args| {
-        let root = host.system.folders.absolute(args.take::<PathBuf>("path")?);
-        unblock(move || Ok(trust::files_below(&root).take(MAX_WALKED).collect::<Vec<_>>())).await
+        let (paths, folders) = (args.take::<Vec<PathBuf>>("paths")?, host.system.folders.clone());
+        let below =
+            move |path| trust::files_below(&folders.absolute(path)).take(MAX_WALKED).collect::<Vec<_>>();
+        unblock(move || Ok(paths.into_iter().map(below).collect::<Vec<_>>())).await
     })?;
     fs.offloading("trusted", async |host, mut args| {
         let (path, folders) = (args.take::<PathBuf>("path")?, host.system.folders.clone());
