@@ -40,7 +40,8 @@ function notes() {
   return server;
 }
 
-// Every login is granted. A refresh token works once. /expire ends all access tokens, and /revoke-all all tokens.
+// Every login is granted. A refresh token works once. /expire ends all access tokens, /revoke-all all tokens,
+// and /forget the access tokens and the clients.
 function requireLogin(app) {
   const [clients, codes, accessTokens, refreshTokens] = [new Map(), new Map(), new Set(), new Set()];
   const resource = new URL(`http://127.0.0.1:${port}/mcp`);
@@ -75,9 +76,10 @@ function requireLogin(app) {
     },
   };
   app.use(auth.mcpAuthRouter({ provider, issuerUrl: new URL(resource.origin), resourceServerUrl: resource }));
-  app.get(["/expire", "/revoke-all"], (request, response) => {
+  app.get(["/expire", "/revoke-all", "/forget"], (request, response) => {
     accessTokens.clear();
     if (request.path === "/revoke-all") refreshTokens.clear();
+    if (request.path === "/forget") clients.clear();
     response.end();
   });
   const resourceMetadataUrl = auth.getOAuthProtectedResourceMetadataUrl(resource);

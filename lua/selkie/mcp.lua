@@ -106,6 +106,7 @@ end
 ---@param name string
 ---@return selkie.mcp.Server?
 function M.find(name)
+  name = name:gsub("[^%w_-]", "_")
   return added[name] or added[name .. "-mcp"]
 end
 

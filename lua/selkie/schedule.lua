@@ -132,7 +132,7 @@ function M.describe(workspace)
     lines[#lines + 1] = ("%s, next %s (%s, in %s): %s"):format(
       job.name,
       M.when(job.due),
-      job.cron or job.every and ("every %g s"):format(job.every) or "once",
+      job.cron or job.every and ("every %.10g s"):format(job.every) or "once",
       job.workspace,
       job.prompt or job.script or job.tool or job.event
     )
@@ -187,6 +187,8 @@ end
 ---@param command string[]
 ---@return table result
 local function run_claimed(job, command)
+  -- The daemon and `selkie schedule run` may both want it.
+  local _alone <close> = selkie.fs.lock(("%s/locks/job-%s"):format(selkie.folders.data, selkie.text.digest(job.name)))
   local began = selkie.time.now()
   local ok, success, output = pcall(perform, job, command)
   local result = {

@@ -80,9 +80,12 @@ fn parse(path: &Path) -> Result<CstRootNode> {
 /// Under one of the usual keys, or else at the top if the file lists its servers there.
 fn servers_in(root: &CstRootNode) -> Option<CstObject> {
     let top = root.object_value()?;
-    let is_server = |settings: CstObject| settings.get("command").or(settings.get("url")).is_some();
+    let is_server = |settings: CstObject| {
+        ["command", "url", "serverUrl", "httpUrl"].iter().any(|key| settings.get(key).is_some())
+    };
     let has_servers = top.properties().iter().any(|entry| entry.object_value().is_some_and(is_server));
-    KEYS.iter().find_map(|key| top.object_value(key)).or(Some(top).filter(|_| has_servers))
+    let nested = top.object_value("mcp").and_then(|mcp| mcp.object_value("servers"));
+    KEYS.iter().find_map(|key| top.object_value(key)).or(nested).or(Some(top).filter(|_| has_servers))
 }
 
 fn settings_of(new: &NewServer) -> Result<CstInputValue> {

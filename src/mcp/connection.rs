@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use rmcp::service::{ClientInitializeError, RunningService};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::async_rw::AsyncRwTransport;
+use rmcp::transport::auth::AuthError;
 use rmcp::transport::streamable_http_client::{AuthRequiredError, StreamableHttpClientTransportConfig};
 use rmcp::{RoleClient, ServiceError, ServiceExt};
 use serde::Deserialize;
@@ -92,8 +93,12 @@ impl Connection {
     }
 }
 
+/// A refresh also fails when the server has forgotten the client, and only a new login mends that.
 fn wants_login(error: &(dyn std::error::Error + 'static)) -> bool {
-    std::iter::successors(Some(error), |error| error.source()).any(|cause| cause.is::<AuthRequiredError>())
+    std::iter::successors(Some(error), |error| error.source()).any(|cause| {
+        cause.is::<AuthRequiredError>()
+            || matches!(cause.downcast_ref(), Some(AuthError::TokenRefreshFailed(_)))
+    })
 }
 
 async fn reach(url: &str, server: &Server, client: &Client, system: &System) -> Result<Option<Service>> {
@@ -124,6 +129,11 @@ async fn reach(url: &str, server: &Server, client: &Client, system: &System) -> 
         client.patiently(Box::pin(handshake)).await??;
     match outcome {
         Some(Ok(service)) => Ok(Some(service)),
+        Some(Err(ClientInitializeError::TransportError { error, .. }))
+            if wants_login(&*error.error) && !has_own_key =>
+        {
+            Ok(None)
+        }
         Some(Err(error)) if !error.is_authorization_required() => Err(client.explain(&error).await),
         _ if has_own_key => fail!("it refuses the Authorization header that it is given"),
         _ => Ok(None),

@@ -77,7 +77,9 @@ pub async fn begin(request: Request, folders: &Folders) -> Result<AuthorizationS
         None => {
             let scopes: Vec<_> = scopes.iter().map(String::as_str).collect();
             let registered = manager.register_client("Selkie", &request.redirect, &scopes).await;
-            let client = registered.context("cannot register with it; give it an oauth.clientId")?;
+            let client = registered.context(
+                "it does not let Selkie register; if it has a login at all, give it an oauth.clientId",
+            )?;
             (client.client_id, client.client_secret)
         }
     };

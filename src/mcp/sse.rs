@@ -12,7 +12,7 @@ use rmcp::service::{RxJsonRpcMessage, TxJsonRpcMessage};
 use sse_stream::{Sse, SseStream};
 
 use super::oauth::Login;
-use crate::error::{Context, Result, fail};
+use crate::error::{Context, Error, Result, fail};
 
 pub struct Transport {
     sender: Sender,
@@ -48,7 +48,7 @@ impl Transport {
     ) -> Result<Option<Self>> {
         let (sender, url) = (Sender { http, headers, login }, Url::parse(url).context("its url")?);
         let request = sender.request(Method::GET, url.clone()).await.header(ACCEPT, "text/event-stream");
-        let response = request.send().await.context("cannot open its stream")?;
+        let response = request.send().await.map_err(|error| Error::new(Error::root_cause(&error)))?;
         match response.status() {
             StatusCode::UNAUTHORIZED => return Ok(None),
             status if !status.is_success() => fail!("it answers HTTP {status}"),
@@ -82,7 +82,10 @@ impl rmcp::transport::Transport<RoleClient> for Transport {
             let request =
                 sender.request(Method::POST, endpoint).await.header(CONTENT_TYPE, "application/json");
             let response = request.body(serde_json::to_vec(&message)?).send().await;
-            response.and_then(reqwest::Response::error_for_status).map(drop).map_err(io::Error::other)
+            response
+                .and_then(reqwest::Response::error_for_status)
+                .map(drop)
+                .map_err(|error| io::Error::other(error.without_url()))
         }
     }
 

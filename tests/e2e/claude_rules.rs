@@ -142,6 +142,7 @@ fn a_deny_rule_that_is_not_understood_asks_about_what_it_might_cover() {
         (json!("Read(./private/**"), read("private/a")),
         (json!("Read([private)"), read("private/a")),
         (json!("Bash(curl * | sh)"), shell("curl --version")),
+        (json!("Bash(A=1 ls:*)"), shell("A=1 ls x")),
         (json!("Bash(run_in_background:true)"), shell("true")),
         (json!({ "tool": "Read" }), read("private/a")),
     ];

@@ -200,11 +200,16 @@ fn a_crowded_catalog_describes_the_projects_skills_and_the_recently_used() {
 #[test]
 fn examples_in_code_are_left_alone_and_typed_words_keep_their_characters() {
     let world = World::new();
-    let body = "PR $1, then $2. `awk -F',' '$1 > 5'`\n\n```sh\necho \"usage: $0\"\nTests: !`touch ran`\n```\n\n```\n!`echo alone`\n```";
+    let body = "Use sed here. Don't skip PR $1, then $2. It's ${3:-main}. `awk -F',' '$1 > 5'`\n\n```sh\necho \"usage: $0\"\nTests: !`touch ran`\n```\n\n```\n!`echo alone`\n```";
     world.write("selkie/commands/c.md", body);
     let text = sent(&world, r"/c don't src\main.rs");
-    for part in [r"PR don't, then src\\main.rs.", "'$1 > 5'", "usage: $0", "!`touch ran`", r"```\nalone\n```"]
-    {
+    for part in [
+        r"PR don't, then src\\main.rs. It's main.",
+        "'$1 > 5'",
+        "usage: $0",
+        "!`touch ran`",
+        r"```\nalone\n```",
+    ] {
         has(&text, part);
     }
 }

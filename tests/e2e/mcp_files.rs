@@ -92,4 +92,27 @@ fn adding_and_removing_keep_the_rest_of_the_file() {
     world.run(&["mcp", "remove", "far"]).ok();
     assert_eq!(world.read("work/.mcp.json"), before);
     world.run(&["mcp", "remove", "far"]).fails("neither");
+
+    for file in
+        [r#"{ "mcp": { "servers": { "old": { "command": "x" } } } }"#, r#"{ "old": { "command": "x" } }"#]
+    {
+        world.write("selkie/mcp.json", file);
+        world.run(&["mcp", "add", "new", "--", "y"]).ok();
+        has(world.lua("print(#selkie.mcp.list() .. ' servers')").ok(), "2 servers");
+    }
+}
+
+#[test]
+fn a_key_in_a_url_is_not_shown_and_tools_can_be_left_out() {
+    let (world, server) = (World::new(), odd_server(json!({})));
+    let servers = json!({
+        "gone": { "url": format!("{}/sse?key=hush", dead_url()) },
+        "odd": { "url": format!("{}/mcp/", server.origin()), "excludeTools": ["echo"], "headers": { "Accept": "*/*" } },
+    });
+    world.write("selkie/mcp.json", servers.to_string());
+    for ran in [world.run(&["mcp", "list"]), world.run(&["mcp", "login", "gone"])] {
+        has(ran.out.clone() + &ran.err, "gone");
+        lacks(ran.out + &ran.err, "hush");
+    }
+    has(world.run(&["mcp", "list"]).ok(), "works, with 0 tools");
 }

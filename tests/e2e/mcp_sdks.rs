@@ -141,9 +141,11 @@ fn a_login_is_stored_privately_and_refreshed() {
         assert_ne!(std::fs::read(&file).unwrap(), before);
     }
 
-    world.sh(&format!("curl --silent {}/revoke-all", server.origin));
-    sum().fails("run `selkie mcp login notes`");
-    world.run(&["mcp", "login", "notes"]).ok();
+    for ending in ["revoke-all", "forget"] {
+        world.sh(&format!("curl --silent {}/{ending}", server.origin));
+        sum().fails("run `selkie mcp login notes`");
+        world.run(&["mcp", "login", "notes"]).ok();
+    }
     has(world.run(&["mcp", "logout", "notes"]).ok(), "Logged out");
     sum().fails("wants a login");
 }

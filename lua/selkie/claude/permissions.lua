@@ -190,7 +190,7 @@ local function might_cover(written)
   if program then
     return { { command = program } }
   elseif tool == "Bash" and not spec:find("^[%w_]+:") and spec:find("[^%s*]") then
-    return for_tools(tools.counterparts.Bash, (M.wildcard(spec):gsub("%s+", "\\s*")))
+    return for_tools(tools.counterparts.Bash, (M.wildcard((spec:gsub(":%*", "*"))):gsub("%s+", "\\s*")))
   elseif tool and not PATH_TOOLS[tool] then
     return for_tools(tools.counterparts[tool])
   elseif not tool and name ~= "" and (spec == "" or spec == "*") then

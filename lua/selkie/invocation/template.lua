@@ -34,6 +34,10 @@ local function placeholder(text, at, values, takes_numbers)
   if variable and values.filling.variables[variable] then
     return values.filling.variables[variable], nil, after
   end
+  local number, default, after_default = text:match("^%${(%d):%-([%w_./-]*)}()", at)
+  if number and takes_numbers then
+    return values.words[tonumber(number) - values.first + 1] or default, nil, after_default
+  end
   local index, after_index = text:match("^%$ARGUMENTS%[(%d%d?)%]()", at)
   local name, after_name = text:match("^%$([%w_]+)()", at)
   name, after_name = name or variable, after_name or after
@@ -92,6 +96,8 @@ local function program_finder(text)
   local spans, next_span = {}, 1
   for name, after in text:gmatch("%f[%w](%a+) ()") do
     local options = HAS_PROGRAM[name] and text:match("^[^'\n|]*", after)
+    -- In prose, an apostrophe follows a letter.
+    options = options and not (" " .. options):find("%s%w[%w,.]*$") and options
     -- A quoted separator, as in `awk -F',' '...'`, comes before the program.
     local programs = options
       and (text:match("^'[^']?[^']?' +'[^']*'", after + #options) or text:match("^'[^']*'", after + #options))
@@ -113,7 +119,8 @@ end
 local function substitute(text, values, is_command, takes_numbers)
   local parts, copied, at, quotes = {}, 1, 1, { false }
   local is_in_program = program_finder(text)
-  local cannot_quote = is_command and require("selkie.patterns").has_any(text:gsub("%${[%w_]+}", ""), UNQUOTABLE)
+  local cannot_quote = is_command
+    and require("selkie.patterns").has_any(text:gsub("%${[%w_]+}", ""):gsub("%${%d:%-[%w_./-]*}", ""), UNQUOTABLE)
   while true do
     at = text:find(is_command and "[$\\'\"()]" or "[$\\]", at) or 0
     if at == 0 then
@@ -175,13 +182,17 @@ end
 
 ---Arguments split at spaces. Quotes around whole words keep them together; apostrophes and backslashes stay.
 ---@param arguments string
+---@param most integer? The last of so many takes all the rest, as it was typed.
 ---@return string[]
-function M.words(arguments)
+function M.words(arguments, most)
   local words, at = {}, 1
   while arguments:find("%S", at) do
     local _, word, after = arguments:match("^%s*(['\"])(.-)%1%f[%s%z]()", at)
     if not word then
       word, after = arguments:match("^%s*(%S+)()", at)
+    end
+    if #words + 1 == most and arguments:find("%S", after) then
+      word, after = arguments:match("^%s*(.*)()", at)
     end
     words[#words + 1], at = word, after
   end

@@ -17,7 +17,7 @@ function M.open_browser(url)
   argv[#argv + 1] = url
   -- Selkie ends its processes when it ends, and this one may become the user's browser.
   if selkie.process.which("setsid") then
-    argv = { "setsid", "-f", table.unpack(argv) }
+    argv = { "setsid", "--fork", "--wait", table.unpack(argv) }
   end
   pcall(selkie.process.start, argv)
 end
@@ -37,6 +37,8 @@ function M.run(name, url, oauth)
     end
     local ok, reason = pcall(authorization.finish, authorization, "http://localhost/callback?" .. request.query)
     local refusal = ("&" .. request.query):match("&error=([%w_]+)")
+    local detail = ("&" .. request.query):match("&error_description=([^&]+)")
+    refusal = refusal and detail and ("%s (%s)"):format(refusal, detail:gsub("%+", " "):gsub("%%20", " ")) or refusal
     outcome = { ok = ok, reason = refusal and "the login was refused: " .. refusal or reason }
     local body = ok and "Selkie is logged in. You can close this page." or "The login failed. Selkie says why."
     return { headers = { ["content-type"] = "text/plain" }, body = body }

@@ -41,9 +41,9 @@ end
 ---@return table<string, string>
 local function arguments_of(prompt, text)
   local declared, given = prompt.arguments or {}, {}
-  local words = require("selkie.invocation.template").words(text)
+  local words = require("selkie.invocation.template").words(text, #declared)
   for index, argument in ipairs(declared) do
-    given[argument.name] = words[index] and table.concat(words, " ", index, index == #declared and #words or index)
+    given[argument.name] = words[index]
     if argument.required and not given[argument.name] then
       error(("%s needs the arguments %s"):format(prompt.name, hint_of(prompt)), 0)
     end
@@ -70,6 +70,7 @@ function M.run(session, name, line, arguments)
         local text = require("selkie.mcp.tools").read_content({ message.content })
         parts[index] = message.role == "assistant" and "(An earlier answer:) " .. text or text
       end
+      parts[#parts + 1] = #(prompt.arguments or {}) == 0 and arguments ~= "" and "ARGUMENTS: " .. arguments or nil
       return require("selkie.invocation.line").as_command(session, line, table.concat(parts, "\n\n"))
     end
   end

@@ -38,6 +38,9 @@ local function parse(typed, field)
       end
       items[#items + 1] = item
     end
+    if #items > (field.maxItems or math.huge) or #items < (field.minItems or 0) then
+      return nil, ("choose from %d to %d"):format(field.minItems or 0, field.maxItems or #choices_of(field.items or {}))
+    end
     return items
   elseif #labels > 0 then
     return values[typed], values[typed] == nil and "choose from: " .. table.concat(labels, ", ") or nil
@@ -45,7 +48,9 @@ local function parse(typed, field)
     local number = tonumber(typed)
     number = field.type == "integer" and number and math.tointeger(number) or field.type == "number" and number or nil
     if not number or number < (field.minimum or -math.huge) or number > (field.maximum or math.huge) then
-      return nil, ("give a%s number within its limits"):format(field.type == "integer" and " whole" or "")
+      local limits = (field.minimum and " from " .. field.minimum or "")
+        .. (field.maximum and " up to " .. field.maximum or "")
+      return nil, ("give a%s number%s"):format(field.type == "integer" and " whole" or "", limits)
     end
     return number
   end
@@ -61,14 +66,20 @@ local function ask_field(name, field, is_required)
   local label = (field.title or name) .. (field.description and ": " .. field.description or "")
   if field.type == "array" then
     label = ("%s (with commas, from: %s)"):format(label, table.concat(choices_of(field.items or {}), ", "))
-  elseif field.default ~= nil or not is_required then
-    label = ("%s (%s)"):format(label, field.default ~= nil and "default: " .. tostring(field.default) or "optional")
+  end
+  if field.default ~= nil or not is_required then
+    label = ("%s (%s)"):format(
+      label,
+      field.default ~= nil and "default: " .. selkie.json.encode(field.default) or "optional"
+    )
   end
   local complaint
   for _ = 1, MAX_TRIES do
     local typed, value =
       selkie.prompt(complaint and ("%s; %s"):format(label, complaint) or label, (choices_of(field))), nil
-    if not typed or typed == "" then
+    if not typed then
+      return false, nil
+    elseif typed == "" then
       return field.default ~= nil or not is_required, field.default
     end
     value, complaint = parse(typed, field)

@@ -25,6 +25,13 @@ function Server:tool_name(tool)
   return #name <= 64 and name or name:sub(1, 55) .. "_" .. selkie.text.digest(name):sub(1, 8)
 end
 
+---An error as the user or the model may see it: without Lua's place, and without a URL's query, which may hold a key.
+---@param reason any
+---@return string
+function Server.explain(reason)
+  return (tostring(reason):gsub("^[^\n]-%.lua:%d+: ", ""):gsub("(https?://[^%s?]*)%?[^%s)]*", "%1"))
+end
+
 ---@return boolean
 function Server:is_running()
   return self.connection ~= nil and not self.connection:closed()
@@ -58,7 +65,11 @@ function Server:login()
   if not options.url then
     error(("%s is a program on this machine, and has no login"):format(self.name), 0)
   end
-  require("selkie.mcp.login").run(self.name, options.url, type(options.oauth) == "table" and options.oauth or {})
+  local oauth = type(options.oauth) == "table" and options.oauth or {}
+  local ok, reason = pcall(require("selkie.mcp.login").run, self.name, options.url, oauth)
+  if not ok then
+    error(("cannot log in to %s: %s"):format(self.name, Server.explain(reason)), 0)
+  end
   self:disconnect()
 end
 
@@ -94,7 +105,7 @@ function Server:connect(options)
     self.starting = selkie.spawn(pcall, self.open_or_log_in, self, not (options and options.quietly))
   end
   local ok, started = self.starting:await()
-  self.connection = ok and started or error((started:gsub("^[^\n]-%.lua:%d+: ", "")), 0)
+  self.connection = ok and started or error(Server.explain(started), 0)
   return self.connection
 end
 

@@ -4,7 +4,17 @@ local selkie = require("selkie")
 
 local M = {}
 
-local KINDS = { command = "string", url = "string", cwd = "string", args = "list", env = "map", headers = "map" }
+local KINDS = {
+  command = "string",
+  url = "string",
+  cwd = "string",
+  args = "list",
+  env = "map",
+  headers = "map",
+  disabledTools = "list",
+  excludeTools = "list",
+  includeTools = "list",
+}
 
 ---@param value any
 ---@return any
@@ -44,6 +54,13 @@ function M.check(written)
     if server[field] ~= nil and not is_of_kind(server[field], kind) then
       error(("%s must be a %s"):format(field, kind), 0)
     end
+  end
+  -- The transport sets this one itself.
+  for name in pairs(server.headers or {}) do
+    server.headers[name] = name:lower() ~= "accept" and server.headers[name] or nil
+  end
+  if server.envFile then
+    selkie.log.warn(("an MCP server's envFile %s is not read; name the variables in its env"):format(server.envFile))
   end
   if server.arguments and not server.args then
     error('the field for its arguments is "args"', 0)
@@ -119,7 +136,7 @@ function M.servers_in(file)
     return servers == selkie.json.null and {} or type(servers) == "table" and servers[1] == nil and servers or nil
   end
   for _, server in pairs(file) do
-    if type(server) ~= "table" or not (server.command or server.url or server.serverUrl) then
+    if type(server) ~= "table" or not (server.command or server.url or server.serverUrl or server.httpUrl) then
       return nil
     end
   end

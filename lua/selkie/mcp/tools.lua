@@ -6,30 +6,48 @@ local M = {}
 
 local MAX_IMAGE = 7e6
 
----@param text string
----@param value table
+---@param one any
+---@param other any
 ---@return boolean
-local function says_the_same(text, value)
-  local only_key = next(value)
-  if only_key and not next(value, only_key) and tostring(value[only_key]) == text then
-    return true
+local function is_within(one, other)
+  if type(one) ~= "table" or type(other) ~= "table" then
+    return one == other
   end
-  ---@param one any
-  ---@param other any
-  ---@return boolean
-  local function is_within(one, other)
-    if type(one) ~= "table" or type(other) ~= "table" then
-      return one == other
+  for key, item in pairs(one) do
+    if not is_within(item, other[key]) then
+      return false
     end
-    for key, item in pairs(one) do
-      if not is_within(item, other[key]) then
-        return false
-      end
-    end
-    return true
   end
-  local is_json, decoded = pcall(selkie.json.decode, text)
-  return is_json and (is_within(value, decoded) or value.result ~= nil and is_within(value, { result = decoded }))
+  return true
+end
+
+---Whether a text is the value, as it is or as JSON.
+---@param text string?
+---@param value any
+---@return boolean
+local function spells(text, value)
+  local is_json, decoded = pcall(selkie.json.decode, text or "")
+  return text == value or is_json and is_within(value, decoded)
+end
+
+---Servers wrap a result that is no object in one of a single field, and give a list as one block for each item.
+---@param blocks table[]
+---@param structured table
+---@return boolean
+local function says_the_same(blocks, structured)
+  local key, inner = next(structured)
+  local is_wrapped, text = key ~= nil and next(structured, key) == nil, blocks[1] and blocks[1].text
+  if spells(text, structured) or is_wrapped and spells(text, inner) then
+    return true
+  elseif not is_wrapped or type(inner) ~= "table" or #inner == 0 then
+    return false
+  end
+  for index, item in ipairs(inner) do
+    if not spells(blocks[index] and blocks[index].text, item) then
+      return false
+    end
+  end
+  return true
 end
 
 ---@param parts table[] Content blocks, or the contents of a resource.
@@ -54,7 +72,7 @@ end
 local function to_result(answer)
   local text, images = M.read_content(answer.content or {})
   local structured = answer.structuredContent
-  if type(structured) == "table" and not says_the_same(text, structured) then
+  if type(structured) == "table" and not says_the_same(answer.content or {}, structured) then
     text = (text == "" and "" or text .. "\n") .. selkie.json.encode(structured)
   end
   return answer.isError == true and { success = false, error = text }
@@ -105,7 +123,8 @@ local function to_tool(server, listed, run)
       local ok, result = pcall(function()
         return run(server:connect(), args)
       end)
-      return ok and result or { success = false, error = ("MCP server %s: %s"):format(server.name, result) }
+      return ok and result
+        or { success = false, error = ("MCP server %s: %s"):format(server.name, server.explain(result)) }
     end,
   }
 end
@@ -136,6 +155,15 @@ local function resources(connection, args)
   return { success = true, output = text, images = images }
 end
 
+---@param settings table
+---@param tool string
+---@return boolean
+local function is_wanted(settings, tool)
+  local set = require("selkie.lists").set
+  local is_left_out = set(settings.disabledTools or {})[tool] or set(settings.excludeTools or {})[tool]
+  return not is_left_out and (not settings.includeTools or set(settings.includeTools)[tool] == true)
+end
+
 ---@param server selkie.mcp.Server
 ---@return selkie.Tool[]
 function M.list(server)
@@ -144,16 +172,22 @@ function M.list(server)
   -- Some servers have tools without saying so. One that offers only other things may not know the request.
   local has_tools = offers.tools or not (offers.resources or offers.prompts)
   for _, listed in ipairs(has_tools and connection:tools() or {}) do
-    if not (listed.execution and listed.execution.taskSupport == "required") then
-      is_taken[listed.name] = true
-      tools[#tools + 1] = to_tool(server, listed, function(current, args)
+    if
+      not (listed.execution and listed.execution.taskSupport == "required") and is_wanted(server.settings, listed.name)
+    then
+      local tool = to_tool(server, listed, function(current, args)
         return to_result(current:call(listed.name, args))
       end)
+      -- Such names as `a.b` and `a_b` come out alike.
+      if is_taken[tool.name] then
+        tool.name = server:tool_name(("%s_%s"):format(listed.name, selkie.text.digest(listed.name):sub(1, 4)))
+      end
+      tools[#tools + 1], is_taken[tool.name] = tool, true
     end
   end
   if offers.resources then
     tools[#tools + 1] = to_tool(server, {
-      name = is_taken.resources and "mcp_resources" or "resources",
+      name = is_taken[server:tool_name("resources")] and "mcp_resources" or "resources",
       description = "Read one of this server's resources. Without a uri, list them.",
       inputSchema = { properties = { uri = { type = "string" } } },
     }, resources)
