@@ -2,13 +2,11 @@
 // It offers what mcp_server.py does. The transport `oauth` is streamable HTTP behind a login.
 
 const { randomUUID } = require("node:crypto");
-const { InvalidGrantError, InvalidTokenError } = require("@modelcontextprotocol/sdk/server/auth/errors.js");
-const { requireBearerAuth } = require("@modelcontextprotocol/sdk/server/auth/middleware/bearerAuth.js");
-const auth = require("@modelcontextprotocol/sdk/server/auth/router.js");
-const { McpServer } = require("@modelcontextprotocol/sdk/server/mcp.js");
-const { SSEServerTransport } = require("@modelcontextprotocol/sdk/server/sse.js");
-const { StdioServerTransport } = require("@modelcontextprotocol/sdk/server/stdio.js");
-const { StreamableHTTPServerTransport } = require("@modelcontextprotocol/sdk/server/streamableHttp.js");
+const { NodeStreamableHTTPServerTransport } = require("@modelcontextprotocol/node");
+const { McpServer } = require("@modelcontextprotocol/server");
+const auth = require("@modelcontextprotocol/server-legacy/auth");
+const { SSEServerTransport } = require("@modelcontextprotocol/server-legacy/sse");
+const { StdioServerTransport } = require("@modelcontextprotocol/server/stdio");
 const express = require("express");
 const { z } = require("zod");
 
@@ -17,13 +15,13 @@ const said = (text) => ({ content: [{ type: "text", text }] });
 
 function notes() {
   const server = new McpServer({ name: "notes", version: "1" }, { instructions: "Notes are short." });
-  const numbers = { a: z.number().int(), b: z.number().int() };
+  const numbers = z.object({ a: z.number().int(), b: z.number().int() });
   server.registerTool("add", { description: "Add two numbers.", inputSchema: numbers }, ({ a, b }) => said(`${a + b}`));
-  server.registerTool("order", { description: "Ask the user for an order." }, async ({ requestId }) => {
+  server.registerTool("order", { description: "Ask the user for an order." }, async ({ mcpReq }) => {
     const properties = { count: { type: "integer" }, wrapped: { type: "boolean" } };
     const requestedSchema = { type: "object", properties, required: ["count", "wrapped"] };
     const question = { message: "What will it be?", requestedSchema };
-    const { action, content } = await server.server.elicitInput(question, { relatedRequestId: requestId });
+    const { action, content } = await server.server.elicitInput(question, { relatedRequestId: mcpReq.id });
     return said(action === "accept" ? `ordered count=${content.count}` : action);
   });
   server.registerTool("grow", { description: "Add a tool." }, () => {
@@ -33,7 +31,7 @@ function notes() {
   server.registerResource("today", "notes://today", { description: "Today's note." }, (uri) => ({
     contents: [{ uri: uri.href, text: "Water the plants." }],
   }));
-  const argsSchema = { file: z.string(), focus: z.string().optional() };
+  const argsSchema = z.object({ file: z.string(), focus: z.string().optional() });
   server.registerPrompt("review", { description: "Review a file.", argsSchema }, ({ file, focus }) => ({
     messages: [{ role: "user", content: { type: "text", text: `Review ${file} for ${focus}.` } }],
   }));
@@ -67,11 +65,11 @@ function requireLogin(app) {
     challengeForAuthorizationCode: async (_, code) => codes.get(code),
     exchangeAuthorizationCode: async () => issue(),
     async exchangeRefreshToken(_, token) {
-      if (!refreshTokens.delete(token)) throw new InvalidGrantError("used already");
+      if (!refreshTokens.delete(token)) throw new auth.InvalidGrantError("used already");
       return issue();
     },
     async verifyAccessToken(token) {
-      if (!accessTokens.has(token)) throw new InvalidTokenError("expired");
+      if (!accessTokens.has(token)) throw new auth.InvalidTokenError("expired");
       return { token, clientId: "any", scopes: [], expiresAt: Date.now() / 1000 + 3600 };
     },
   };
@@ -83,7 +81,7 @@ function requireLogin(app) {
     response.end();
   });
   const resourceMetadataUrl = auth.getOAuthProtectedResourceMetadataUrl(resource);
-  app.use("/mcp", requireBearerAuth({ verifier: provider, resourceMetadataUrl }));
+  app.use("/mcp", auth.requireBearerAuth({ verifier: provider, resourceMetadataUrl }));
 }
 
 function listen() {
@@ -93,7 +91,7 @@ function listen() {
     let transport = sessions.get(request.headers["mcp-session-id"]);
     if (!transport) {
       const onsessioninitialized = (id) => sessions.set(id, transport);
-      transport = new StreamableHTTPServerTransport({ sessionIdGenerator: randomUUID, onsessioninitialized });
+      transport = new NodeStreamableHTTPServerTransport({ sessionIdGenerator: randomUUID, onsessioninitialized });
       await notes().connect(transport);
     }
     await transport.handleRequest(request, response);
