@@ -18,6 +18,8 @@ pub enum Error {
     Failed(String),
     /// Selkie would not do it. The text says why.
     Refused(Refusal, String),
+    /// It reached a limit on steps, tokens or cost. The text says which.
+    Limit(String),
 }
 
 /// Why Selkie itself did not run a call, or did not hand its output over.
@@ -61,7 +63,7 @@ impl Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Interrupted => "interrupted",
-            Self::Failed(message) | Self::Refused(_, message) => message,
+            Self::Failed(message) | Self::Refused(_, message) | Self::Limit(message) => message,
         })
     }
 }

@@ -22,6 +22,7 @@ mod capability;
 #[doc(hidden)]
 pub mod cli;
 mod command;
+mod csv;
 mod declaration;
 mod error;
 mod event;

@@ -17,7 +17,7 @@ use crate::folders::Folders;
 use crate::gate::Approval;
 use crate::lua::json::{self, Data};
 use crate::lua::{self, Host, Prompter, read_source};
-use crate::model::{Effort, Provider, Usage};
+use crate::model::{Effort, Limiters, Provider, Usage};
 use crate::process::confined::Start;
 use crate::session::Mode;
 use crate::session::{Delivery, Waiting};
@@ -36,6 +36,8 @@ pub struct Builder {
     listeners: Vec<Listener>,
     pub(crate) confined_start: Start,
     pub(crate) prompter: Option<Prompter>,
+    /// Runtimes of one process can share them.
+    pub(crate) limiters: Rc<Limiters>,
 }
 
 /// One agent runtime: its Lua state, skills, capabilities and sessions. Two of them share nothing in memory.
@@ -105,7 +107,7 @@ impl Builder {
 
     /// Everything short of running the user's own Lua.
     pub(crate) fn start(self, lua: &Lua) -> Result<Selkie> {
-        let system = System::new(Folders::new(self.home, self.workspace)?, self.listeners)?;
+        let system = System::new(Folders::new(self.home, self.workspace)?, self.listeners, self.limiters)?;
         let agent = Agent::new(&system, self.model, self.mode, self.approval);
         agent.models.named_effort.set(self.effort);
         let (host, module) = lua::install(lua, system, agent, self.confined_start)?;
@@ -198,6 +200,7 @@ impl Selkie {
             identity.extend(word.bytes());
         }
         self.host.checkpoints.script.replace(identity);
+        self.host.checkpoints.arguments.replace(args.into());
         lua::search_in(
             &self.lua,
             path.canonicalize().as_deref().ok().and_then(Path::parent).unwrap_or(path),
@@ -214,6 +217,11 @@ impl Selkie {
     /// Takes in edited skills and plugins. What is broken stays as it was.
     pub async fn reload(&self) -> Result<()> {
         self.host.system.executor.drive(self.host.reload()).await
+    }
+
+    /// Runs the Lua tasks that are ready, for about 2 ms at most, and never waits. Returns whether it ran out of time.
+    pub fn poll(&self) -> bool {
+        self.host.system.executor.poll()
     }
 
     /// Waits for one of its futures, for a program that has no executor.

@@ -9,6 +9,7 @@ use crate::executor::{DiskPool, Executor};
 use crate::files::Files;
 use crate::folders::Folders;
 use crate::http::Http;
+use crate::model::Limiters;
 use crate::process::Processes;
 use crate::process::sandbox::Sandbox;
 use crate::snapshot::Snapshots;
@@ -20,6 +21,7 @@ pub struct System {
     pub events: Rc<Events>,
     pub store: Rc<Store>,
     pub http: Rc<Http>,
+    pub limiters: Rc<Limiters>,
     pub sandbox: Rc<Sandbox>,
     pub snapshots: Rc<Snapshots>,
     pub processes: Processes,
@@ -29,7 +31,7 @@ pub struct System {
 }
 
 impl System {
-    pub fn new(folders: Folders, listeners: Vec<Listener>) -> Result<Self> {
+    pub fn new(folders: Folders, listeners: Vec<Listener>, limiters: Rc<Limiters>) -> Result<Self> {
         let (folders, executor) = (Arc::new(folders), Rc::new(Executor::new()?));
         Ok(Self {
             events: Events::new(executor.clone(), listeners).into(),
@@ -40,6 +42,7 @@ impl System {
             processes: Processes::default(),
             files: Files::new(folders.data.join("locks"))?,
             logs: DiskPool::new()?.into(),
+            limiters,
             folders,
             executor,
         })

@@ -34,6 +34,7 @@ selkie.context.add({
 
 selkie.context.add({
   name = "skills",
+  varies = "machine",
   provide = function(session)
     return has(session, "activate_skill") and require("selkie.catalog").render(session:usage().window) or nil
   end,
@@ -44,6 +45,7 @@ selkie.context.add({
 
 selkie.context.add({
   name = "agents",
+  varies = "machine",
   provide = function(session)
     return has(session, "activate_skill") and not session.parent and require("selkie.agents").catalog() or nil
   end,
@@ -51,6 +53,7 @@ selkie.context.add({
 
 selkie.context.add({
   name = "instructions",
+  varies = "machine",
   provide = require("selkie.instructions").provide,
   news = function(_, new)
     return "The instruction files have changed. " .. (new == "" and "There are none now." or "They now say:\n\n" .. new)
@@ -60,6 +63,7 @@ selkie.context.add({
 -- After what sessions in different folders share, so that they share as much of the cache as they can.
 selkie.context.add({
   name = "environment",
+  varies = "run",
   provide = function()
     local text = "Workspace: %s (%s). Give paths relative to it. Date: %s."
     return text:format(selkie.folders.workspace, selkie.platform, os.date("%Y-%m-%d"))
@@ -72,6 +76,7 @@ selkie.context.add({
 -- It goes before the first message, so that sessions share the cached system prompt however the files change.
 selkie.context.add({
   name = "project",
+  varies = "run",
   scope = "turn",
   provide = function(session)
     return has(session, "find_files") and require("selkie.project").describe() or nil
@@ -107,6 +112,7 @@ selkie.context.add({
 
 selkie.context.add({
   name = "hints",
+  varies = "machine",
   scope = "turn",
   provide = function(session, message)
     return has(session, "activate_skill") and require("selkie.catalog").hint(message, session:skills()) or nil
@@ -115,6 +121,7 @@ selkie.context.add({
 
 selkie.context.add({
   name = "profile",
+  varies = "machine",
   provide = function()
     local path = selkie.folders.config .. "/memory/profile.md"
     return selkie.fs.stat(path)

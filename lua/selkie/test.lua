@@ -63,6 +63,10 @@ local function context(folder)
     script = replies
   end
 
+  function t.replay(path)
+    selkie.replay(path:find("^/") and path or folder .. "/" .. path)
+  end
+
   function t.approve(answer)
     local questions = {}
     selkie.setup({

@@ -390,6 +390,72 @@ function Store:list(prefix) end
 ---@return selkie.Store
 function Store:open(name) end
 
+---CSV files, as spreadsheets save and open them.
+---@class selkie.csv
+local csv = {}
+
+---@class selkie.CsvReadOptions
+---@field delimiter? string The default is found from the file.
+---@field header? integer|string[]|boolean The header's number among the rows that are not empty, or names for a file without one. With false, rows are lists.
+---@field encoding? string Such as `windows-1252`. The default is UTF-8, or what a byte-order mark says.
+
+---@class selkie.CsvWriteOptions
+---@field columns? string[] The keys to write, in order.
+---@field delimiter? string A comma, or a tab for a `.tsv` file.
+---@field bom? boolean Begins with a byte-order mark, which Excel needs to read UTF-8.
+
+---All rows, keyed by the header. Every cell is a string.
+---@param path string
+---@param options? selkie.CsvReadOptions
+---@return table[] rows
+---@return string[]? columns
+function csv.read(path, options) end
+
+---An iterator over the same rows, which holds only a few at a time.
+---@param path string
+---@param options? selkie.CsvReadOptions
+---@return fun(): table?
+function csv.rows(path, options) end
+
+---Replaces a file atomically. A text that would be a formula gets an apostrophe in front, and a table is written as JSON.
+---@param path string
+---@param rows table[]|fun(): table? Keyed by column, or lists. A function is called until it gives nil.
+---@param options? selkie.CsvWriteOptions
+function csv.write(path, rows, options) end
+
+---Opens a file to read it in batches.
+---@param path string
+---@param options? selkie.CsvReadOptions
+---@return selkie.CsvReader
+function csv.reader(path, options) end
+
+---Begins a file that is written in batches of lists.
+---@param path string
+---@param options? { delimiter: string?, bom: boolean? }
+---@return selkie.CsvWriter
+function csv.writer(path, options) end
+
+---@class selkie.CsvReader
+---@field columns? string[]
+local CsvReader = {}
+
+---The next rows. The list is empty at the end.
+---@return table[]
+function CsvReader:read() end
+
+---@class selkie.CsvWriter
+local CsvWriter = {}
+
+---Adds rows.
+---@param rows any[][]
+function CsvWriter:write(rows) end
+
+---Puts the file in place.
+function CsvWriter:finish() end
+
+---Leaves the file as it was. `<close>` does too.
+function CsvWriter:discard() end
+
 ---MCP servers.
 ---@class selkie.mcp
 local mcp = {}

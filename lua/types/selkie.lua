@@ -8,6 +8,7 @@
 ---@field folders selkie.Folders Where things are.
 ---@field store selkie.Store This workspace's store.
 ---@field context selkie.context
+---@field csv selkie.csv
 ---@field fs selkie.fs
 ---@field http selkie.http
 ---@field jobs selkie.jobs
@@ -44,10 +45,12 @@ local selkie = {}
 ---@field mode? selkie.Mode The default mode, unless `--mode` names one.
 ---@field sandbox? selkie.SandboxSettings
 ---@field model? string The default model, as `provider/name`.
+---@field embedding_model? string The model for `selkie.embed`. With one, skills and memory are searched by meaning too.
 ---@field effort? selkie.Effort How hard models think, unless `--effort` or a session names an effort.
 ---@field keys? "emacs"|"vi" The REPL's key bindings.
 ---@field claude_files? boolean With false, CLAUDE.md files and .claude folders are not read.
 ---@field approve? fun(question: selkie.Question): string|boolean|nil, string? Answers the gate in the user's place: `once`, `session` or `always`. Anything else is no, with an optional reason.
+---@field prompt? fun(question: string, choices: string[]): string? Answers `selkie.prompt`, and so the model's questions, in the user's place.
 
 ---@class selkie.Question
 ---@field tool string
@@ -157,6 +160,20 @@ function selkie.provider(provider) end
 ---@param options? { all: boolean? } With `all`, the rest of the table of models too.
 ---@return selkie.ListedModel[]
 function selkie.models(query, options) end
+
+---One vector for each text, from a provider's `/embeddings` endpoint.
+---@param texts string[]
+---@param options? { model: string? } The default is the `embedding_model` setting.
+---@return number[][]
+function selkie.embed(texts, options) end
+
+---From now on, writes each request and its answer to a recording, as `--record` does.
+---@param path string
+function selkie.record(path) end
+
+---From now on, answers every request from a recording, as `--replay` does.
+---@param path string
+function selkie.replay(path) end
 
 ---@class selkie.Rule
 ---@field action "allow"|"ask"|"block"
@@ -290,6 +307,7 @@ function selkie.call(name, args) end
 ---@field tools? string[] The tools and capabilities that a new session starts with, in place of the usual ones.
 ---@field max_steps? integer Requests in one turn.
 ---@field max_tokens? integer Tokens in one turn, sent and generated.
+---@field max_cost? number Dollars for all its turns from now on, with those of its forks and sub-agents.
 
 ---Opens a session.
 ---@param options? selkie.SessionOptions
@@ -298,7 +316,8 @@ function selkie.session(options) end
 
 ---@class selkie.MapOptions
 ---@field limit? integer How many run at once; 16.
----@field checkpoint? string Keeps finished items under this name until all are done. Items and results must be JSON values.
+---@field checkpoint? string Keeps finished items and the model's answers under this name until all are done. Items and results must be JSON values.
+---@field max_cost? number Dollars for all items. Past it no item begins, and the map raises.
 ---@field on_error? "raise"|"collect" With `collect`, a failed item's result is false and the errors are returned too.
 
 ---Runs `fn` on each item concurrently.
@@ -315,6 +334,14 @@ function selkie.map(items, fn, options) end
 ---@param ... any
 ---@return selkie.Task
 function selkie.spawn(fn, ...) end
+
+---Runs the tasks that are ready, for about 2 ms at most, and never waits. A host with its own loop calls it each frame.
+---@return boolean has_more Whether it ran out of time.
+function selkie.poll() end
+
+---A file descriptor that is readable whenever `selkie.poll` has something to do.
+---@return integer
+function selkie.descriptor() end
 
 ---Waits.
 ---@param seconds number

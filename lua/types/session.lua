@@ -15,6 +15,7 @@ local Session = {}
 ---@field on_text? fun(text: string) Gets replies as they stream. After a network retry the text starts again.
 ---@field max_steps? integer
 ---@field max_tokens? integer
+---@field max_cost? number Dollars for this turn.
 
 ---@class selkie.Reply
 ---@field text string
@@ -200,6 +201,7 @@ local context = {}
 
 ---@class selkie.ContextProvider
 ---@field name string The same name replaces a provider.
+---@field varies? "run"|"machine" Its text does not make a request a different one: with `run` for checkpoints and recordings, with `machine` for recordings.
 ---@field scope? "session"|"turn" `session` goes into the system prompt, once. `turn` goes before a user message when its text has changed.
 ---@field provide fun(session: selkie.Session, message: string): string|false|nil
 ---@field news? fun(old: string, new: string): string? Words a change. A session provider that has this is asked every turn.

@@ -67,6 +67,13 @@ function text.matches(source, regex) end
 ---@return selkie.FrontmatterFault[] faults
 function text.frontmatter(markdown) end
 
+---As `rank`, but by meaning too if an embedding model is named. The texts' vectors are kept in the store.
+---@param query string
+---@param texts string[]
+---@param limit? integer 10.
+---@return integer[]
+function text.search(query, texts, limit) end
+
 ---The indexes of the texts that best match, by the ranking of skill search.
 ---@param query string
 ---@param texts string[]
@@ -146,6 +153,7 @@ function log.progress(label, done, total) end
 ---@class selkie.Test
 ---@field requests table[] What the model has been sent, as Chat Completions.
 ---@field replies? fun(replies: selkie.ScriptedReply[]|fun(last: string, request: table): selkie.ScriptedReply) Sets what the model says.
+---@field replay? fun(path: string) Answers every request from a recording beside the test.
 ---@field approve? fun(answer: string?): selkie.Question[] Answers the gate, which otherwise refuses. The list fills with its questions.
 ---@field call? fun(name: string, args: table?): string A tool's output. A failure raises.
 ---@field run? fun(path: string, ...: string): string, any Runs a script beside the test, and gives what it printed and returned.

@@ -1,5 +1,6 @@
 //! Activating skills, and telling the model of the tools that become visible.
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -20,6 +21,8 @@ use crate::store::{self, Store};
 use crate::system::System;
 
 pub struct Activations {
+    /// Whether the store is told of them.
+    pub(super) mirrors: Cell<bool>,
     registry: Rc<Registry>,
     hooks: Rc<Hooks>,
     scripting: ScriptingLink,
@@ -37,6 +40,7 @@ impl Activations {
         hooks: &Rc<Hooks>,
     ) -> Self {
         Self {
+            mirrors: true.into(),
             registry: registry.clone(),
             hooks: hooks.clone(),
             scripting: scripting.clone(),
@@ -166,7 +170,8 @@ impl Activations {
     /// Mirrors a session's active skills in the store. The log can always rebuild them, so a failure only warns.
     pub(super) async fn mirror(&self, session: &Session) {
         let active = session.active_skills();
-        if session.saved_skills.replace(active.clone()) != active
+        if self.mirrors.get()
+            && session.saved_skills.replace(active.clone()) != active
             && let Err(error) = self.store.set(key(&session.name), &active).await
         {
             self.events.warn_once(error);

@@ -11,7 +11,7 @@ use super::registry::Registry;
 use crate::error::{Context as _, Result};
 use crate::event::Events;
 use crate::model::ToolSpec;
-use crate::session::{Record, Scope, Session};
+use crate::session::{Record, Scope, Session, Varies};
 use crate::system::System;
 
 /// The provider whose text a session's `system` option stands in for.
@@ -22,6 +22,7 @@ type Text = LocalBoxFuture<'static, Result<String>>;
 #[allow(clippy::type_complexity, reason = "each is named by its field")]
 pub struct ContextProvider {
     pub scope: Scope,
+    pub varies: Option<Varies>,
     /// Takes the session and the user's message.
     pub provide: Box<dyn Fn(&Rc<Session>, &str) -> Text>,
     /// Words the change from an old text to a new one. A session provider that has this is asked every turn.
@@ -58,6 +59,12 @@ impl Context {
         for (name, provider) in providers {
             let (scope, told) =
                 (provider.scope, session.state().context.get(&name).map(|(_, text)| text.clone()));
+            let note_varying = |text: &String| {
+                if let Some(varies) = provider.varies.filter(|_| !text.is_empty()) {
+                    session.varying.borrow_mut().insert(text.clone(), varies);
+                }
+            };
+            told.iter().for_each(note_varying);
             if scope == Scope::Session && !is_new && told.is_some() && provider.news.is_none() {
                 continue;
             }
@@ -79,6 +86,7 @@ impl Context {
                 (_, Some(news), Some(told)) => news(told, &text).await.context(&failed)?,
                 _ => text.clone(),
             };
+            [&text, &note].into_iter().for_each(note_varying);
             if !note.is_empty() {
                 gathered.notes.push(note);
             }

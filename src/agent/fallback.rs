@@ -34,7 +34,8 @@ impl Fallbacks {
         while let Some(what) = give_up(&mut trial, &failure, model, &messages) {
             warnings.push(format!("{}; this session goes on without {what}", failure.message));
             let body = Request::default().body(model, &trial, &messages);
-            match self.models.send(session, model, body, Audience::User(on_text)).await? {
+            let request = super::reuse::Request { session, model, prefix: &trial, messages: &messages };
+            match self.models.send(request, body, Audience::User(on_text)).await? {
                 Ok(reply) => {
                     session.record([Record::Prefix(trial.into())])?;
                     warnings.dedup();

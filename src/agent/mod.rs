@@ -15,6 +15,7 @@ mod models;
 mod prefix;
 mod registry;
 mod repeats;
+pub mod reuse;
 mod rewinds;
 mod scripting;
 mod sessions;

@@ -1,6 +1,6 @@
 //! The life of sessions: opening, forking, ending and deleting.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -16,7 +16,7 @@ use crate::event::Events;
 use crate::executor::{Executor, Scope, Task};
 use crate::model::Effort;
 use crate::process::sandbox::Sandbox;
-use crate::session::{Header, Limits, Listing, Mode, ModeChoice, Session, SessionFolder};
+use crate::session::{Budget, Header, Limits, Listing, Mode, ModeChoice, Session, SessionFolder};
 use crate::system::System;
 
 /// How to open a session. Every field is optional.
@@ -42,6 +42,8 @@ pub struct SessionOptions {
 
 pub struct Sessions {
     pub folder: SessionFolder,
+    /// For sessions that have none of their own.
+    pub default_limits: Cell<Limits>,
     workspace: PathBuf,
     default_mode: Rc<ModeChoice>,
     sandbox: Rc<Sandbox>,
@@ -65,6 +67,7 @@ impl Sessions {
         default_mode: &Rc<ModeChoice>,
     ) -> Self {
         Self {
+            default_limits: Cell::default(),
             default_mode: default_mode.clone(),
             sandbox: system.sandbox.clone(),
             folder: SessionFolder::new(system.folders.data.clone(), system.logs.clone()),
@@ -110,7 +113,10 @@ impl Sessions {
         } else if system.is_some() && system != stored.system {
             self.events.warn_once(format!("session {name:?} keeps the system prompt that it began with"));
         }
-        session.limits.set(limits.or(session.limits.get()));
+        session.limits.set(limits.or(session.limits.get()).or(self.default_limits.get()));
+        if let Some(dollars) = limits.max_cost {
+            session.budget.replace(Some(Budget::new("the session's max_cost", dollars)?));
+        }
         session.effort.update(|own| effort.or(own));
         session.mode.own.update(|own| mode.or(own));
         session.mode.fall_back_on(parent.as_ref().map_or(&self.default_mode, |parent| &parent.mode));
@@ -121,6 +127,12 @@ impl Sessions {
             self.activations.activate(&session, &skill, "").await?;
         }
         Ok(session)
+    }
+
+    /// From now on sessions are kept only until Selkie closes.
+    pub fn keep_none(&self) -> Result<()> {
+        self.activations.mirrors.set(false);
+        self.folder.make_temporary()
     }
 
     /// The name of the session that the user last had in this workspace.
@@ -136,6 +148,7 @@ impl Sessions {
         fork.model.replace(parent.model.borrow().clone());
         fork.effort.set(parent.effort.get());
         fork.limits.set(parent.limits.get());
+        fork.budget.replace(parent.budget.borrow().clone());
         fork.mode.own.set(parent.mode.own.get());
         fork.mode.fall_back_on(parent.mode.fallback.get().unwrap_or(&self.default_mode));
         let active = fork.active_skills();

@@ -13,6 +13,7 @@ use super::hooks::{Hooks, Moment};
 use super::models::{Audience, Models};
 use super::prefix;
 use super::registry::Registry;
+use super::reuse::Request;
 use crate::error::{Result, fail};
 use crate::event::{EventKind, Events};
 use crate::model::{Assistant, Block, Cause, Message, fresh_call_id};
@@ -78,7 +79,10 @@ impl Steps {
             ))?;
             self.activations.announce(session)?;
             let body = session.request_body(&model);
-            let outcome = match self.models.send(session, &model, body, Audience::User(on_text)).await? {
+            let (prefix, messages) =
+                (session.state().prefix.clone().unwrap_or_default(), session.state().messages.clone());
+            let request = Request { session, model: &model, prefix: &prefix, messages: &messages };
+            let outcome = match self.models.send(request, body, Audience::User(on_text)).await? {
                 Err(failure) => self.fallbacks.try_all(session, &model, failure, on_text).await?,
                 reply => reply,
             };

@@ -39,8 +39,11 @@ impl Summariser {
             let (piece, taken) = next_piece(&summary, entries, budget);
             let size = piece.len().min(budget);
             let prompt = self.scripting.get()?.compaction_prompt(piece, focus.map(String::from)).await?;
-            let body = Request::default().body(&model, &prefix, &[Message::note(prompt).into()]);
-            match self.models.send(session, &model, body, Audience::Nobody).await? {
+            let messages = [Message::note(prompt).into()];
+            let body = Request::default().body(&model, &prefix, &messages);
+            let request =
+                super::reuse::Request { session, model: &model, prefix: &prefix, messages: &messages };
+            match self.models.send(request, body, Audience::Nobody).await? {
                 Ok(reply) if reply.text().trim().is_empty() => fail!("the model's summary is empty"),
                 Ok(reply) if reply.cut => {
                     fail!("the model's token limit cut its summary off; raise max_tokens")

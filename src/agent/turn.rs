@@ -23,7 +23,7 @@ use crate::event::{EventKind, Events};
 use crate::executor::{Executor, OnDrop};
 use crate::model::{Content, Image, Message};
 use crate::schema::Answers;
-use crate::session::{Delivery, Record, Session, Turn, Waiting};
+use crate::session::{Budget, Delivery, Record, Session, Turn, Waiting};
 use crate::snapshot::Snapshots;
 
 /// The time that a request gets to go out before a search of the workspace competes with it for the cores.
@@ -80,10 +80,17 @@ impl Turns {
     async fn take_turn(&self, session: &Rc<Session>, ask: Ask) -> Result<Reply> {
         // If this fails, what a job has changed so far counts for the new turn.
         let _ = self.snapshots.settle().await;
+        let own =
+            ask.limits.max_cost.map(|dollars| Budget::new("the turn's max_cost", dollars)).transpose()?;
+        // Sub-agents start in this scope, and so spend from the same budgets.
+        let scope = Budget::within(self.executor.scope(), [session.budget.borrow().clone(), own]);
         let (turn, claim) = session.begin_turn()?;
         Call::note_change(&self.executor);
         self.calls.dispatcher.forget_credentials();
-        let outcome = turn.cancel.run_until_cancelled(Box::pin(self.run(session, &turn, ask))).await;
+        let outcome = turn
+            .cancel
+            .run_until_cancelled(self.executor.in_scope(scope, self.run(session, &turn, ask)))
+            .await;
         let synced = self.wind_up(session).await;
         drop(claim);
         let saved = session.save().await;

@@ -60,8 +60,17 @@ impl App {
     }
 
     /// Runs init.lua, and then the command.
-    pub fn configured(self, command: &dyn Fn(&Self) -> Outcome) -> Outcome {
-        self.finish(&|app| app.block_on(app.selkie.host.configure()).and_then(|()| command(app)))
+    pub fn configured(self, flags: &Common, command: &dyn Fn(&Self) -> Outcome) -> Outcome {
+        self.finish(&|app| {
+            let host = &app.selkie.host;
+            app.block_on(super::flags::configure(host, flags))?;
+            let status = command(app)?;
+            // A script may have caught the error, but the work was still cut short.
+            match host.agent.models.budget.get().and_then(|budget| budget.refusal()) {
+                Some(error) if status == 0 => Err(error),
+                _ => Ok(status),
+            }
+        })
     }
 
     pub fn finish(self, command: &dyn Fn(&Self) -> Outcome) -> Outcome {

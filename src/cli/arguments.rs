@@ -12,10 +12,10 @@ pub struct Cli {
     #[arg(short, long, value_name = "PROMPT", num_args = 0..=1, default_missing_value = "")]
     pub prompt: Option<String>,
     /// Create this session, or go on with it
-    #[arg(short, long, value_name = "NAME")]
+    #[arg(short, long, value_name = "NAME", conflicts_with = "no_session")]
     pub session: Option<String>,
     /// Go on with the latest session in this folder
-    #[arg(short = 'c', long = "continue", conflicts_with = "session")]
+    #[arg(short = 'c', long = "continue", conflicts_with_all = ["session", "no_session"])]
     pub latest: bool,
     /// Print events as JSON lines
     #[arg(long, requires = "prompt")]
@@ -29,6 +29,12 @@ pub struct Cli {
     /// Activate a skill first
     #[arg(long, value_name = "NAME")]
     pub skill: Vec<String>,
+    /// Start the session with only these tools and capabilities; "" is none
+    #[arg(long, value_name = "A,B")]
+    pub tools: Option<String>,
+    /// Open the system prompt with this text, in place of Selkie's own
+    #[arg(long, value_name = "TEXT")]
+    pub system: Option<String>,
     #[command(flatten)]
     pub common: Common,
     #[command(subcommand)]
@@ -49,6 +55,27 @@ pub struct Common {
     /// Answer every question of the gate with yes. What is blocked stays blocked
     #[arg(long, global = true)]
     pub yes: bool,
+    /// Allow a command's first words, a tool, host=NAME, path=GLOB, or a rule such as 'Bash(git diff *)'
+    #[arg(long, value_name = "RULE", global = true)]
+    pub allow: Vec<String>,
+    /// Let the agent read and write this folder too
+    #[arg(long, value_name = "DIR", global = true)]
+    pub add_dir: Vec<PathBuf>,
+    /// Stop a turn after this many requests to the model
+    #[arg(long, value_name = "COUNT", global = true)]
+    pub max_steps: Option<u64>,
+    /// Stop when the run has spent this much
+    #[arg(long, value_name = "DOLLARS", global = true)]
+    pub max_cost: Option<f64>,
+    /// Keep no session when the run ends
+    #[arg(long, global = true)]
+    pub no_session: bool,
+    /// Write each request and its answer to this file
+    #[arg(long, value_name = "FILE", global = true)]
+    pub record: Option<PathBuf>,
+    /// Take the answers from a recording, and ask no model
+    #[arg(long, value_name = "FILE", global = true, conflicts_with = "record")]
+    pub replay: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]

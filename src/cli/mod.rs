@@ -4,6 +4,7 @@ mod acp;
 mod app;
 mod arguments;
 mod doctor;
+mod flags;
 mod mcp;
 mod models;
 mod packages;
@@ -38,15 +39,25 @@ pub fn main() -> ExitCode {
     }
     let cli = Cli::parse();
     let common = cli.common.clone();
-    let run = |view, command: &dyn Fn(&App) -> Outcome| App::at_terminal(&common, view)?.configured(command);
+    let run = |view, command: &dyn Fn(&App) -> Outcome| {
+        App::at_terminal(&common, view)?.configured(&common, command)
+    };
     // These mend and show what is stored, so a broken init.lua does not stop them.
     let bare = |command: &dyn Fn(&App) -> Outcome| App::at_terminal(&common, View::Quiet)?.finish(command);
-    let serve = |command: &dyn Fn(&App) -> Outcome| App::unattended(&common)?.configured(command);
+    let serve = |command: &dyn Fn(&App) -> Outcome| App::unattended(&common)?.configured(&common, command);
     let outcome = match &cli.command {
         None if cli.prompt.is_none() => run(View::Conversation, &|app| tasks::repl(app, &cli)),
         None => run(if cli.json { View::Json } else { View::Answer }, &|app| tasks::prompt(app, &cli)),
         Some(_) if cli.prompt.is_some() || cli.session.is_some() || cli.latest || !cli.skill.is_empty() => {
             Ok(usage("-p, -s, -c and --skill cannot be used with a subcommand"))
+        }
+        Some(_) if cli.tools.is_some() || cli.system.is_some() => Ok(usage(
+            "--tools and --system are for the session of -p or the REPL; a script gives them to selkie.session",
+        )),
+        Some(Command::Acp | Command::Daemon { .. } | Command::Test { .. })
+            if common.record.is_some() || common.replay.is_some() =>
+        {
+            Ok(usage("--record and --replay are for -p, the REPL and `selkie run`; a test calls t.replay"))
         }
         Some(Command::Run { verbose, script }) => {
             run(if *verbose { View::Tools } else { View::Quiet }, &|app| tasks::run(app, script))

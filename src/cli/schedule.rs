@@ -52,9 +52,5 @@ pub fn daemon(app: &App, webhook: Option<u16>, common: &Common) -> Outcome {
 /// How to start a Selkie with the flags that this one has.
 fn own_command(common: &Common) -> Result<Vec<String>> {
     let program = std::env::current_exe().context("cannot find the selkie program")?;
-    let mut command = vec![program.display().to_string()];
-    command.extend(common.yes.then(|| "--yes".into()));
-    command.extend(common.mode.map(|mode| format!("--mode={mode}")));
-    command.extend(common.effort.map(|effort| format!("--effort={effort}")));
-    Ok(command)
+    Ok([vec![program.display().to_string()], common.inherited()].concat())
 }

@@ -85,7 +85,7 @@ fn servers_in(root: &CstRootNode) -> Option<CstObject> {
     };
     let has_servers = top.properties().iter().any(|entry| entry.object_value().is_some_and(is_server));
     let nested = top.object_value("mcp").and_then(|mcp| mcp.object_value("servers"));
-    KEYS.iter().find_map(|key| top.object_value(key)).or(nested).or(Some(top).filter(|_| has_servers))
+    KEYS.iter().find_map(|key| top.object_value(key)).or(nested).or(has_servers.then_some(top))
 }
 
 fn settings_of(new: &NewServer) -> Result<CstInputValue> {

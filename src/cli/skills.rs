@@ -32,9 +32,12 @@ pub fn run(app: &App, command: &SkillCommand, yes: bool) -> Outcome {
 
 fn list(app: &App, query: Option<&str>, json: bool) -> Outcome {
     let library = app.selkie.host.agent.registry.library();
-    let skills = query.map_or_else(|| library.skills.values().collect(), |query| library.search(query, 10));
+    let skills = match query {
+        Some(query) => app.block_on(async { Ok(app.selkie.host.search_skills(query, 10).await) })?,
+        None => library.skills.values().cloned().collect(),
+    };
     if json {
-        let entry = |s: &&Rc<Skill>| json!({ "name": s.name, "description": s.description, "path": s.path.to_string_lossy(), "origin": s.origin });
+        let entry = |s: &Rc<Skill>| json!({ "name": s.name, "description": s.description, "path": s.path.to_string_lossy(), "origin": s.origin });
         return done(skills.iter().map(entry).collect::<Value>().to_string());
     }
     let width = console::Term::stdout().size_checked().map_or(usize::MAX, |(_, columns)| columns.into());

@@ -16,6 +16,8 @@ use crate::runtime::Session;
 use crate::{files, terminal, text};
 
 const MAX_STDIN: u64 = 16 << 20;
+/// How long standard input is waited for in silence.
+const QUIET_WAIT: std::time::Duration = std::time::Duration::from_secs(1);
 
 pub fn repl(app: &App, cli: &Cli) -> Outcome {
     let session = open(app, cli)?.inner;
@@ -115,6 +117,11 @@ fn open(app: &App, cli: &Cli) -> Result<Session> {
     let options = SessionOptions {
         name: cli.session.clone().or(latest),
         skills: cli.skill.clone(),
+        system: cli.system.clone(),
+        tools: cli
+            .tools
+            .as_ref()
+            .map(|names| names.replace(',', " ").split_whitespace().map(String::from).collect()),
         ..Default::default()
     };
     app.block_on(app.selkie.session(options))
@@ -136,7 +143,12 @@ fn piped_input(app: &App) -> Result<String> {
         files::read_all(std::io::stdin(), MAX_STDIN)
             .map_err(|error| Error::new(format!("standard input {error}")))
     };
-    let text = text::decode(&app.block_on(unblock(read))?);
+    let say_so = async {
+        tokio::time::sleep(QUIET_WAIT).await;
+        terminal::say("Waiting for standard input to end. If there is no input, close it or add </dev/null.");
+        std::future::pending().await
+    };
+    let text = text::decode(&app.block_on(futures_lite::future::or(async { unblock(read).await }, say_so))?);
     if text.contains('\0') {
         fail!("standard input is not text; attach a picture with --image");
     }

@@ -3,6 +3,7 @@
 //! They are polled outside tokio's runtime, so the thread can block inside one. Lua needs that wherever it
 //! cannot yield.
 
+mod doorbell;
 mod io;
 mod scheduler;
 mod scope;
@@ -33,6 +34,8 @@ pub use threads::{DiskPool, Worker, unblock};
 const MAX_NESTED_BLOCKS: usize = 8;
 /// Even the shortest sleep lets other tasks run, and does not spin.
 const MIN_SLEEP: Duration = Duration::from_micros(500);
+/// A poll begins no task after this long, so that it fits in a frame.
+const POLL_TIME: Duration = Duration::from_millis(2);
 /// Ten years, which the clock can still add.
 const MAX_SLEEP: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
@@ -154,6 +157,24 @@ impl Executor {
     /// Blocks on work that needs only other threads, and runs no task meanwhile.
     pub fn block_alone_on<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         block_on(self.drive_beside(work, |_| false))
+    }
+
+    /// Runs the tasks that are ready, and never waits. Returns whether it ran out of time.
+    pub fn poll(&self) -> bool {
+        let mut deadline = None;
+        while let Some(id) = self.scheduler.next_ready() {
+            let deadline = *deadline.get_or_insert_with(|| Instant::now() + POLL_TIME);
+            self.run_now(id);
+            if Instant::now() >= deadline {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// It is readable whenever [`poll`](Self::poll) has something to do.
+    pub fn descriptor(&self) -> Result<std::os::fd::RawFd> {
+        self.scheduler.descriptor()
     }
 
     pub fn cancel_tasks(&self) {

@@ -5,6 +5,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::os::fd::RawFd;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Context, Wake, Waker};
@@ -13,7 +14,9 @@ use std::time::Instant;
 use futures_util::future::LocalBoxFuture;
 use tokio::sync::Notify;
 
+use super::doorbell::Doorbell;
 use super::sync::locked;
+use crate::error::Result;
 
 /// After this many tasks in a row that a timer woke, another task gets a turn.
 const MAX_TIMERS_IN_A_ROW: u32 = 32;
@@ -53,6 +56,7 @@ struct Queues {
     timers: VecDeque<TaskId>,
     others: VecDeque<TaskId>,
     timers_in_a_row: u32,
+    doorbell: Option<Doorbell>,
 }
 
 struct TaskWaker {
@@ -91,6 +95,28 @@ impl Scheduler {
             }
             arrived.await;
         }
+    }
+
+    /// A task that is ready now. If there is none, the descriptor stops being readable.
+    pub fn next_ready(&self) -> Option<TaskId> {
+        self.ring_alarms();
+        let mut queues = self.ready.queues();
+        let next = queues.pop(|_| true);
+        if let (None, Some(doorbell)) = (next, &mut queues.doorbell) {
+            doorbell.silence();
+        }
+        next
+    }
+
+    pub fn descriptor(&self) -> Result<RawFd> {
+        let mut queues = self.ready.queues();
+        let doorbell = match &mut queues.doorbell {
+            Some(doorbell) => doorbell,
+            none => none.insert(Doorbell::new()?),
+        };
+        // Tasks may be ready already.
+        doorbell.ring();
+        Ok(doorbell.descriptor())
     }
 
     /// Polls a task once.
@@ -187,11 +213,16 @@ impl Wake for TaskWaker {
         if self.is_queued.swap(true, Ordering::AcqRel) {
             return;
         }
+        let mut queues = self.ready.queues();
         if self.is_sleeping.load(Ordering::Relaxed) {
-            self.ready.queues().timers.push_back(self.id);
+            queues.timers.push_back(self.id);
         } else {
-            self.ready.queues().others.push_back(self.id);
+            queues.others.push_back(self.id);
         }
+        if let Some(doorbell) = &mut queues.doorbell {
+            doorbell.ring();
+        }
+        drop(queues);
         self.ready.arrived.notify_waiters();
     }
 }

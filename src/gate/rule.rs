@@ -69,7 +69,7 @@ impl Rule {
         Self {
             action,
             reason,
-            access: Some(Access::Write).filter(|_| action == Action::Allow),
+            access: (action == Action::Allow).then_some(Access::Write),
             is_verdict: true,
             ..Self::default()
         }

@@ -1,12 +1,13 @@
 //! The finished items of a `selkie.map`, kept in the store until the whole map is done.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use crate::agent::reuse::KeptAnswers;
 use crate::error::{Result, fail};
 use crate::event::{Events, Level};
 use crate::folders::Folders;
@@ -17,6 +18,7 @@ use crate::text::digest;
 pub struct Checkpoints {
     /// The text and arguments of the script that is being run, if any.
     pub script: RefCell<Vec<u8>>,
+    pub arguments: RefCell<Vec<String>>,
     /// The names that maps are using now.
     in_use: Rc<RefCell<HashSet<String>>>,
     store: Rc<Store>,
@@ -26,6 +28,8 @@ pub struct Checkpoints {
 
 /// Dropping it frees its name.
 pub struct Checkpoint {
+    /// Set as it opens.
+    answers: OnceCell<Rc<KeptAnswers>>,
     name: String,
     space: String,
     /// For each item, a digest of its place and content.
@@ -38,6 +42,7 @@ impl Checkpoints {
     pub(super) fn new(system: &System) -> Self {
         Self {
             script: RefCell::default(),
+            arguments: RefCell::default(),
             in_use: Rc::default(),
             store: system.store.clone(),
             events: system.events.clone(),
@@ -64,22 +69,51 @@ impl Checkpoints {
         if !self.in_use.borrow_mut().insert(name.clone()) {
             fail!("another map is using {name:?}");
         }
-        let checkpoint =
-            Checkpoint { name, space, keys, in_use: self.in_use.clone(), store: self.store.clone() };
+        let checkpoint = Checkpoint {
+            answers: OnceCell::new(),
+            name,
+            space,
+            keys,
+            in_use: self.in_use.clone(),
+            store: self.store.clone(),
+        };
 
         let mut stored: HashMap<_, _> =
             self.store.list(store::key(&checkpoint.space, "")).await?.into_iter().collect();
-        self.make_latest(&checkpoint, stored.is_empty()).await?;
+        let starts_afresh = stored.is_empty();
         let finished: Vec<_> = (1..)
             .zip(&checkpoint.keys)
             .filter_map(|(index, key)| Some((index, stored.remove(key)?)))
             .collect();
+        let answers = self.open_answers(&checkpoint, &finished).await?;
+        self.make_latest(&checkpoint, starts_afresh && answers.unused() == 0).await?;
+        if answers.unused() > 0 {
+            let (name, count) = (&checkpoint.name, answers.unused());
+            self.events.log(
+                Level::Info,
+                format!("checkpoint {name:?}: {count} kept answers will not be paid for again"),
+            );
+        }
+        checkpoint.answers.get_or_init(|| answers.into());
         if !finished.is_empty() {
             let (name, reused) = (&checkpoint.name, finished.len());
             self.events
                 .log(Level::Info, format!("checkpoint {name:?}: reused {reused} of {} items", items.len()));
         }
         Ok((checkpoint, finished))
+    }
+
+    /// Answers belong to the name, the workspace and the arguments, so they outlast a change to the script.
+    async fn open_answers(
+        &self,
+        checkpoint: &Checkpoint,
+        finished: &[(usize, Value)],
+    ) -> Result<KeptAnswers> {
+        let owner =
+            json!([checkpoint.name, self.folders.workspace.to_string_lossy(), *self.arguments.borrow()]);
+        let space = format!("answers {}", digest(owner.to_string().as_bytes()));
+        let finished = finished.iter().map(|(index, _)| checkpoint.item(*index)).collect();
+        KeptAnswers::open(self.store.clone(), space, checkpoint.space.clone(), &finished).await
     }
 
     /// Warns if it starts afresh although the last checkpoint of its name has finished items.
@@ -107,11 +141,21 @@ impl Checkpoints {
 impl Checkpoint {
     /// Indexes count from 1.
     pub async fn keep(&self, index: usize, result: &Value) -> Result<()> {
-        self.store.set(store::key(&self.space, &self.keys[index - 1]), result).await
+        self.store.set(store::key(&self.space, self.item(index)), result).await
+    }
+
+    /// What stands for the item at this index.
+    pub fn item(&self, index: usize) -> &str {
+        &self.keys[index - 1]
+    }
+
+    pub fn answers(&self) -> Rc<KeptAnswers> {
+        self.answers.get().expect("it is open").clone()
     }
 
     pub async fn clear(&self) -> Result<()> {
-        self.store.clear(store::key(&self.space, "")).await
+        self.store.clear(store::key(&self.space, "")).await?;
+        self.answers().clear().await
     }
 }
 

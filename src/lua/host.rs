@@ -1,6 +1,7 @@
 //! Selkie's side of one Lua state: its parts, and how it is configured, reloaded and closed.
 
 use std::cell::{Cell, RefCell};
+use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,10 +14,12 @@ use tokio_util::sync::CancellationToken;
 use super::checkpoint::Checkpoints;
 use super::configuration::{Configuration, Recording};
 use super::json::{self, Data};
+use super::meaning::Vectors;
 use super::plugins::Plugins;
 use super::providers::Providers;
 use super::user::User;
 use super::vm::Vm;
+use crate::agent::reuse::{Recorder, Replay};
 use crate::agent::{Agent, Scripting};
 use crate::capability::{Call, Tools};
 use crate::error::{Context, Error, Result, fail};
@@ -38,6 +41,7 @@ pub struct Host {
     pub plugins: Rc<Plugins>,
     pub providers: Providers,
     pub checkpoints: Checkpoints,
+    pub vectors: Vectors,
     pub user: User,
     pub confined_start: Start,
     /// Stops the maps that are running, so that none starts more items after `os.exit`.
@@ -53,6 +57,7 @@ impl Host {
             plugins: Plugins::new(&system, &vm, &agent.registry).into(),
             providers: Providers::new(&system, &vm, agent.models.named.clone()),
             checkpoints: Checkpoints::new(&system),
+            vectors: Vectors::default(),
             user: User::default(),
             maps: RefCell::default(),
             configuration: RefCell::default(),
@@ -143,6 +148,22 @@ impl Host {
         Ok(())
     }
 
+    /// From now on, writes each request and its answer to a recording.
+    pub fn record(&self, path: &Path) -> Result<()> {
+        let folders = &self.system.folders;
+        self.agent.models.recorder.replace(Some(Recorder::create(&folders.resolve(path), folders)?.into()));
+        Ok(())
+    }
+
+    /// From now on, answers every request from a recording.
+    pub fn replay(&self, path: &Path) -> Result<()> {
+        let folders = &self.system.folders;
+        let replay = Replay::open(&folders.resolve(path), folders)?;
+        self.providers.replayed.replace(Some(replay.models()?));
+        self.agent.models.replay.replace(Some(replay.into()));
+        Ok(())
+    }
+
     /// Ends a session and has Lua let go of it, which frees it for other processes.
     pub async fn end_session(&self, session: &Rc<Session>) -> Result<()> {
         self.agent.sessions.end(session).await;
@@ -171,6 +192,7 @@ impl Host {
         // What Lua started as it was cancelled would keep the executor alive.
         executor.cancel_tasks();
         store.close();
+        self.agent.sessions.folder.remove_temporary();
     }
 
     /// For `Drop`, `os.exit` and Lua's finaliser, none of which can wait in any other way.

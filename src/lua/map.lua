@@ -1,7 +1,7 @@
 -- `selkie.map`, for Selkie's own Lua and for the model's. `host` gives what differs between the two.
 
 ---@class map.Host
----@field together fun(count: integer, fn: function) Runs that many calls of `fn` concurrently. The first error ends them all.
+---@field together fun(count: integer, fn: function, checkpoint: userdata?, max_cost: number?) Runs that many calls of `fn` concurrently. The first error ends them all.
 ---@field array fun(): table
 ---@field message fun(error: any): string
 ---@field traced fun(error: any): string The message, with a traceback where there is one.
@@ -9,6 +9,9 @@
 ---@field progress? fun(label: string, done: integer, total: integer)
 ---@field open? fun(name: string, fn: function, items: any[]): userdata, table<integer, any[]> Opens a checkpoint, and gives the finished items' results.
 ---@field keep? fun(checkpoint: userdata, index: integer, result: any)
+---@field begin? fun(checkpoint: userdata, index: integer) Says which item the running worker's requests are for.
+---@field forget_if_repeated? fun(): boolean Forgets a failed item's kept answers, if they may be the cause.
+---@field budget_error? fun(): string? The message of a `max_cost` that has refused a request.
 ---@field clear? fun(checkpoint: userdata)
 ---@field release? fun(checkpoint: userdata)
 
@@ -16,7 +19,7 @@
 local host = ...
 
 local DEFAULT_LIMIT = 16
-local OPTIONS = { limit = true, on_error = true, checkpoint = host.open ~= nil }
+local OPTIONS = { limit = true, on_error = true, checkpoint = host.open ~= nil, max_cost = host.budget_error ~= nil }
 
 ---@return string? argument, string? problem
 local function misuse(items, fn, options)
@@ -38,6 +41,8 @@ local function misuse(items, fn, options)
     return "on_error", "expected raise or collect"
   elseif options.checkpoint ~= nil and type(options.checkpoint) ~= "string" then
     return "checkpoint", "expected a string, got " .. type(options.checkpoint)
+  elseif options.max_cost ~= nil and not (type(options.max_cost) == "number" and options.max_cost >= 0) then
+    return "max_cost", "expected a number of dollars"
   end
   return nil, nil
 end
@@ -58,6 +63,32 @@ local function listed(items)
     end
   end
   return list, nil
+end
+
+---Runs one item, and keeps its result if there is a checkpoint.
+---@param fn function
+---@param handler function
+---@param item any
+---@param index integer
+---@param checkpoint userdata?
+---@return boolean ok, any result
+local function run_item(fn, handler, item, index, checkpoint)
+  if not checkpoint then
+    return xpcall(fn, handler, item, index)
+  end
+  local ok, result
+  repeat
+    host.begin(checkpoint, index)
+    ok, result = xpcall(fn, handler, item, index)
+  until ok or not host.forget_if_repeated()
+  if not ok then
+    return false, result
+  end
+  local is_kept, reason = pcall(host.keep, checkpoint, index, result)
+  if not is_kept then
+    return false, reason
+  end
+  return true, result
 end
 
 ---Does the items that are not `finished`, and raises the first failure unless failures are collected.
@@ -90,16 +121,11 @@ local function work_through(items, fn, options, checkpoint, finished)
     while taken < #waiting and (not failure or taken < workers) do
       taken = taken + 1
       local index = waiting[taken]
-      local ok, result = xpcall(fn, collects and host.message or host.traced, items[index], index)
-      if ok and checkpoint then
-        local is_kept, reason = pcall(host.keep, checkpoint, index, result)
-        if not is_kept then
-          ok, result = false, reason
-        end
-      end
+      local ok, result = run_item(fn, collects and host.message or host.traced, items[index], index, checkpoint)
+      local budget_error = host.budget_error and host.budget_error()
       if ok then
         results[index] = result
-      elseif collects then
+      elseif collects or budget_error then
         results[index], errors[index] = false, result
       else
         failure = failure or ("item %d: %s"):format(index, result)
@@ -107,13 +133,17 @@ local function work_through(items, fn, options, checkpoint, finished)
           error(failure, 0)
         end
       end
+      -- No more items begin. Those that are under way are paid for, so they end first.
+      if budget_error then
+        failure, taken = failure or budget_error, #waiting
+      end
       done = done + 1
       report(done)
     end
   end
 
   report(done)
-  local ok, reason = pcall(host.together, workers, work)
+  local ok, reason = pcall(host.together, workers, work, checkpoint, options.max_cost)
   if failure or not ok then
     report(#items)
     error(failure or reason, 0)

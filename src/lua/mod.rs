@@ -10,6 +10,7 @@ pub mod confined;
 mod host;
 pub mod json;
 mod loading;
+mod meaning;
 mod objects;
 mod packages;
 mod plugins;

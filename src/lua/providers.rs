@@ -11,7 +11,7 @@ use tokio::sync::OnceCell;
 use super::configuration::swap_entry;
 use super::json;
 use super::vm::{Callback, Vm};
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::model::{FetchKey, Model, Provider};
 use crate::process::sandbox::Sandbox;
 use crate::system::System;
@@ -24,6 +24,9 @@ pub struct Providers {
     pub configured_model: RefCell<Option<String>>,
     /// The model that every name leads to, so that tests stay offline.
     pub only_model: RefCell<Option<String>>,
+    /// The models of the recording that is playing, if one is. Every name then leads to one of them.
+    pub replayed: RefCell<Option<Vec<Rc<Model>>>>,
+    pub embedding_model: RefCell<Option<String>>,
     /// The model that the user named for this run.
     named_model: Option<String>,
     added: RefCell<IndexMap<String, Table>>,
@@ -37,6 +40,8 @@ impl Providers {
         Self {
             configured_model: RefCell::default(),
             only_model: RefCell::default(),
+            replayed: RefCell::default(),
+            embedding_model: RefCell::default(),
             named_model,
             added: RefCell::default(),
             ready: RefCell::default(),
@@ -60,6 +65,9 @@ impl Providers {
     }
 
     pub async fn resolve(&self, name: Option<String>) -> Result<Rc<Model>> {
+        if let Some(models) = &*self.replayed.borrow() {
+            return closest(models, name.or_else(|| self.default_model()));
+        }
         let name = self.only_model.borrow().clone().or(name).or_else(|| self.default_model());
         let cell = self.ready.borrow_mut().entry(name.clone()).or_default().clone();
         cell.get_or_try_init(|| self.prepare(name)).await.cloned()
@@ -93,4 +101,14 @@ impl Providers {
     fn hide_from_commands(&self, key_variable: String) {
         self.sandbox.key_variables.borrow_mut().insert(key_variable);
     }
+}
+
+/// The recorded model of that name or provider, or else the first.
+fn closest(models: &[Rc<Model>], name: Option<String>) -> Result<Rc<Model>> {
+    let named = |is_it: fn(&Model, &str) -> bool| {
+        models.iter().find(|model| name.as_ref().is_some_and(|name| is_it(model, name)))
+    };
+    let found =
+        named(|model, name| model.id == name).or_else(|| named(|model, name| model.provider.name == name));
+    found.or(models.first()).cloned().ok_or_else(|| Error::new("the recording holds no request"))
 }

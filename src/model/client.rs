@@ -1,22 +1,21 @@
-//! Sends a request, streams its reply, and tries again when that can help.
+//! Sends a request once, and streams its reply.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use bytes::Bytes;
 use reqwest::header::CONTENT_TYPE;
-use reqwest::{Client, RequestBuilder, Response};
+use reqwest::{RequestBuilder, Response};
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until, timeout};
 
-use super::retry;
+use super::quota::Quota;
 use super::server_error::ServerError;
 use super::sse::MAX_EVENT;
-use super::{Assistant, Cause, Delta, Failure, Model, Stream};
+use super::{Assistant, Cause, Delta, Failure, Model, Progress, Stream};
 use crate::error::Error;
 use crate::executor::OnDrop;
 
-const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
+pub(super) const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 /// How long a finished reply waits for the end of its response, which frees the connection for reuse.
 const CLOSING_TIME: Duration = Duration::from_millis(250);
 /// Deltas that arrive within this time are delivered as one.
@@ -24,54 +23,12 @@ const PACE: Duration = Duration::from_millis(2);
 /// Bytes on the wire for one reply. A server that streams for ever is stopped here.
 const MAX_STREAM: usize = 256 << 20;
 
-pub enum Progress {
-    Delta(Delta),
-    Retry { attempt: u32, delay: Duration, reason: String },
-}
-
-pub async fn complete(
-    client: &Client,
-    model: &Model,
-    body: Bytes,
-    mut report: impl AsyncFnMut(Progress),
-) -> Result<Assistant, Failure> {
-    let (mut attempt, mut has_new_key) = (0, false);
-    loop {
-        let no_request = |error| Failure::new(Cause::Other, format!("{}: {error}", model.id));
-        let key = model.key.get().await.map_err(no_request)?;
-        let headers = model.headers(key.as_deref()).map_err(no_request)?;
-        let request = client.post(model.url.clone()).headers(headers).body(body.clone());
-        let failure = match attempt_once(request, model, &mut report).await {
-            Ok(mut reply) => {
-                reply.model.clone_from(&model.id);
-                // Some servers say that a reply is complete when it has reached the limit.
-                reply.cut |= model.provider.max_tokens == Some(reply.usage.output_tokens);
-                reply.usage.cost = reply.usage.cost.or(model.cost(&reply.usage));
-                return Ok(reply);
-            }
-            Err(failure) => failure.interpreted(model, key.as_deref()),
-        };
-        if failure.cause == Cause::Key && model.key.expire(key.as_ref()) && !has_new_key {
-            has_new_key = true;
-            continue;
-        }
-        let Some(delay) = retry::delay(&failure, attempt, model.provider.retries) else {
-            return Err(failure.with_advice(model));
-        };
-        attempt += 1;
-        // These waits are too short to notice, and a server that is down deserves one message, not three.
-        if failure.cause != Cause::Unreachable {
-            report(Progress::Retry { attempt, delay, reason: failure.message }).await;
-        }
-        sleep(delay).await;
-    }
-}
-
 /// A task of its own takes the bytes in, so that they are decoded and reported in batches.
-async fn attempt_once(
+pub(super) async fn stream_reply(
     request: RequestBuilder,
     model: &Model,
-    report: &mut impl AsyncFnMut(Progress),
+    quota: &mut Option<Quota>,
+    report: &impl AsyncFn(Progress),
 ) -> Result<Assistant, Failure> {
     let idle = model.provider.idle_timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     let (idle, inbox) = (idle.unwrap_or(IDLE_TIMEOUT), Arc::<Inbox>::default());
@@ -94,6 +51,7 @@ async fn attempt_once(
             return Err(Failure::passing(format!("the server sent nothing for {} s", idle.as_secs_f64())));
         };
         inbox.take(&mut batch);
+        *quota = inbox.quota.get().copied().flatten();
         next = (!batch.is_empty()).then(|| Instant::now() + PACE);
         let mut emit = |delta| Delta::append(&mut deltas, delta);
         stream.feed(&batch, &mut emit)?;
@@ -122,6 +80,7 @@ async fn attempt_once(
 struct Inbox {
     bytes: Mutex<Vec<u8>>,
     arrived: Notify,
+    quota: OnceLock<Option<Quota>>,
 }
 
 impl Inbox {
@@ -142,6 +101,7 @@ impl Inbox {
 /// Gives the body of a server that answered without streaming.
 async fn exchange(request: RequestBuilder, inbox: Arc<Inbox>) -> Result<Option<Vec<u8>>, Failure> {
     let mut response = request.send().await.map_err(transport)?;
+    inbox.quota.get_or_init(|| Quota::read(response.headers()));
     inbox.arrived.notify_one();
     let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
     if !response.status().is_success() {
@@ -163,7 +123,7 @@ async fn exchange(request: RequestBuilder, inbox: Arc<Inbox>) -> Result<Option<V
     Ok(None)
 }
 
-async fn read_whole(response: &mut Response) -> Result<Vec<u8>, Failure> {
+pub(super) async fn read_whole(response: &mut Response) -> Result<Vec<u8>, Failure> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(transport)? {
         body.extend_from_slice(&chunk);
@@ -174,7 +134,7 @@ async fn read_whole(response: &mut Response) -> Result<Vec<u8>, Failure> {
     Ok(body)
 }
 
-fn transport(error: reqwest::Error) -> Failure {
+pub(super) fn transport(error: reqwest::Error) -> Failure {
     let reason = Error::root_cause(&error);
     let origin = error.url().map(|url| url.origin().ascii_serialization()).unwrap_or_default();
     if is_bad_certificate(&error) {

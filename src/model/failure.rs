@@ -64,6 +64,10 @@ impl Failure {
         self.server.as_ref().is_some_and(|server| server.words.contains(field))
     }
 
+    pub(super) fn is_rate_limit(&self) -> bool {
+        self.cause == Cause::Busy && self.server.as_ref().is_some_and(|server| server.status == Some(429))
+    }
+
     /// How long the server asked to wait.
     pub(super) fn wait(&self) -> Option<Duration> {
         self.server.as_ref()?.wait

@@ -46,6 +46,13 @@ impl Key {
         }
     }
 
+    pub fn known(&self) -> Option<String> {
+        match self {
+            Self::Fixed(key) => key.clone(),
+            Self::Fetched { latest, .. } => latest.borrow().get().cloned(),
+        }
+    }
+
     /// Forgets a key that the server has refused. Returns whether there may be another.
     pub fn expire(&self, refused: Option<&String>) -> bool {
         let Self::Fetched { latest, .. } = self else { return false };

@@ -105,6 +105,11 @@ impl Model {
         Ok(Self { id, name: name.into(), provider, quirks, url, key })
     }
 
+    /// Its key, if that is at hand without running anything.
+    pub fn known_key(&self) -> Option<String> {
+        self.key.known()
+    }
+
     /// The fields that Selkie adds to the body, and that a request can do without.
     pub fn optional_fields(&self) -> &'static [&'static str] {
         self.provider.api.wire().optional_fields()

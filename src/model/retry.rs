@@ -11,7 +11,7 @@ const RETRIES_BUSY: u32 = 10;
 const FIRST_DELAY: Duration = Duration::from_millis(400);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
 /// A server that asks for more than this has a limit that is not worth waiting for.
-const MAX_ASKED: Duration = Duration::from_secs(120);
+pub const MAX_ASKED: Duration = Duration::from_secs(120);
 
 /// The wait before the next try, after `retries` of them, unless there is to be none. `limit` is the provider's own.
 pub fn delay(failure: &Failure, retries: u32, limit: Option<u32>) -> Option<Duration> {

@@ -34,7 +34,7 @@ pub struct ServerError {
     pub wait: Option<Duration>,
     /// The cause, unless the wording tells another.
     pub usual_cause: Cause,
-    status: Option<u64>,
+    pub status: Option<u64>,
     window: Option<u64>,
     should_retry: Option<bool>,
 }

@@ -27,6 +27,8 @@ const MAX_HELD: usize = 64;
 
 pub struct SessionFolder {
     data: PathBuf,
+    /// It stands in for the data folder, if sessions are not to be kept.
+    temporary: RefCell<Option<tempfile::TempDir>>,
     pool: Rc<DiskPool>,
     open: RefCell<HashMap<String, Weak<Session>>>,
     /// The logs that are being opened or deleted.
@@ -46,7 +48,7 @@ pub struct Listing {
 
 impl SessionFolder {
     pub fn new(data: PathBuf, pool: Rc<DiskPool>) -> Self {
-        Self { data, pool, open: RefCell::default(), busy: Claims::default() }
+        Self { data, temporary: RefCell::default(), pool, open: RefCell::default(), busy: Claims::default() }
     }
 
     /// Goes on with the session of that name, or starts one from `header`. Also returns any damage found.
@@ -131,7 +133,7 @@ impl SessionFolder {
         limit: usize,
         wanted: impl Fn(&Listing) -> bool + Send + 'static,
     ) -> Result<Vec<Listing>> {
-        let folder = self.data.join("sessions");
+        let folder = self.root().join("sessions");
         unblock(move || {
             let entries = fs::read_dir(folder).into_iter().flatten().flatten();
             let mut logs: Vec<_> = entries
@@ -163,6 +165,21 @@ impl SessionFolder {
         self.open.borrow().values().filter_map(Weak::upgrade).collect()
     }
 
+    pub fn make_temporary(&self) -> Result<()> {
+        self.temporary.replace(Some(tempfile::tempdir().context("cannot make a temporary folder")?));
+        Ok(())
+    }
+
+    pub fn remove_temporary(&self) {
+        if let Some(folder) = &*self.temporary.borrow() {
+            let _ = fs::remove_dir_all(folder);
+        }
+    }
+
+    fn root(&self) -> PathBuf {
+        self.temporary.borrow().as_ref().map_or(&*self.data, tempfile::TempDir::path).into()
+    }
+
     fn in_memory(&self, name: &str) -> Option<Rc<Session>> {
         self.open.borrow().get(name)?.upgrade()
     }
@@ -184,11 +201,11 @@ impl SessionFolder {
     }
 
     fn path(&self, name: &str) -> Result<PathBuf> {
-        Ok(self.data.join("sessions").join(file_name(name, "jsonl")?))
+        Ok(self.root().join("sessions").join(file_name(name, "jsonl")?))
     }
 
     fn journal(&self, name: &str) -> Result<Journal> {
-        Ok(snapshot::journal(&self.data, &file_name(name, "jsonl")?))
+        Ok(snapshot::journal(&self.root(), &file_name(name, "jsonl")?))
     }
 }
 

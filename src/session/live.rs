@@ -1,6 +1,7 @@
 //! A session that is open in this process.
 
 use std::cell::{Cell, OnceCell, Ref, RefCell};
+use std::collections::HashMap;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use bytes::Bytes;
 use tokio_util::sync::CancellationToken;
 
 use super::inbox::Inbox;
-use super::limits::Limits;
+use super::limits::{Budget, Limits};
 use super::mode::ModeChoice;
 use super::record::Record;
 use super::state::State;
@@ -23,6 +24,9 @@ pub struct Session {
     pub name: String,
     pub journal: Arc<Journal>,
     pub limits: Cell<Limits>,
+    pub budget: RefCell<Option<Rc<Budget>>>,
+    /// What context providers have said that another run would word otherwise.
+    pub varying: RefCell<HashMap<String, Varies>>,
     pub mode: Rc<ModeChoice>,
     pub model: RefCell<ModelChoice>,
     /// The effort that the user named for this session, if any. It goes before the one in the log.
@@ -42,6 +46,16 @@ pub struct Session {
     writer: Writer,
     state: RefCell<State>,
     request: RefCell<Request>,
+}
+
+/// What a context provider's text differs by, although the request is the same to the user.
+#[derive(Clone, Copy, PartialEq, PartialOrd, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Varies {
+    /// As the date does. No comparison of requests counts it.
+    Run,
+    /// As the user's skills do. A recording does not count it.
+    Machine,
 }
 
 #[derive(Clone, Default)]
@@ -88,6 +102,8 @@ impl Session {
             name,
             journal: journal.into(),
             limits: Cell::default(),
+            budget: RefCell::default(),
+            varying: RefCell::default(),
             mode: Rc::default(),
             is_rewinding: Cell::default(),
             model: RefCell::default(),

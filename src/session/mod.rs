@@ -16,8 +16,8 @@ mod writer;
 
 pub use folder::{Listing, SessionFolder};
 pub use inbox::{Delivery, Waiting};
-pub use limits::Limits;
-pub use live::{Session, Turn, TurnToken};
+pub use limits::{Budget, Limits};
+pub use live::{Session, Turn, TurnToken, Varies};
 pub use mode::{Mode, ModeChoice};
 pub use record::{Activation, Header, Record, Scope};
 pub use state::State;

@@ -2,13 +2,14 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::fmt::Write;
 use std::io::IsTerminal;
 use std::rc::Rc;
 use std::time::Duration;
 
 use console::truncate_str;
 use futures_util::future::LocalBoxFuture;
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 
 use super::lines::{coloured_diff, count, gist, summary, tool_line};
 use super::markdown::Markdown;
@@ -16,6 +17,7 @@ use super::questions::Asked;
 use super::{print, print_line, say, style, width};
 use crate::event::{Event, EventKind, Level};
 use crate::executor::OnDrop;
+use crate::model::Usage;
 use crate::text::printable;
 
 const LIVE_LINES: usize = 6;
@@ -64,6 +66,8 @@ struct State {
     /// What to say of each running call, and whether another call made it.
     calls: HashMap<String, (String, bool)>,
     in_turn: bool,
+    /// What has been used since the progress bar appeared.
+    spent: Usage,
     /// What waits to be written while someone types.
     held: Option<Vec<Box<dyn FnOnce()>>>,
 }
@@ -123,6 +127,9 @@ impl Screen {
         }
         let state = &mut *self.state.borrow_mut();
         let ours = event.session.is_some() && event.session == state.session;
+        if let EventKind::Reply { usage, .. } = &event.kind {
+            state.spent += *usage;
+        }
         match &event.kind {
             EventKind::Log { level, message } => state.log(*level, message),
             EventKind::Progress { label, done, total } => state.progress(label, *done, *total),
@@ -257,17 +264,34 @@ impl State {
             return self.hide();
         }
         let bar = self.live.get_or_insert_with(|| {
-            let amount = if total > 1 << 20 { "{bytes}/{total_bytes}" } else { "{pos}/{len}" };
-            let look = ProgressStyle::with_template(&format!("{{prefix}} {{wide_bar}} {amount} {{eta}}"))
-                .expect("a valid template");
-            ProgressBar::new(total).with_style(look).with_prefix(printable(label).into_owned())
+            self.spent = Usage::default();
+            progress_bar(label, done, total)
         });
+        bar.set_message(self.spent.cost.map(|dollars| format!(" · ${dollars:.2}")).unwrap_or_default());
         bar.set_position(done);
     }
 
     fn hide(&mut self) {
         self.live.take().inspect(|live| live.finish_and_clear());
     }
+}
+
+fn progress_bar(label: &str, done: u64, total: u64) -> ProgressBar {
+    let amount =
+        if total > 1 << 24 { "{bytes}/{total_bytes} · {bytes_per_sec}" } else { "{pos}/{len} · {rate}" };
+    let rate = |state: &ProgressState, out: &mut dyn Write| {
+        write!(out, "{:.1}/s", state.per_sec()).unwrap_or_default()
+    };
+    let look =
+        ProgressStyle::with_template(&format!("{{prefix}} {{wide_bar}} {amount} · {{eta}} left{{msg}}"));
+    let look = look.expect("a valid template").with_key("rate", rate);
+    let bar = ProgressBar::new(total)
+        .with_style(look)
+        .with_prefix(printable(label).into_owned())
+        .with_position(done);
+    // What a checkpoint has finished says nothing of the rate.
+    bar.reset_eta();
+    bar
 }
 
 fn tail(text: &str) -> &str {

@@ -42,8 +42,9 @@ fn the_api_and_its_definitions_have_the_same_names() {
     let actual: BTreeSet<_> = World::new().lua(listing).ok().lines().map(String::from).collect();
     let mut defined = BTreeSet::new();
     for Definition { comments, function } in definitions() {
-        defined
-            .extend(function.map(|name| name.split('(').next().unwrap().replace("Mcp", "").to_lowercase()));
+        defined.extend(function.map(|name| {
+            name.split('(').next().unwrap().replace("Mcp", "").replace("Csv", "csv_").to_lowercase()
+        }));
         let module = comments
             .iter()
             .find_map(|line| line.strip_prefix("@class "))

@@ -24,13 +24,14 @@ end
 ---@generic T: { text: string }
 ---@param query string
 ---@param items T[]
+---@param rank fun(query: string, texts: string[], limit: integer): integer[]
 ---@return T[]
-local function best(query, items)
+local function best(query, items, rank)
   local texts, found = {}, {}
   for index, item in ipairs(items) do
     texts[index] = item.text
   end
-  for place, index in ipairs(selkie.text.rank(query, texts, RESULTS)) do
+  for place, index in ipairs(rank(query, texts, RESULTS)) do
     found[place] = items[index]
   end
   return found
@@ -63,7 +64,7 @@ end
 
 ---@param args { query: string }
 function tools.memory_search(args)
-  return show(best(args.query, all()))
+  return show(best(args.query, all(), selkie.text.search))
 end
 
 ---@param args { scope: string? }
@@ -98,7 +99,7 @@ function tools.session_search(args, call)
     end
   end
   local lines = {}
-  for index, found in ipairs(best(args.query, said)) do
+  for index, found in ipairs(best(args.query, said, selkie.text.rank)) do
     lines[index] = ("[%s, %s, %s] %s"):format(
       found.stored.name,
       found.stored.updated:sub(1, 10),

@@ -19,7 +19,7 @@ use crate::lua::host::Host;
 use crate::lua::json;
 use crate::lua::objects::Objects;
 use crate::lua::vm::Callback;
-use crate::session::Scope;
+use crate::session::{Scope, Varies};
 
 /// The name under which `selkie.on` gives the stream of events.
 const EVENTS: &str = "event";
@@ -146,13 +146,16 @@ fn add(host: &Rc<Host>, mut args: Args) -> Result<()> {
     struct Rest {
         #[serde(default)]
         scope: Scope,
+        varies: Option<Varies>,
     }
     let fields = args.options("provider")?;
     let (name, provide): (String, _) =
         (fields.take("name")?, Callback::new(&host.vm, fields.take("provide")?));
     let news = fields.take::<Option<Function>>("news")?.map(|news| Callback::new(&host.vm, news));
+    let Rest { scope, varies } = fields.rest()?;
     let provider = ContextProvider {
-        scope: fields.rest::<Rest>()?.scope,
+        scope,
+        varies,
         provide: Box::new(move |session, input| {
             provide.call(|objects, _| Ok((objects.session(session)?, input.to_owned())), text)
         }),

@@ -6,6 +6,7 @@ use futures_util::TryStreamExt;
 use futures_util::stream::FuturesUnordered;
 use mlua::{AnyUserData, Function, Table, Value};
 
+use crate::agent::reuse::Worker;
 use crate::error::{Context, Error, Result};
 use crate::lua::args::Args;
 use crate::lua::bind::Module;
@@ -13,12 +14,22 @@ use crate::lua::checkpoint::Checkpoint;
 use crate::lua::host::Host;
 use crate::lua::loading::load_builtin;
 use crate::lua::{json, vm};
+use crate::session::Budget;
 
 pub fn define(selkie: &Module) -> Result<()> {
     let (lua, parts) = (selkie.lua, Module::root(selkie.host, selkie.lua)?);
     parts.waiting("together", together)?.waiting("open", open)?.waiting("keep", keep)?;
     parts.waiting("clear", async |_, mut args| checkpoint(&mut args)?.clear().await)?;
     parts.function("release", |_, mut args| Ok(args.take::<AnyUserData>("checkpoint")?.destroy()?))?;
+    parts.function("begin", |host, mut args| {
+        let (checkpoint, index) = (checkpoint(&mut args)?, args.take("index")?);
+        worker(host).map(|worker| worker.begin(checkpoint.item(index).into()))
+    })?;
+    parts.waiting("forget_if_repeated", async |host, _| worker(&host)?.forget_if_repeated().await)?;
+    parts.function("budget_error", |host, _| {
+        let budgets = Budget::all(&host.system.executor.scope(), [host.agent.models.budget.get().cloned()]);
+        Ok(budgets.iter().find_map(|budget| budget.refusal()).map(|error| error.to_string()))
+    })?;
     parts.function("is_outermost", |host, _| Ok(host.vm.depth() <= 1))?;
     let public = |module: &str, name: &str| selkie.table.raw_get::<Table>(module)?.raw_get::<Function>(name);
     parts.table.raw_set("array", public("json", "array")?)?;
@@ -32,10 +43,20 @@ pub fn define(selkie: &Module) -> Result<()> {
 /// Each call is a task of its own, so that one which blocks does not hold up the others.
 async fn together(host: Rc<Host>, mut args: Args) -> Result<()> {
     let (count, function): (usize, Function) = (args.take("count")?, args.take("fn")?);
+    let checkpoint = args.take::<Option<AnyUserData>>("checkpoint")?;
+    let answers =
+        checkpoint.map(|data| data.borrow::<Rc<Checkpoint>>().map(|open| open.answers())).transpose()?;
+    let budget =
+        args.take::<Option<f64>>("max_cost")?.map(|dollars| Budget::new("the map's max_cost", dollars));
+    let (executor, budget) = (&host.system.executor, budget.transpose()?);
+    let scope = Budget::within(executor.scope(), [budget]);
     let failed = host.maps.borrow().child_token();
     let start = |_| {
         let (vm, function, failed) = (host.vm.clone(), function.clone(), failed.clone());
-        host.system.executor.start_as(false, async move {
+        let scope = answers
+            .iter()
+            .fold(scope.clone(), |scope, answers| scope.with::<Worker>(Worker::new(answers.clone())));
+        let work = async move {
             // After Ctrl-C has stopped one in a loop, the next must not go on into a loop of its own.
             let stopped = async {
                 failed.cancelled().await;
@@ -44,7 +65,8 @@ async fn together(host: Rc<Host>, mut args: Args) -> Result<()> {
             futures_lite::future::or(stopped, vm.call_traced(&function, ()))
                 .await
                 .inspect_err(|_| failed.cancel())
-        })
+        };
+        executor.start_as(false, executor.in_scope(scope, work))
     };
     (0..count).map(start).collect::<FuturesUnordered<_>>().try_collect().await
 }
@@ -68,6 +90,10 @@ async fn open(host: Rc<Host>, mut args: Args) -> Result<(AnyUserData, Table)> {
 async fn keep(_: Rc<Host>, mut args: Args) -> Result<()> {
     let (checkpoint, index, result) = (checkpoint(&mut args)?, args.take("index")?, args.take("result")?);
     checkpoint.keep(index, &json::from_lua(&args.lua, &result).context("the result cannot be kept")?).await
+}
+
+fn worker(host: &Host) -> Result<Rc<Worker>> {
+    host.system.executor.scope().get().ok_or(Error::Interrupted)
 }
 
 fn checkpoint(args: &mut Args) -> Result<Rc<Checkpoint>> {

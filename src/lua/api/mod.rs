@@ -1,6 +1,7 @@
 //! The `selkie` module. Each file defines a part of it; lua/types describes them all.
 
 mod call;
+mod csv;
 mod fs;
 mod hooks;
 mod http;
@@ -41,6 +42,7 @@ pub fn build(host: &Rc<Host>, lua: &Lua) -> Result<Table> {
         skills::define,
         tasks::define,
         fs::define,
+        csv::define,
         process::define,
         http::define,
         mcp::define,

@@ -99,7 +99,11 @@ pub(super) fn this(args: &mut Args) -> Result<Rc<Session>> {
 }
 
 fn limits(fields: &Fields) -> Result<Limits> {
-    Ok(Limits { max_steps: fields.take("max_steps")?, max_tokens: fields.take("max_tokens")? })
+    Ok(Limits {
+        max_steps: fields.take("max_steps")?,
+        max_tokens: fields.take("max_tokens")?,
+        max_cost: fields.take("max_cost")?,
+    })
 }
 
 async fn open(host: Rc<Host>, mut args: Args) -> Result<Table> {

@@ -15,7 +15,7 @@ use crate::lua::args::Args;
 use crate::lua::bind::Module;
 use crate::lua::configuration::swap_entry;
 use crate::lua::host::Host;
-use crate::lua::user::{Keys, Prompt};
+use crate::lua::user::{Keys, Prompt, Prompter};
 use crate::lua::vm::Callback;
 use crate::model::Effort;
 use crate::process::sandbox;
@@ -25,6 +25,7 @@ use crate::session::Mode;
 #[serde(deny_unknown_fields)]
 struct Settings {
     model: Option<String>,
+    embedding_model: Option<String>,
     effort: Option<Effort>,
     keys: Option<Keys>,
     mode: Option<Mode>,
@@ -75,6 +76,8 @@ impl Additions {
 /// All that `selkie.setup` can change.
 struct Snapshot {
     model: Option<String>,
+    embedding_model: Option<String>,
+    prompter: Option<Prompter>,
     effort: Effort,
     keys: Option<Keys>,
     mode: Option<Mode>,
@@ -88,6 +91,8 @@ impl Snapshot {
         let gate = &host.agent.gate;
         Self {
             model: host.providers.configured_model.borrow().clone(),
+            embedding_model: host.providers.embedding_model.borrow().clone(),
+            prompter: host.user.prompter.borrow().clone(),
             effort: host.agent.models.configured_effort.get(),
             keys: host.user.keys.get(),
             claude_files: host.user.claude_files.get(),
@@ -100,6 +105,8 @@ impl Snapshot {
     fn restore(self, host: &Host) {
         let gate = &host.agent.gate;
         host.providers.configured_model.replace(self.model);
+        host.providers.embedding_model.replace(self.embedding_model);
+        host.user.prompter.replace(self.prompter);
         host.agent.models.configured_effort.set(self.effort);
         host.user.keys.set(self.keys);
         host.user.claude_files.set(self.claude_files);
@@ -157,7 +164,8 @@ pub fn define(selkie: &Module) -> Result<()> {
 fn setup(host: &Rc<Host>, mut args: Args) -> Result<()> {
     let fields = args.options("settings")?;
     let approve: Option<Function> = fields.take("approve")?;
-    let Settings { model, effort, keys, mode, sandbox, claude_files } = fields.rest()?;
+    let prompt: Option<Function> = fields.take("prompt")?;
+    let Settings { model, embedding_model, effort, keys, mode, sandbox, claude_files } = fields.rest()?;
     let mut before = Snapshot::of(host);
     host.remember(&args.lua, move |host| std::mem::replace(&mut before, Snapshot::of(host)).restore(host));
     // A mode on the command line goes before this one.
@@ -166,6 +174,12 @@ fn setup(host: &Rc<Host>, mut args: Args) -> Result<()> {
     }
     if let Some(additions) = sandbox {
         host.system.sandbox.change_settings(|settings| additions.add_to(settings));
+    }
+    if embedding_model.is_some() {
+        host.providers.embedding_model.replace(embedding_model);
+    }
+    if let Some(prompt) = prompt {
+        host.user.prompter.replace(Some(prompter(host, prompt)));
     }
     if model.is_some() {
         host.providers.configured_model.replace(model);
@@ -185,6 +199,18 @@ fn setup(host: &Rc<Host>, mut args: Args) -> Result<()> {
         host.agent.gate.consent.approval.replace(Approval::Ask(Rc::new(ask)));
     }
     Ok(())
+}
+
+/// A function that throws is reported, and counts as nobody being there.
+fn prompter(host: &Host, prompt: Function) -> Prompter {
+    let (prompt, events) = (Callback::new(&host.vm, prompt), host.system.events.clone());
+    Rc::new(move |Prompt { question, choices }| {
+        let (answer, events) = (
+            prompt.call(|_, _| Ok((question, choices)), |_, answer: Option<String>| Ok(answer)),
+            events.clone(),
+        );
+        Box::pin(async move { answer.await.inspect_err(|error| events.warn(error)).unwrap_or_default() })
+    })
 }
 
 fn answer(_: &mlua::Lua, (answer, reason): (Value, Option<String>)) -> Result<Answer> {

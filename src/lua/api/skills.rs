@@ -19,9 +19,9 @@ use crate::skill::{Origin, Skill, trust};
 pub fn define(selkie: &Module) -> Result<()> {
     let skills = selkie.module("skills")?;
     skills.function("list", |host, args| list(&args.lua, host.agent.registry.library().skills.values()))?;
-    skills.function("search", |host, mut args| {
+    skills.waiting("search", async |host, mut args| {
         let (query, limit): (String, Option<usize>) = (args.take("query")?, args.take("limit")?);
-        list(&args.lua, host.agent.registry.library().search(&query, limit.unwrap_or(10)))
+        list(&args.lua, &host.search_skills(&query, limit.unwrap_or(10)).await)
     })?;
     skills.function("triggered", |host, mut args| {
         let text: String = args.take("text")?;

@@ -1,4 +1,4 @@
-//! `selkie.spawn` and `selkie.sleep`.
+//! `selkie.spawn` and `selkie.sleep`, and `selkie.poll` for a host that has a loop of its own.
 
 use std::rc::Rc;
 
@@ -19,6 +19,8 @@ struct Task {
 
 pub fn define(selkie: &Module) -> Result<()> {
     selkie.function("spawn", spawn)?;
+    selkie.function("poll", |host, _| Ok(host.system.executor.poll()))?;
+    selkie.function("descriptor", |host, _| host.system.executor.descriptor())?;
     selkie.waiting("sleep", async |host, mut args| {
         let seconds = args.take("seconds")?;
         host.system.executor.sleep(args.seconds("seconds", seconds)?).await;

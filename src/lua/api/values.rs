@@ -13,6 +13,7 @@ use crate::lua::bind::Module;
 use crate::lua::confined;
 use crate::lua::host::Host;
 use crate::lua::json;
+use crate::lua::meaning::BY_WORDS;
 use crate::rank::Corpus;
 use crate::skill::frontmatter;
 
@@ -39,6 +40,7 @@ pub fn define(selkie: &Module) -> Result<()> {
         regex.is_match(&text).map_err(|error| args.bad("regex", error))
     })?;
     text.function("frontmatter", read_frontmatter)?;
+    text.waiting("search", search)?;
     text.function("rank", rank)?
         .function("closest", closest)?
         .waiting("markdown", markdown)?
@@ -113,6 +115,14 @@ fn rank(_: &Rc<Host>, mut args: Args) -> Result<Vec<usize>> {
     let best = Corpus::new(texts.iter().map(|text| [&**text]), [1.0])
         .search(&query, args.take::<Option<_>>("limit")?.unwrap_or(10));
     Ok(best.into_iter().map(|index| index + 1).collect())
+}
+
+async fn search(host: Rc<Host>, mut args: Args) -> Result<Vec<usize>> {
+    let (query, texts) = (lossy(&mut args, "query")?, args.take::<Vec<mlua::BString>>("texts")?);
+    let texts: Vec<_> = texts.iter().map(|text| crate::text::lossy(text)).collect();
+    let limit = args.take::<Option<usize>>("limit")?.unwrap_or(10);
+    let by_words = Corpus::new(texts.iter().map(|text| [&**text]), [1.0]).search(&query, limit.max(BY_WORDS));
+    Ok(host.mix(&query, &texts, by_words).await.into_iter().take(limit).map(|index| index + 1).collect())
 }
 
 fn closest(_: &Rc<Host>, mut args: Args) -> Result<Option<String>> {
