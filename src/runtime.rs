@@ -16,7 +16,7 @@ use crate::event::{Event, Listener};
 use crate::folders::Folders;
 use crate::gate::Approval;
 use crate::lua::json::{self, Data};
-use crate::lua::{self, Host, Prompter, read_source};
+use crate::lua::{self, Host, Prompter, Running, read_source};
 use crate::model::{Effort, Limiters, Provider, Usage};
 use crate::process::confined::Start;
 use crate::session::Mode;
@@ -38,6 +38,8 @@ pub struct Builder {
     pub(crate) prompter: Option<Prompter>,
     /// Runtimes of one process can share them.
     pub(crate) limiters: Rc<Limiters>,
+    /// Runtimes of one thread can share it, so that one signal handler serves them all.
+    pub(crate) running: Running,
 }
 
 /// One agent runtime: its Lua state, skills, capabilities and sessions. Two of them share nothing in memory.
@@ -110,7 +112,7 @@ impl Builder {
         let system = System::new(Folders::new(self.home, self.workspace)?, self.listeners, self.limiters)?;
         let agent = Agent::new(&system, self.model, self.mode, self.approval);
         agent.models.named_effort.set(self.effort);
-        let (host, module) = lua::install(lua, system, agent, self.confined_start)?;
+        let (host, module) = lua::install(lua, system, agent, self.confined_start, self.running)?;
         host.user.prompter.replace(self.prompter);
         Ok(Selkie { host, module, lua: lua.clone() })
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::arguments::Common;
 use crate::error::Result;
 use crate::gate::Approval;
+use crate::lua::Host;
 use crate::process::confined::Start;
 use crate::runtime::{Builder, Selkie, new_state};
 use crate::terminal::{self, Screen, Signals, View, questions};
@@ -47,15 +48,8 @@ impl App {
         if reserve_stdout {
             print_to_stderr(&lua)?;
         }
-        // Lua's own os.exit would skip the plugins' destroy.
         let host = Rc::downgrade(&selkie.host);
-        let exit = lua.create_function(move |_, status: mlua::Value| -> mlua::Result<()> {
-            if let Some(host) = host.upgrade() {
-                host.close_now(Duration::MAX);
-            }
-            std::process::exit(status.as_i32().unwrap_or(i32::from(status == mlua::Value::Boolean(false))))
-        })?;
-        lua.globals().get::<mlua::Table>("os")?.set("exit", exit)?;
+        close_on_exit(&lua, move || host.upgrade().into_iter().collect())?;
         Ok(Self { selkie, screen, signals })
     }
 
@@ -110,6 +104,15 @@ pub fn builder(common: &Common) -> Builder {
         Some(model) if !model.is_empty() => builder.model(model),
         _ => builder,
     }
+}
+
+/// Lua's own `os.exit` would skip the plugins' `destroy`, and leave processes behind.
+pub fn close_on_exit(lua: &mlua::Lua, hosts: impl Fn() -> Vec<Rc<Host>> + 'static) -> Result<()> {
+    let exit = lua.create_function(move |_, status: mlua::Value| -> mlua::Result<()> {
+        hosts().iter().for_each(|host| host.close_now(Duration::MAX));
+        std::process::exit(status.as_i32().unwrap_or(i32::from(status == mlua::Value::Boolean(false))))
+    })?;
+    Ok(lua.globals().get::<mlua::Table>("os")?.set("exit", exit)?)
 }
 
 /// Keeps Lua's printing out of a stream that a program reads.

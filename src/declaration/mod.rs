@@ -4,5 +4,6 @@ mod effects;
 mod parse;
 mod pattern;
 
+pub use effects::Effects;
 pub use parse::{Declaration, declared_by};
 pub use pattern::{Regex, Severity};

@@ -18,7 +18,7 @@ use super::meaning::Vectors;
 use super::plugins::Plugins;
 use super::providers::Providers;
 use super::user::User;
-use super::vm::Vm;
+use super::vm::{Running, Vm};
 use crate::agent::reuse::{Recorder, Replay};
 use crate::agent::{Agent, Scripting};
 use crate::capability::{Call, Tools};
@@ -51,8 +51,14 @@ pub struct Host {
 }
 
 impl Host {
-    pub(super) fn new(lua: &Lua, system: System, agent: Agent, confined_start: Start) -> Result<Rc<Self>> {
-        let vm = Rc::new(Vm::new(lua, &system)?);
+    pub(super) fn new(
+        lua: &Lua,
+        system: System,
+        agent: Agent,
+        confined_start: Start,
+        running: Running,
+    ) -> Result<Rc<Self>> {
+        let vm = Rc::new(Vm::new(lua, &system, running)?);
         let host = Rc::new(Self {
             plugins: Plugins::new(&system, &vm, &agent.registry).into(),
             providers: Providers::new(&system, &vm, agent.models.named.clone()),

@@ -33,12 +33,19 @@ pub use host::Host;
 pub use loading::{read_source, search_in};
 pub use objects::handle;
 pub use user::{Keys, Prompt, Prompter};
+pub use vm::Running;
 #[cfg(feature = "cli")]
 pub use {args::Args, bind::Module};
 
 /// Installs the `selkie` module, reads the skills and registers the built-in context providers.
-pub fn install(lua: &Lua, system: System, agent: Agent, confined_start: Start) -> Result<(Rc<Host>, Table)> {
-    let host = Host::new(lua, system, agent, confined_start)?;
+pub fn install(
+    lua: &Lua,
+    system: System,
+    agent: Agent,
+    confined_start: Start,
+    running: Running,
+) -> Result<(Rc<Host>, Table)> {
+    let host = Host::new(lua, system, agent, confined_start, running)?;
     let module = api::build(&host, lua)?;
     loading::add_searcher(lua, &host.system.folders, &module)?;
     host.agent.registry.take_in(Scan::new(&host.system.folders, true));

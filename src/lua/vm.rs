@@ -89,7 +89,7 @@ impl Running {
 }
 
 impl Vm {
-    pub(super) fn new(lua: &Lua, system: &System) -> Result<Self> {
+    pub(super) fn new(lua: &Lua, system: &System, running: Running) -> Result<Self> {
         let (executor, handlers) = (system.executor.clone(), system.events.handlers.clone());
         let pending = Rc::<RefCell<Vec<Pending>>>::default();
         let latest = pending.clone();
@@ -111,7 +111,7 @@ impl Vm {
                 environment: glue.get("environment")?,
                 enter: glue.get("enter")?,
             },
-            running: Running::default(),
+            running,
             pending,
             lua: lua.weak(),
             executor: system.executor.clone(),

@@ -11,8 +11,9 @@ use super::quota::Quota;
 
 /// The share of a measured rate at which sending goes on.
 const MARGIN: f64 = 0.97;
-/// A single refusal shows that the rate is only just too high, and cuts it to this share.
+/// A few refusals show that the rate is only just too high, and each cuts it to this share.
 const STEP_BACK: f64 = 0.93;
+const MAX_STEPS_BACK: u32 = 2;
 /// The rate grows by a share with each request.
 const MIN_GROWTH: f64 = 0.001;
 const MAX_GROWTH: f64 = 0.1;
@@ -58,8 +59,8 @@ struct Learned {
     growth: f64,
     /// The rate at which the last refusal came, if it came at one.
     refused_rate: Option<f64>,
-    /// Whether that refusal has stayed the only one.
-    is_single: bool,
+    /// How many requests have been refused since, with that one.
+    refusals: u32,
     /// Where the measurement ended.
     end: Mark,
     /// The first request that was sent in the knowledge of that refusal.
@@ -131,7 +132,7 @@ impl Pace {
                 rate: 1.0,
                 growth: MAX_GROWTH,
                 refused_rate: None,
-                is_single: false,
+                refusals: 1,
                 end,
                 first_after,
                 pause,
@@ -139,7 +140,7 @@ impl Pace {
             self.next = end.at;
             return;
         };
-        learned.is_single = ticket > learned.first_after;
+        learned.refusals = if ticket > learned.first_after { 1 } else { learned.refusals + 1 };
         if ticket < learned.first_after {
             return;
         } else if ticket == learned.first_after {
@@ -187,8 +188,10 @@ impl Learned {
         let count = accepted.saturating_sub(start.accepted).max(1) as f64;
         let measured = count / seconds * MARGIN;
         let rate = match self.refused_rate {
-            Some(refused) if self.is_single => refused * STEP_BACK,
-            Some(refused) => measured.min(refused * STEP_BACK),
+            Some(refused) => {
+                let stepped_back = refused * STEP_BACK.powi(self.refusals as i32);
+                if self.refusals <= MAX_STEPS_BACK { stepped_back } else { measured.min(refused * STEP_BACK) }
+            }
             None => measured,
         };
         self.rate = rate.max(MIN_RATE);

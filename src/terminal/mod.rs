@@ -12,7 +12,7 @@ mod signals;
 mod table;
 pub mod theme;
 
-pub use lines::coloured_diff;
+pub use lines::{coloured_diff, gist};
 pub use markdown::Markdown;
 use output::width;
 pub use output::{print, print_line, report, say, style};

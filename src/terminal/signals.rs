@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use libc::{SIGHUP, SIGINT, SIGPIPE, SIGTERM};
+use libc::{SIGHUP, SIGINT, SIGPIPE, SIGTERM, SIGUSR2};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::error::{Context, Result};
@@ -13,6 +13,8 @@ use crate::lua::Host;
 
 /// How long an interrupt may go unheeded, as in a pattern match that never ends, before the process just exits.
 const PATIENCE: Duration = Duration::from_millis(1500);
+/// Lua that has not let anything else run for this long is taken to be in a loop.
+const BUSY_TIME: Duration = Duration::from_millis(500);
 const REPEAT: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Default)]
@@ -32,10 +34,8 @@ impl Signals {
     /// Makes signals interrupt `host`, which must run on this thread.
     pub fn watch(&self, host: &Host) -> Result<()> {
         let _inside = host.system.executor.io().enter();
-        // SAFETY: it takes no arguments and cannot fail.
-        let thread = || unsafe { libc::pthread_self() } as usize;
         for number in [SIGINT, SIGTERM, SIGPIPE].into_iter().chain(Some(SIGHUP).filter(|_| !under_nohup())) {
-            let (shared, running, lua_thread) = (self.0.clone(), host.vm.running.clone(), thread());
+            let (shared, running, lua_thread) = (self.0.clone(), host.vm.running.clone(), this_thread());
             let handler = move || {
                 let counts = match number {
                     SIGINT => !shared.lent.load(SeqCst),
@@ -44,7 +44,7 @@ impl Signals {
                 };
                 if counts {
                     shared.pending.store(number, SeqCst);
-                    if thread() == lua_thread {
+                    if this_thread() == lua_thread {
                         // SAFETY: this is a signal handler on the thread that runs Lua.
                         unsafe { running.interrupt() };
                     }
@@ -71,6 +71,20 @@ impl Signals {
         Ok(())
     }
 
+    /// A way for another thread to stop the Lua that runs on this one, without a signal from outside.
+    pub fn stopper(&self, host: &Host) -> Result<Stopper> {
+        let (running, lua_thread) = (host.vm.running.clone(), this_thread());
+        let handler = move || {
+            if this_thread() == lua_thread {
+                // SAFETY: this is a signal handler on the thread that runs Lua.
+                unsafe { running.interrupt() };
+            }
+        };
+        // SAFETY: the handler uses only an atomic and lua_sethook, which are async-signal-safe.
+        unsafe { signal_hook_registry::register(SIGUSR2, handler) }.context("cannot handle signals")?;
+        Ok(Stopper { lua_thread })
+    }
+
     /// The signal that interrupted, if one did. It then counts as dealt with.
     pub fn take(&self) -> Option<i32> {
         let _interrupting = self.0.interrupting.lock();
@@ -82,6 +96,27 @@ impl Signals {
         self.0.lent.store(true, SeqCst);
         OnDrop(|| self.0.lent.store(false, SeqCst))
     }
+}
+
+#[derive(Clone, Copy)]
+pub struct Stopper {
+    lua_thread: usize,
+}
+
+impl Stopper {
+    /// Interrupts Lua again and again, until `heeded` shows that its thread sees to other things.
+    pub async fn stop_lua_unless(self, heeded: impl Future) {
+        let mut heeded = std::pin::pin!(heeded);
+        while tokio::time::timeout(BUSY_TIME, &mut heeded).await.is_err() {
+            // SAFETY: that thread is the main one, so it is alive.
+            unsafe { libc::pthread_kill(self.lua_thread as libc::pthread_t, SIGUSR2) };
+        }
+    }
+}
+
+fn this_thread() -> usize {
+    // SAFETY: it takes no arguments and cannot fail.
+    unsafe { libc::pthread_self() as usize }
 }
 
 fn under_nohup() -> bool {

@@ -18,6 +18,7 @@ mod flags;
 mod formats;
 mod gate;
 mod guidance;
+mod hosts;
 mod instructions;
 mod invocations;
 mod local_models;

@@ -1,160 +1,168 @@
-//! The editor's sessions. Each has a Selkie of its own, because each has its own folder and MCP servers.
+//! Answers each method of the protocol, and keeps the sessions that are open.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
-use std::path::Path;
+use std::collections::HashMap;
+use std::path::PathBuf;
 use std::rc::Rc;
+use std::time::Duration;
 
 use agent_client_protocol::Client;
+use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::ConnectionTo;
 use agent_client_protocol::v1::schema::{
-    ContentBlock, EmbeddedResourceResource, HttpHeader, LoadSessionRequest, LoadSessionResponse, McpServer,
-    NewSessionRequest, NewSessionResponse, PromptRequest, PromptResponse, SessionId, StopReason,
+    AgentCapabilities, Implementation, InitializeResponse, McpCapabilities, PromptCapabilities, PromptRequest,
 };
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::editor::Editor;
-use crate::agent::{Ask, SessionOptions};
-use crate::cli::app::{builder, print_to_stderr};
+use super::hosted::{Hosted, Opening};
+use super::prompt;
+use crate::cli::app::{App, builder, close_on_exit, print_to_stderr};
 use crate::cli::arguments::Common;
 use crate::error::{Error, Result, fail};
-use crate::lua::json::Data;
-use crate::model::Image;
-use crate::runtime::{Selkie, Session, new_state};
-use crate::session::{Delivery, Waiting};
+use crate::lua::Host;
+use crate::runtime::new_state;
+use crate::session::{Delivery, Listing, Waiting};
+
+/// The version of the methods that begin with `_selkie/`, and of what stands under `_meta.selkie`.
+const EXTENSION_VERSION: u32 = 1;
+const MAX_LISTED: usize = 200;
 
 pub struct Server {
-    common: Common,
+    flags: Common,
     connection: ConnectionTo<Client>,
-    sessions: RefCell<HashMap<SessionId, Rc<Hosted>>>,
-}
-
-struct Hosted {
-    session: Session,
-    editor: Rc<Editor>,
-    selkie: Selkie,
+    /// The command's own Selkie. It runs no session, but the others share its limiters and its signals.
+    main: Rc<Host>,
+    sessions: RefCell<HashMap<String, Rc<Hosted>>>,
 }
 
 impl Server {
-    pub fn new(common: Common, connection: ConnectionTo<Client>) -> Self {
-        Self { common, connection, sessions: RefCell::default() }
+    pub fn new(app: &App, flags: Common, connection: ConnectionTo<Client>) -> Self {
+        Self { flags, connection, main: app.selkie.host.clone(), sessions: RefCell::default() }
     }
 
-    pub async fn start(&self, request: NewSessionRequest) -> Result<NewSessionResponse> {
-        let hosted = self.open(None, &request.cwd, &request.mcp_servers).await?;
-        Ok(NewSessionResponse::new(SessionId::new(hosted.session.name())))
-    }
-
-    pub async fn load(&self, request: LoadSessionRequest) -> Result<LoadSessionResponse> {
-        let earlier = self.sessions.borrow_mut().remove(&request.session_id);
-        if let Some(earlier) = earlier.and_then(Rc::into_inner) {
-            earlier.selkie.host.close(std::time::Duration::MAX).await;
-        }
-        let hosted = self.open(Some(&request.session_id.0), &request.cwd, &request.mcp_servers).await?;
-        hosted.editor.replay(&hosted.session.inner.state().messages);
-        Ok(LoadSessionResponse::new())
-    }
-
-    pub async fn prompt(&self, request: PromptRequest) -> Result<PromptResponse> {
-        let hosted = self.find(&request.session_id)?;
-        hosted.selkie.reload().await?;
-        Ok(PromptResponse::new(match hosted.session.ask(message(request.prompt)).await {
-            Ok(reply) if reply.cut => StopReason::MaxTokens,
-            Ok(_) => StopReason::EndTurn,
-            Err(Error::Interrupted) => StopReason::Cancelled,
-            Err(error) => return Err(error),
+    /// Gives nothing for a method that it does not know.
+    pub async fn handle(self: &Rc<Self>, method: &str, params: Value) -> Result<Option<Value>> {
+        let hosted = || self.find(params["sessionId"].as_str().unwrap_or_default());
+        Ok(Some(match method {
+            "initialize" => abilities(),
+            "session/new" => self.open(parse(&params)?).await?.describe().await?,
+            "session/load" | "session/resume" => {
+                let Value::String(name) = &params["sessionId"] else { fail!("sessionId is missing") };
+                self.close(name).await;
+                let hosted = self.open(parse(&params)?).await?;
+                if method == "session/load" {
+                    hosted.editor.replay(&hosted.session.state().messages);
+                }
+                hosted.describe().await?
+            }
+            "session/list" => self.list(params["cwd"].as_str().map(PathBuf::from)).await?,
+            "session/close" => {
+                self.close(params["sessionId"].as_str().unwrap_or_default()).await;
+                json!({})
+            }
+            "session/prompt" => hosted()?.prompt(parse(&params)?).await?,
+            super::CANCEL => {
+                hosted()?.cancel();
+                json!({})
+            }
+            "session/set_mode" | "session/set_config_option" => hosted()?.change(&params).await?,
+            "_session/steer" | "_session/queue" => {
+                let (hosted, request): (_, PromptRequest) = (hosted()?, parse(&params)?);
+                let kind = if method == "_session/steer" { Delivery::Steer } else { Delivery::Queue };
+                let ask = prompt::message(request.prompt, &hosted.host().system.folders);
+                hosted
+                    .host()
+                    .agent
+                    .turns
+                    .add_waiting(&hosted.session, Waiting::new(kind, ask.text, ask.images))?;
+                json!({})
+            }
+            "_selkie/register" => hosted()?.call_lua("selkie.acp.host", "register", &params).await?,
+            "_selkie/method" => hosted()?.call_lua("selkie.acp.host", "method", &params).await?,
+            _ => return Ok(None),
         }))
     }
 
-    pub fn add_waiting(&self, request: PromptRequest, kind: Delivery) -> Result<()> {
-        let (hosted, Ask { text, images, .. }) = (self.find(&request.session_id)?, message(request.prompt));
-        hosted.selkie.host.agent.turns.add_waiting(&hosted.session.inner, Waiting::new(kind, text, images))
-    }
-
-    fn find(&self, id: &SessionId) -> Result<Rc<Hosted>> {
-        self.sessions
-            .borrow()
-            .get(id)
-            .cloned()
-            .ok_or_else(|| Error::new(format!("unknown session {:?}", id.0)))
-    }
-
-    pub fn cancel(&self, session: &SessionId) {
-        if let Some(hosted) = self.sessions.borrow().get(session) {
-            hosted.session.cancel();
+    /// Sends what an editor can take only once it knows the session.
+    pub async fn greet(&self, session: &str) {
+        if let Ok(hosted) = self.find(session) {
+            hosted.greet().await;
         }
     }
 
-    async fn open(&self, name: Option<&str>, folder: &Path, servers: &[McpServer]) -> Result<Rc<Hosted>> {
-        if !folder.is_absolute() {
+    fn find(&self, id: &str) -> Result<Rc<Hosted>> {
+        self.sessions.borrow().get(id).cloned().ok_or_else(|| Error::new(format!("unknown session {id:?}")))
+    }
+
+    /// Each session has a Selkie of its own, because each has its own folder and MCP servers.
+    async fn open(self: &Rc<Self>, opening: Opening) -> Result<Rc<Hosted>> {
+        if !opening.cwd.is_absolute() && !opening.is_extended() {
             fail!("cwd must be an absolute path");
         }
-        let (editor, lua) = (Rc::new(Editor::new(self.connection.clone())), new_state()?);
+        let (editor, lua) =
+            (Rc::new(Editor::new(self.connection.clone(), opening.is_extended())), new_state()?);
         let shown = editor.clone();
-        let mut builder = builder(&self.common).workspace(folder).on_event(move |event| shown.show(event));
-        if !self.common.yes {
+        let mut builder =
+            builder(&self.flags).workspace(&opening.cwd).on_event(move |event| shown.show(event));
+        (builder.limiters, builder.running) =
+            (self.main.system.limiters.clone(), self.main.vm.running.clone());
+        builder.prompter = Some(editor.prompter());
+        if !self.flags.yes {
             builder = builder.approval(editor.approval());
         }
         print_to_stderr(&lua)?;
         let selkie = builder.start(&lua)?;
-        let host = &selkie.host;
-        let servers: BTreeMap<_, _> = servers.iter().filter_map(mcp_settings).collect();
-        let configure = async {
-            host.configure().await?;
-            host.vm.call_module::<()>("selkie.mcp", "add_all", Data(servers)).await
-        };
-        host.system.executor.drive(configure).await?;
-        if let Some(name) = name {
-            host.agent.sessions.folder.existing(name)?;
+        let (server, own) = (Rc::downgrade(self), Rc::downgrade(&selkie.host));
+        close_on_exit(&lua, move || {
+            let sessions =
+                server.upgrade().map(|server| server.sessions.borrow().clone()).unwrap_or_default();
+            sessions.values().map(|hosted| hosted.host().clone()).chain(own.upgrade()).collect()
+        })?;
+        if let Some(budget) = self.main.agent.models.budget.get() {
+            selkie.host.agent.models.budget.get_or_init(|| budget.clone());
         }
-        let session =
-            selkie.session(SessionOptions { name: name.map(String::from), ..Default::default() }).await?;
-        let id = SessionId::new(session.name());
-        editor.follow(id.clone());
-        let hosted = Rc::new(Hosted { session, editor, selkie });
-        self.sessions.borrow_mut().insert(id, hosted.clone());
+        let hosted = Rc::new(Hosted::open(selkie, editor, &self.flags, opening).await?);
+        self.sessions.borrow_mut().insert(hosted.session.name.clone(), hosted.clone());
         Ok(hosted)
     }
-}
 
-/// A server's name, and its settings as `selkie.mcp.add` takes them.
-fn mcp_settings(server: &McpServer) -> Option<(&str, Value)> {
-    let remote = |url: &str, headers: &[HttpHeader]| {
-        let headers: BTreeMap<_, _> = headers.iter().map(|header| (&header.name, &header.value)).collect();
-        json!({ "url": url, "headers": headers })
-    };
-    match server {
-        McpServer::Stdio(server) => {
-            let env: BTreeMap<_, _> =
-                server.env.iter().map(|variable| (&variable.name, &variable.value)).collect();
-            Some((&server.name, json!({ "command": server.command, "args": server.args, "env": env })))
+    async fn close(&self, id: &str) {
+        let closed = self.sessions.borrow_mut().remove(id);
+        if let Some(hosted) = closed {
+            hosted.cancel();
+            hosted.host().close(Duration::MAX).await;
         }
-        McpServer::Http(server) => Some((&server.name, remote(&server.url, &server.headers))),
-        McpServer::Sse(server) => Some((&server.name, remote(&server.url, &server.headers))),
-        // Selkie does not offer the other transports.
-        _ => None,
+    }
+
+    async fn list(&self, folder: Option<PathBuf>) -> Result<Value> {
+        let folder = folder.map(|folder| self.main.system.folders.resolve(folder));
+        let is_wanted = move |found: &Listing| {
+            found.parent.is_none()
+                && !found.scripted
+                && folder.as_ref().is_none_or(|folder| *folder == found.workspace)
+        };
+        let entry = |found: Listing| json!({ "sessionId": found.name, "cwd": found.workspace.to_string_lossy(), "title": found.title, "updatedAt": found.updated });
+        let found = self.main.agent.sessions.folder.list(MAX_LISTED, is_wanted).await?;
+        Ok(json!({ "sessions": found.into_iter().map(entry).collect::<Value>() }))
     }
 }
 
-fn message(blocks: Vec<ContentBlock>) -> Ask {
-    let (mut texts, mut images) = (Vec::new(), Vec::new());
-    for block in blocks {
-        match block {
-            ContentBlock::Text(block) => texts.push(block.text),
-            ContentBlock::Image(image) => {
-                images.push(Image { media_type: image.mime_type, data: image.data })
-            }
-            ContentBlock::ResourceLink(link) => texts.push(link.uri),
-            ContentBlock::Resource(embedded) => match embedded.resource {
-                EmbeddedResourceResource::TextResourceContents(file) => {
-                    texts.push(format!("<file path={:?}>\n{}\n</file>", file.uri, file.text));
-                }
-                EmbeddedResourceResource::BlobResourceContents(file) => texts.push(file.uri),
-                _ => {}
-            },
-            // Selkie does not offer to take audio.
-            _ => {}
-        }
-    }
-    Ask { text: texts.join("\n"), images, ..Ask::default() }
+fn parse<T: DeserializeOwned>(params: &Value) -> Result<T> {
+    serde_path_to_error::deserialize(params).map_err(|error| Error::new(format!("wrong parameters: {error}")))
+}
+
+fn abilities() -> Value {
+    let capabilities = AgentCapabilities::new()
+        .load_session(true)
+        .prompt_capabilities(PromptCapabilities::new().image(true).embedded_context(true))
+        .mcp_capabilities(McpCapabilities::new().http(true).sse(true));
+    let response = InitializeResponse::new(ProtocolVersion::V1)
+        .agent_info(Implementation::new("selkie", env!("CARGO_PKG_VERSION")))
+        .agent_capabilities(capabilities);
+    let mut response = json!(response);
+    response["agentCapabilities"]["sessionCapabilities"] = json!({ "list": {}, "resume": {}, "close": {} });
+    response["agentCapabilities"]["_meta"] = json!({ "selkie": { "version": EXTENSION_VERSION } });
+    response
 }

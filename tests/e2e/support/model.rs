@@ -35,6 +35,8 @@ pub struct Request {
 }
 
 pub struct Model {
+    /// Once these are set, a listing of models gets them, and does not count as a request.
+    pub listed: Arc<std::sync::OnceLock<Value>>,
     pub url: String,
     requests: Arc<Mutex<Vec<Request>>>,
     refused: Arc<Mutex<Vec<String>>>,
@@ -160,14 +162,19 @@ impl Model {
             url: format!("http://{}/v1", listener.local_addr().unwrap()),
             requests: Arc::default(),
             refused: Arc::default(),
+            listed: Arc::default(),
         };
         let (requests, refused) = (model.requests.clone(), model.refused.clone());
-        let answer = Arc::new(Mutex::new(answer));
+        let (answer, listed) = (Arc::new(Mutex::new(answer)), model.listed.clone());
         std::thread::spawn(move || {
             for (connection, stream) in listener.incoming().flatten().enumerate() {
                 let (requests, refused, answer) = (requests.clone(), refused.clone(), answer.clone());
+                let listed = listed.clone();
                 std::thread::spawn(move || {
                     serve(stream, connection, |request| {
+                        if let Some(models) = listed.get().filter(|_| request.head.starts_with("GET")) {
+                            return (raw(200, "", &json!({ "data": models }).to_string()), 0);
+                        }
                         let step = match refusals::check(request) {
                             Ok(()) => answer.lock().unwrap()(request),
                             Err(reason) => {
