@@ -37,7 +37,7 @@ end
 
 ---@return table
 local function pack(...)
-  local values = { ... }
+  local values = { ... } ---@type table
   values.n = select("#", ...)
   return values
 end

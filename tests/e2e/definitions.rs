@@ -131,8 +131,9 @@ fn the_samples_in_the_docs_run() {
                 Some((_, path)) => drop(world.write(&format!("selkie/{path}"), code)),
                 None if fence == "lua" => {
                     let replies = "t.replies(function(last) return last:find('JSON Schema') and { data = { label = 'bug' } } or 'Fine.' end)";
+                    let files = "require('selkie').fs.write('tickets.csv', 'id,text\\n1,It crashes.\\n')";
                     let test = format!(
-                        "require('selkie.test')('sample', function(t) {replies} t.run('sample.lua') end)"
+                        "require('selkie.test')('sample', function(t) {replies} {files} t.run('sample.lua') end)"
                     );
                     world.write(
                         "selkie/samples/sample.lua",
