@@ -23,7 +23,9 @@ class Editor:
         self, tool_call: schema.ToolCallUpdate, **_: object
     ) -> schema.RequestPermissionResponse:
         self.questions.append(tool_call)
-        return schema.RequestPermissionResponse(outcome=schema.AllowedOutcome(outcome="selected", option_id="once"))
+        return schema.RequestPermissionResponse(
+            outcome=schema.AllowedOutcome(outcome="selected", option_id="once")
+        )
 
     async def sees(self, kind: str, part: str) -> None:
         """Waits for an update of that kind whose JSON has `part`."""
@@ -45,7 +47,9 @@ async def main() -> None:
 
         await agent.set_config_option(session_id=session, config_id="model", value="mock/other")
         await agent.set_session_mode(session_id=session, mode_id="ask")
-        answer = await agent.prompt(session_id=session, prompt=[schema.TextContentBlock(type="text", text="/make a file")])
+        answer = await agent.prompt(
+            session_id=session, prompt=[schema.TextContentBlock(type="text", text="/make a file")]
+        )
         assert answer.stop_reason == "end_turn" and len(editor.questions) == 1
         await editor.sees("tool_call", '"kind":"edit"')
         await editor.sees("tool_call_update", '"type":"diff"')

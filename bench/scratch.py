@@ -1,11 +1,14 @@
 """A scratch home in which to run and time Selkie."""
 
+import asyncio
 import json
 import os
 import pty
+import random
 import subprocess
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
 from statistics import median
 
@@ -14,6 +17,23 @@ from scripted_model import Json, ScriptedModel
 ROOT = Path(__file__).resolve().parent.parent
 SELKIE = str(ROOT / "target/release/selkie")
 RUNS = 7
+PRINT_PEAK_MIB = "print(io.open('/proc/self/status'):read('a'):match('VmHWM:%s*(%d+)') / 1024)"
+
+Rows = Iterator[tuple[str, float]]
+WORDS = [
+    f"{a}{b}{c}"
+    for a in ("re", "un", "de", "")
+    for b in ("port", "load", "mark", "form")
+    for c in ("", "s", "ing")
+]
+
+
+def sentence(words: int) -> str:
+    return " ".join(random.choice(WORDS) if n % 3 else f"term{random.randrange(5000)}" for n in range(words))
+
+
+def call(name: str, /, **arguments: object) -> Json:
+    return {"tool_calls": [{"name": name, "arguments": arguments}]}
 
 
 def median_ms(work: Callable[[], object]) -> float:
@@ -71,6 +91,21 @@ class Scratch:
         model = ScriptedModel(script, ["completions"])
         self.env["OPENAI_BASE_URL"] = model.base_url
         return model
+
+    def serve(self, answer: Callable[[bytes], Awaitable[bytes]]) -> None:
+        """Be the model for any number of sessions at once. `answer` turns a body into a whole response."""
+
+        async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+            while await reader.read(1):
+                head = await reader.readuntil(b"\r\n\r\n")
+                body = await reader.readexactly(int(head.split(b"content-length: ")[1].split()[0]))
+                writer.write(await answer(body))
+            writer.close()
+
+        loop = asyncio.new_event_loop()
+        server = loop.run_until_complete(asyncio.start_server(converse, "127.0.0.1", backlog=4096))
+        threading.Thread(target=loop.run_forever, daemon=True).start()
+        self.env["OPENAI_BASE_URL"] = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
 
     def time_prompt(self, *options: str) -> float:
         with self.model([{"text": "Done."}] * (RUNS + 2)):

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Time Selkie's own paths, each at a usual size and at ten times that. Needs ripgrep, fd, lua5.4 and openssl."""
+"""Time Selkie's own paths, each at a usual size and at ten times that. Needs ripgrep, fd, lua5.4, luajit and openssl."""
 
 import argparse
 import asyncio
@@ -9,29 +9,13 @@ import shutil
 import ssl
 import subprocess
 import tempfile
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
-from scratch import ROOT, RUNS, SELKIE, Scratch, median_ms
+from automation import checkpoint, csv, hosts, rate_limit
+from scratch import PRINT_PEAK_MIB, ROOT, RUNS, SELKIE, Rows, Scratch, call, median_ms, sentence
 from scripted_model import Json, render_step
-
-Rows = Iterator[tuple[str, float]]
-WORDS = [
-    f"{a}{b}{c}"
-    for a in ("re", "un", "de", "")
-    for b in ("port", "load", "mark", "form")
-    for c in ("", "s", "ing")
-]
-
-
-def sentence(words: int) -> str:
-    return " ".join(random.choice(WORDS) if n % 3 else f"term{random.randrange(5000)}" for n in range(words))
-
-
-def call(name: str, /, **arguments: object) -> Json:
-    return {"tool_calls": [{"name": name, "arguments": arguments}]}
 
 
 def skills(scratch: Scratch, size: int) -> Rows:
@@ -207,18 +191,11 @@ def serve_many(scratch: Scratch, steps: list[Json]) -> None:
     """Play the steps to any number of sessions at once, with a wait of 100 ms for each reply."""
     replies = [render_step("completions", n, step)[1] for n, step in enumerate(steps)]
 
-    async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        while await reader.read(1):
-            head = await reader.readuntil(b"\r\n\r\n")
-            body = await reader.readexactly(int(head.split(b"content-length: ")[1].split()[0]))
-            await asyncio.sleep(0.1)
-            writer.write(replies[body.count(b'"role":"tool"')])
-        writer.close()
+    async def answer(body: bytes) -> bytes:
+        await asyncio.sleep(0.1)
+        return replies[body.count(b'"role":"tool"')]
 
-    loop = asyncio.new_event_loop()
-    server = loop.run_until_complete(asyncio.start_server(serve, "127.0.0.1", backlog=4096))
-    threading.Thread(target=loop.run_forever, daemon=True).start()
-    scratch.env["OPENAI_BASE_URL"] = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+    scratch.serve(answer)
 
 
 def concurrent(scratch: Scratch, size: int) -> Rows:
@@ -227,7 +204,7 @@ def concurrent(scratch: Scratch, size: int) -> Rows:
     scratch.write("work/a", sentence(100))
     code = f"""selkie.map({{ string.byte(('x'):rep({size}), 1, -1) }}, function()
         assert(selkie.session():ask('Go').steps == 5) end, {{ limit = {size} }})
-        print(io.open('/proc/self/status'):read('a'):match('VmHWM:%s*(%d+)') / 1024)"""
+        {PRINT_PEAK_MIB}"""
     yield "wall, ms", median_ms(lambda: scratch.lua(code))
     yield "peak memory, MiB", float(scratch.lua(code))
 
@@ -375,6 +352,10 @@ BENCHMARKS: list[tuple[Callable[[Scratch, int], Rows], list[int]]] = [
     (concurrent, [100, 1000]),
     (stalls, [100, 1000]),
     (code_mode, [10, 100]),
+    (rate_limit, [10_000]),
+    (checkpoint, [1000, 10_000]),
+    (csv, [100_000, 1_000_000]),
+    (hosts, [1]),
     (cache, [1]),
 ]
 

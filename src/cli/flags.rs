@@ -10,10 +10,7 @@ use crate::session::{Budget, Limits};
 pub async fn configure(host: &Host, flags: &Common) -> Result<()> {
     let (agent, folders) = (&host.agent, &host.system.folders);
     agent.sessions.default_limits.set(Limits { max_steps: flags.max_steps, ..Limits::default() });
-    if let Some(dollars) = flags.max_cost {
-        let budget = Budget::new("--max-cost", dollars)?;
-        agent.models.budget.get_or_init(|| budget);
-    }
+    limit_cost(host, flags)?;
     if flags.no_session {
         agent.sessions.keep_none()?;
     }
@@ -29,6 +26,15 @@ pub async fn configure(host: &Host, flags: &Common) -> Result<()> {
     host.configure().await?;
     if !flags.allow.is_empty() {
         host.vm.call_module::<()>("selkie.flags", "allow", Data(&flags.allow)).await?;
+    }
+    Ok(())
+}
+
+/// Gives the run the budget of `--max-cost`, unless it already shares one.
+pub fn limit_cost(host: &Host, flags: &Common) -> Result<()> {
+    if let Some(dollars) = flags.max_cost {
+        let budget = Budget::new("--max-cost", dollars)?;
+        host.agent.models.budget.get_or_init(|| budget);
     }
     Ok(())
 }

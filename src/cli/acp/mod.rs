@@ -16,7 +16,6 @@ use tokio::sync::{mpsc, oneshot};
 use super::app::{App, Outcome};
 use super::arguments::Common;
 use crate::error::{Context, Error, Result};
-use crate::session::Budget;
 use server::Server;
 
 const CANCEL: &str = "session/cancel";
@@ -33,10 +32,7 @@ struct Incoming {
 /// The protocol is spoken on the I/O thread, so that a cancellation is heard however busy Lua is.
 pub fn serve(app: &App, common: &Common) -> Outcome {
     let (sender, mut inbox) = mpsc::unbounded_channel();
-    if let Some(dollars) = common.max_cost {
-        let budget = Budget::new("--max-cost", dollars)?;
-        app.selkie.host.agent.models.budget.get_or_init(|| budget);
-    }
+    super::flags::limit_cost(&app.selkie.host, common)?;
     let stopper = app.signals.stopper(&app.selkie.host)?;
     let pass = move |message: UntypedMessage, responder| {
         let (_seen, seen) = oneshot::channel();
