@@ -19,6 +19,7 @@ build = {
     selkie = "client/selkie.lua",
     ["selkie.child"] = "client/selkie/child.lua",
     ["selkie.connection"] = "client/selkie/connection.lua",
+    ["selkie.finaliser"] = "client/selkie/finaliser.lua",
     ["selkie.json"] = "client/selkie/json.lua",
     ["selkie.session"] = "client/selkie/session.lua",
     ["selkie.tasks"] = "client/selkie/tasks.lua",

@@ -2,6 +2,7 @@
 
 local Connection = require("selkie.connection")
 local Session = require("selkie.session")
+local finaliser = require("selkie.finaliser")
 local json = require("selkie.json")
 local tasks = require("selkie.tasks")
 
@@ -91,16 +92,20 @@ local function close_session(name)
   end
 end
 
----Does what is ready, and never waits.
----@return boolean has_more Whether it ran out of time.
-function selkie.poll()
-  local deadline
+local function close_abandoned()
   while #abandoned > 0 do
     local name = table.remove(abandoned)
     if not sessions[name] then
       close_session(name)
     end
   end
+end
+
+---Does what is ready, and never waits.
+---@return boolean has_more Whether it ran out of time.
+function selkie.poll()
+  local deadline
+  close_abandoned()
   while tasks.step() or connection and connection:step() or tasks.step() do
     deadline = deadline or os.clock() + POLL_TIME
     if os.clock() >= deadline then
@@ -127,6 +132,24 @@ end
 
 tasks.connect({ idle = idle, warn = warn })
 
+---Waits for the answer to a request that has registrations. One that the child refuses is not sent again.
+---@param response selkie.client.Promise
+---@param sent table[]
+---@return table result
+local function await_registering(response, sent)
+  tasks.wait_for_end(response)
+  local place, reason = tostring(response.error):match("^registration (%d+): (.*)")
+  if not place then
+    return tasks.wait(response)
+  end
+  for index = #registrations, 1, -1 do
+    if registrations[index] == sent[tonumber(place)] then
+      table.remove(registrations, index)
+    end
+  end
+  error(reason, 0)
+end
+
 ---Sends the plain fields to the sessions that are open, and keeps them for those to come.
 ---@param kind string
 ---@param fields table
@@ -145,7 +168,7 @@ local function register(kind, fields, functions)
   for name, session in pairs(sessions) do
     if session.connection:is_open() then
       local params = { sessionId = name, registrations = { registration } }
-      tasks.spawn(tasks.wait, session.connection:send("_selkie/register", params))
+      tasks.spawn(await_registering, session.connection:send("_selkie/register", params), { registration })
     end
   end
 end
@@ -154,6 +177,7 @@ end
 ---@param settings table
 function selkie.setup(settings)
   local in_host = { "command", "workspace", "approve", "prompt" }
+  assert(type(settings.command or {}) == "table", 'command must be a list of words, such as { "selkie" }')
   for _, name in ipairs(in_host) do
     own[name] = settings[name] or own[name]
   end
@@ -202,19 +226,6 @@ function selkie.on(name, handler)
   end
 end
 
----A value that calls `fn` when it is collected. Lua 5.1 finalises only userdata.
----@param fn function
----@return any
-local function finaliser(fn)
-  local newproxy = rawget(_G, "newproxy")
-  if not newproxy then
-    return setmetatable({}, { __gc = fn })
-  end
-  local proxy = newproxy(true)
-  getmetatable(proxy).__gc = fn
-  return proxy
-end
-
 ---Starts the child if it is not running.
 ---@param options table?
 ---@return selkie.client.Session
@@ -225,28 +236,39 @@ function selkie.session(options)
       argv[index] = word
     end
     argv[#argv + 1] = "acp"
-    connection = Connection.open(argv, handlers)
+    connection = Connection.open(argv, handlers, warn)
   end
   local used, open = connection, sessions[options and options.name or ""]
   if open and open.connection == used then
     return open
   end
   used:check_version()
-  local meta, count = { options = options, registrations = json.array(registrations) }, #registrations
+  close_abandoned()
+  local sent, is_sent = json.array(), {}
+  for index, registration in ipairs(registrations) do
+    sent[index], is_sent[registration] = registration, true
+  end
+  local meta = { options = options, registrations = sent }
   local params = { cwd = own.workspace, mcpServers = json.array(), _meta = { selkie = meta } }
-  local name = tasks.wait(used:send("session/new", params)).sessionId
+  local name = await_registering(used:send("session/new", params), sent).sessionId
   local session = setmetatable({ name = name, connection = used }, Session)
   function session.on_close()
-    sessions[name] = nil
-    close_session(name)
+    if sessions[name] == session then
+      sessions[name] = nil
+      close_session(name)
+    end
   end
   session.finaliser = finaliser(function()
     abandoned[#abandoned + 1] = name
   end)
   sessions[name] = session
   -- These were set up while the session was opening.
-  for index = count + 1, #registrations do
-    tasks.wait(used:send("_selkie/register", { sessionId = name, registrations = { registrations[index] } }))
+  local late = json.array()
+  for _, registration in ipairs(registrations) do
+    late[#late + 1] = not is_sent[registration] and registration or nil
+  end
+  if #late > 0 then
+    await_registering(used:send("_selkie/register", { sessionId = name, registrations = late }), late)
   end
   return session
 end

@@ -213,7 +213,11 @@ impl Selkie {
         }
         self.lua.globals().set("arg", arg)?;
         let arguments = mlua::Variadic::from_iter(args.iter().map(String::as_str));
-        self.host.system.executor.drive(self.host.vm.call_traced(&chunk, arguments)).await
+        let Host { system, vm, agent, checkpoints, .. } = &*self.host;
+        let outcome = system.executor.drive(vm.call_traced(&chunk, arguments)).await;
+        let has_succeeded = outcome.is_ok() && agent.models.budget_error().is_none();
+        system.executor.drive(checkpoints.end_script(has_succeeded)).await?;
+        outcome
     }
 
     /// Takes in edited skills and plugins. What is broken stays as it was.

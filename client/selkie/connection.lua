@@ -1,6 +1,7 @@
 -- JSON-RPC with the child: requests in both directions, and notifications.
 
 local Child = require("selkie.child")
+local finaliser = require("selkie.finaliser")
 local json = require("selkie.json")
 local tasks = require("selkie.tasks")
 
@@ -15,17 +16,24 @@ local VERSION = 1
 ---@field private greeting selkie.client.Promise
 ---@field private lines string[] Those that have come, and are still to be taken in.
 ---@field private taken integer
+---@field private warn fun(message: string)
+---@field private finaliser any
 local Connection = {}
 Connection.__index = Connection
 
 ---@param argv string[]
 ---@param handlers table<string, fun(params: table): table?>
+---@param warn fun(message: string)
 ---@return selkie.client.Connection
-function Connection.open(argv, handlers)
+function Connection.open(argv, handlers, warn)
   local connection = setmetatable(
-    { child = Child.start(argv), handlers = handlers, pending = {}, last_id = 0, lines = {}, taken = 0 },
+    { child = Child.start(argv), handlers = handlers, warn = warn, pending = {}, last_id = 0, lines = {}, taken = 0 },
     Connection
   )
+  -- Lua waits for the child as the host exits. The child would not see its input end if another has inherited the pipe.
+  connection.finaliser = finaliser(function()
+    connection:notify("_selkie/exit", {})
+  end)
   connection.greeting =
     connection:send("initialize", { protocolVersion = 1, clientInfo = { name = "selkie-lua", version = "1" } })
   return connection
@@ -106,6 +114,10 @@ function Connection:answer(request)
       ok, reason = pcall(self.write, self, { id = request.id, result = work.promise.values[1] })
     end
     if not ok then
+      -- A tool's failure is its result, but no other would be seen anywhere.
+      if request.method ~= "_selkie/tool" then
+        self.warn(("the answer to %s failed: %s"):format(request.method, tostring(reason)))
+      end
       self:write({ id = request.id, error = { code = -32603, message = tostring(reason) } })
     end
   end)

@@ -46,6 +46,17 @@ local function escape(character)
   return ESCAPES[character] or ("\\u%04x"):format(character:byte())
 end
 
+---@param number number
+---@return string
+local function encode_number(number)
+  if number % 1 == 0 and math.abs(number) <= 2 ^ 53 then
+    return ("%.0f"):format(number)
+  end
+  local short = ("%.15g"):format(number)
+  -- The locale may have a decimal comma.
+  return ((tonumber(short) == number and short or ("%.17g"):format(number)):gsub(",", "."))
+end
+
 ---@param value any
 ---@param depth integer
 ---@return string
@@ -56,7 +67,7 @@ local function encode(value, depth)
   elseif kind == "string" then
     return '"' .. value:gsub('[%c"\\]', escape):gsub("[\128-\255][\128-\191]*", as_utf8) .. '"'
   elseif kind == "number" and value - value == 0 then
-    return (value % 1 == 0 and math.abs(value) <= 2 ^ 53 and "%.0f" or "%.17g"):format(value):gsub(",", ".") .. ""
+    return encode_number(value)
   elseif kind == "boolean" then
     return tostring(value)
   elseif kind ~= "table" then

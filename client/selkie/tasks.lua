@@ -121,6 +121,9 @@ local function after_resume(task, ok, ...)
     end
     M.settle(task.promise, ok, ...)
     forget(task)
+  elseif task.thread and not task.awaited then
+    -- It has yielded of its own accord.
+    ready[#ready + 1] = task
   end
 end
 

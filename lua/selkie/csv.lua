@@ -5,6 +5,14 @@ local selkie = require("selkie")
 local M = {}
 
 local BATCH_ROWS = 1000
+local MAX_HEADERS = 20
+
+---The headers of the files that were read last. A table has no order, so `write` takes that from them.
+---@type string[][]
+local headers = {}
+---The header of each list that `read` has given, which may have no rows to show it.
+---@type table<table, string[]>
+local header_of = setmetatable({}, { __mode = "k" })
 
 ---@param path string
 ---@param options selkie.CsvReadOptions?
@@ -12,14 +20,16 @@ local BATCH_ROWS = 1000
 ---@return string[]? columns
 local function open(path, options)
   local reader, batch, taken = selkie.csv.reader(path, options), {}, 0
-  -- A table has no order, so each row remembers its file's, for `write`.
-  local origin = reader.columns and { columns = reader.columns }
+  headers[#headers + 1] = reader.columns
+  if #headers > MAX_HEADERS then
+    table.remove(headers, 1)
+  end
   return function()
     if taken == #batch then
       batch, taken = reader:read(), 0
     end
     taken = math.min(taken + 1, #batch)
-    return batch[taken] and setmetatable(batch[taken], origin)
+    return batch[taken]
   end,
     reader.columns
 end
@@ -40,23 +50,39 @@ function M.read(path, options)
   for row in next_row do
     rows[#rows + 1] = row
   end
+  header_of[rows] = columns
   return rows, columns
 end
 
----The columns of the file that the rows were read from, and then their other keys in alphabetical order.
+---The latest header that has the most of these names.
+---@param is_used table<string, boolean>
+---@return string[] names Those of them that it has, in its order.
+local function closest_header(is_used)
+  local closest = {}
+  for _, header in ipairs(headers) do
+    local shared = {}
+    for _, name in ipairs(header) do
+      shared[#shared + 1] = is_used[name] and name or nil
+    end
+    closest = #shared >= #closest and shared or closest
+  end
+  return closest
+end
+
+---The rows' keys in the order of the file that they were read from, and then the others in alphabetical order.
 ---@param rows table[]
 ---@return string[]
 local function columns_of(rows)
-  local origin = (getmetatable(rows[1]) or {}).columns or {}
-  local is_known, is_used, others, columns = require("selkie.lists").set(origin), {}, {}, {}
+  local is_used, others = {}, {}
   for _, row in ipairs(rows) do
     for name in pairs(row) do
-      others[#others + 1] = not is_used[name] and not is_known[name] and name or nil
       is_used[name] = true
     end
   end
-  for _, name in ipairs(origin) do
-    columns[#columns + 1] = is_used[name] and name or nil
+  local columns = closest_header(is_used)
+  local is_placed = require("selkie.lists").set(columns)
+  for name in pairs(is_used) do
+    others[#others + 1] = not is_placed[name] and name or nil
   end
   table.sort(others, function(one, other)
     return tostring(one) < tostring(other)
@@ -127,7 +153,7 @@ function M.write(path, rows, options)
   file_options.columns = nil
   local writer <close> = selkie.csv.writer(path, file_options)
   local batch = next_batch()
-  local columns = given or batch[1] and not is_list(batch[1]) and columns_of(batch) or nil
+  local columns = given or batch[1] and not is_list(batch[1]) and columns_of(batch) or header_of[rows]
   local is_column = require("selkie.lists").set(columns or {})
   writer:write({ columns })
   while #batch > 0 do

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use super::ask::OnText;
 use super::reuse::{Recorder, Replay, Request, Worker};
 use super::scripting::ScriptingLink;
-use crate::error::{Result, fail};
+use crate::error::{Error, Result, fail};
 use crate::event::{EventKind, Events};
 use crate::executor::Executor;
 use crate::http::Http;
@@ -46,6 +46,11 @@ pub enum Audience<'a> {
 }
 
 impl Models {
+    /// Why the run's own budget has refused a request, if it has.
+    pub fn budget_error(&self) -> Option<Error> {
+        self.budget.get()?.refusal()
+    }
+
     pub(super) fn new(system: &System, scripting: &ScriptingLink, named: Option<String>) -> Self {
         Self {
             named,

@@ -60,7 +60,7 @@ impl App {
             app.block_on(super::flags::configure(host, flags))?;
             let status = command(app)?;
             // A script may have caught the error, but the work was still cut short.
-            match host.agent.models.budget.get().and_then(|budget| budget.refusal()) {
+            match host.agent.models.budget_error() {
                 Some(error) if status == 0 => Err(error),
                 _ => Ok(status),
             }
@@ -109,8 +109,9 @@ pub fn builder(common: &Common) -> Builder {
 /// Lua's own `os.exit` would skip the plugins' `destroy`, and leave processes behind.
 pub fn close_on_exit(lua: &mlua::Lua, hosts: impl Fn() -> Vec<Rc<Host>> + 'static) -> Result<()> {
     let exit = lua.create_function(move |_, status: mlua::Value| -> mlua::Result<()> {
-        hosts().iter().for_each(|host| host.close_now(Duration::MAX));
-        std::process::exit(status.as_i32().unwrap_or(i32::from(status == mlua::Value::Boolean(false))))
+        let status = status.as_i32().unwrap_or(i32::from(status == mlua::Value::Boolean(false)));
+        hosts().iter().for_each(|host| host.close_for_exit(status));
+        std::process::exit(status)
     })?;
     Ok(lua.globals().get::<mlua::Table>("os")?.set("exit", exit)?)
 }

@@ -43,6 +43,8 @@ pub struct Reader {
     ahead: VecDeque<StringRecord>,
     /// How many rows that are not empty have been taken from the file.
     count: usize,
+    /// How many cells the header has, with the empty ones at its end.
+    padded_width: usize,
     /// Without them, rows are lists.
     pub columns: Option<Vec<String>>,
 }
@@ -74,7 +76,14 @@ impl Reader {
         let mut builder = csv::ReaderBuilder::new();
         let rows =
             builder.delimiter(delimiter).has_headers(false).flexible(true).from_reader(Box::new(all) as _);
-        let mut reader = Self { path: path.into(), rows, ahead: VecDeque::new(), count: 0, columns: None };
+        let mut reader = Self {
+            path: path.into(),
+            rows,
+            ahead: VecDeque::new(),
+            count: 0,
+            padded_width: 0,
+            columns: None,
+        };
         reader.columns = reader.read_header(options.header).at(path)?;
         Ok(reader)
     }
@@ -93,14 +102,16 @@ impl Reader {
 
     fn next_row(&mut self) -> Result<Option<StringRecord>> {
         let row = if self.ahead.is_empty() { self.read_row()? } else { self.ahead.pop_front() };
-        if let (Some(row), Some(columns)) = (&row, &self.columns)
-            && row.iter().skip(columns.len()).any(|cell| !cell.trim().is_empty())
-        {
-            let (number, preview, width) =
-                (self.count - self.ahead.len(), layout::preview(row), columns.len());
-            fail!(
-                "row {number} ({preview}) has more cells than the header's {width}; does a cell lack its quotes?"
-            );
+        if let (Some(row), Some(columns)) = (&row, &mut self.columns) {
+            let unused = row.iter().rev().take_while(|cell| cell.trim().is_empty()).count();
+            let (width, allowed) = (row.len() - unused, columns.len().max(self.padded_width));
+            if width > allowed {
+                let (number, preview) = (self.count - self.ahead.len(), layout::preview(row));
+                fail!(
+                    "row {number} ({preview}) has more cells than the header's {allowed}; does a cell lack its quotes?"
+                );
+            }
+            columns.extend((columns.len()..width).map(unnamed));
         }
         Ok(row)
     }
@@ -123,6 +134,7 @@ impl Reader {
         let Some(row) = self.ahead.drain(..self.ahead.len().min(index + 1)).next_back() else {
             return Ok(Some(Vec::new()));
         };
+        self.padded_width = row.len();
         let mut names: Vec<String> = row.iter().map(|name| name.trim().into()).collect();
         // Spreadsheets pad rows with empty cells, up to the widest that was ever used.
         let is_used = |place: usize| {
@@ -133,7 +145,7 @@ impl Reader {
         }
         for place in 0..names.len() {
             if names[place].is_empty() {
-                names[place] = format!("column {}", place + 1);
+                names[place] = unnamed(place);
             } else if names[..place].contains(&names[place]) {
                 fail!(
                     "its header has {:?} twice; rename one, or read lists with `header = false`",
@@ -165,4 +177,8 @@ impl Reader {
         self.count = number;
         Ok(Some(row))
     }
+}
+
+fn unnamed(place: usize) -> String {
+    format!("column {}", place + 1)
 }

@@ -201,9 +201,16 @@ impl Host {
         self.agent.sessions.folder.remove_temporary();
     }
 
-    /// For `Drop`, `os.exit` and Lua's finaliser, none of which can wait in any other way.
+    /// For `Drop` and Lua's finaliser, neither of which can wait in any other way.
     pub fn close_now(&self, patience: Duration) {
         futures_lite::future::block_on(Box::pin(self.close(patience)));
+    }
+
+    /// For `os.exit`, which is also the end of the script.
+    pub fn close_for_exit(&self, status: i32) {
+        let end_script = self.checkpoints.end_script(status == 0).map(drop);
+        futures_lite::future::block_on(self.close_step(end_script));
+        self.close_now(Duration::MAX);
     }
 
     async fn close_step(&self, step: impl Future<Output = ()>) {

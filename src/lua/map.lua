@@ -1,5 +1,9 @@
 -- `selkie.map`, for Selkie's own Lua and for the model's. `host` gives what differs between the two.
 
+---@class map.Finished
+---@field result any
+---@field changed table? The item, if `fn` has changed it.
+
 ---@class map.Host
 ---@field together fun(count: integer, fn: function, checkpoint: userdata?, max_cost: number?) Runs that many calls of `fn` concurrently. The first error ends them all.
 ---@field array fun(): table
@@ -7,12 +11,12 @@
 ---@field traced fun(error: any): string The message, with a traceback where there is one.
 ---@field is_outermost? fun(): boolean Whether a map that starts here gets a progress bar.
 ---@field progress? fun(label: string, done: integer, total: integer)
----@field open? fun(name: string, fn: function, items: any[]): userdata, table<integer, any[]> Opens a checkpoint, and gives the finished items' results.
----@field keep? fun(checkpoint: userdata, index: integer, result: any)
+---@field open? fun(name: string, fn: function, items: any[]): userdata, table<integer, map.Finished> Opens a checkpoint.
+---@field keep? fun(checkpoint: userdata, index: integer, result: any, item: any)
 ---@field begin? fun(checkpoint: userdata, index: integer) Says which item the running worker's requests are for.
 ---@field forget_if_repeated? fun(): boolean Forgets a failed item's kept answers, if they may be the cause.
 ---@field budget_error? fun(): string? The message of a `max_cost` that has refused a request.
----@field clear? fun(checkpoint: userdata)
+---@field complete? fun(checkpoint: userdata)
 ---@field release? fun(checkpoint: userdata)
 
 ---@type map.Host
@@ -84,11 +88,27 @@ local function run_item(fn, handler, item, index, checkpoint)
   if not ok then
     return false, result
   end
-  local is_kept, reason = pcall(host.keep, checkpoint, index, result)
+  local is_kept, reason = pcall(host.keep, checkpoint, index, result, item)
   if not is_kept then
     return false, reason
   end
   return true, result
+end
+
+---Leaves an item as an earlier run left it.
+---@param item any
+---@param finished map.Finished
+---@return any result
+local function restore(item, finished)
+  if finished.changed then
+    for key in pairs(item) do
+      item[key] = nil
+    end
+    for key, value in pairs(finished.changed) do
+      item[key] = value
+    end
+  end
+  return finished.result
 end
 
 ---Does the items that are not `finished`, and raises the first failure unless failures are collected.
@@ -96,13 +116,13 @@ end
 ---@param fn function
 ---@param options selkie.MapOptions
 ---@param checkpoint userdata?
----@param finished table<integer, any[]>
+---@param finished table<integer, map.Finished>
 ---@return any[] results, table<integer, string> errors
 local function work_through(items, fn, options, checkpoint, finished)
   local results, errors, waiting = host.array(), {}, {}
   for index = 1, #items do
     if finished[index] then
-      results[index] = finished[index][1]
+      results[index] = restore(items[index], finished[index])
     else
       waiting[#waiting + 1] = index
     end
@@ -189,8 +209,8 @@ return function(items, fn, options)
     error(results, 2)
   end
   if checkpoint and next(errors) == nil then
-    local is_cleared, reason = pcall(host.clear, checkpoint)
-    if not is_cleared then
+    local is_complete, reason = pcall(host.complete, checkpoint)
+    if not is_complete then
       error(reason, 2)
     end
   end

@@ -45,6 +45,10 @@ pub struct Pace {
     learned: Option<Learned>,
     /// The latest quota, with the request that it came back for.
     quota: Option<(Ticket, Quota)>,
+    /// The latest request that went beyond the quota, to see whether that fills up before its reset.
+    trial: Option<Ticket>,
+    /// Such a request has been refused.
+    fills_only_at_reset: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -71,7 +75,17 @@ struct Learned {
 impl Pace {
     pub fn new(now: Instant) -> Self {
         let start = Mark { at: now, accepted: 0 };
-        Self { sent: 0, refused: 0, next: now, last_sent: now, start, learned: None, quota: None }
+        Self {
+            sent: 0,
+            refused: 0,
+            next: now,
+            last_sent: now,
+            start,
+            learned: None,
+            quota: None,
+            trial: None,
+            fills_only_at_reset: false,
+        }
     }
 
     pub fn has_learned(&self) -> bool {
@@ -124,6 +138,10 @@ impl Pace {
     /// `wait` is what the server asked for.
     pub fn note_refusal(&mut self, ticket: Ticket, wait: Option<Duration>, now: Instant) {
         self.refused += 1;
+        if self.trial == Some(ticket) {
+            self.fills_only_at_reset = true;
+            return;
+        }
         let (accepted, first_after) = (self.accepted(), self.sent);
         let Some(learned) = &mut self.learned else {
             let pause = wait.filter(|wait| !wait.is_zero()).unwrap_or(FIRST_PAUSE);
@@ -172,8 +190,18 @@ impl Pace {
             self.quota = quota.limit.map(|limit| (self.sent.saturating_sub(1), renewed(limit)));
             return None;
         }
-        let until = quota.reset.min(self.last_sent + MAX_QUOTA_WAIT);
-        if self.sent > ticket.saturating_add(quota.remaining) && now < until { Some(until) } else { None }
+        if self.sent <= ticket.saturating_add(quota.remaining) {
+            return None;
+        }
+        let trial_at = self.last_sent + MAX_QUOTA_WAIT;
+        if self.fills_only_at_reset {
+            Some(quota.reset)
+        } else if now < trial_at {
+            Some(quota.reset.min(trial_at))
+        } else {
+            self.trial = Some(self.sent);
+            None
+        }
     }
 }
 

@@ -17,4 +17,4 @@ pub use markdown::Markdown;
 use output::width;
 pub use output::{print, print_line, report, say, style};
 pub use screen::{Screen, Takeover, View};
-pub use signals::Signals;
+pub use signals::{Signals, Stopper};

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use console::truncate_str;
 use futures_util::future::LocalBoxFuture;
-use indicatif::{ProgressBar, ProgressState, ProgressStyle};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
 
 use super::lines::{coloured_diff, count, gist, summary, tool_line};
 use super::markdown::Markdown;
@@ -285,12 +285,14 @@ fn progress_bar(label: &str, done: u64, total: u64) -> ProgressBar {
     let look =
         ProgressStyle::with_template(&format!("{{prefix}} {{wide_bar}} {amount} · {{eta}} left{{msg}}"));
     let look = look.expect("a valid template").with_key("rate", rate);
-    let bar = ProgressBar::new(total)
+    let bar = ProgressBar::with_draw_target(Some(total), ProgressDrawTarget::hidden())
         .with_style(look)
         .with_prefix(printable(label).into_owned())
         .with_position(done);
-    // What a checkpoint has finished says nothing of the rate.
+    // What a checkpoint has finished says nothing of the rate, so it is counted and then left out of the estimate.
+    bar.tick();
     bar.reset_eta();
+    bar.set_draw_target(ProgressDrawTarget::stderr());
     bar
 }
 

@@ -157,6 +157,43 @@ fn a_cancellation_stops_busy_lua_and_os_exit_destroys_plugins() {
 }
 
 #[test]
+fn commands_that_wait_or_spin_end_with_a_cancellation_a_close_or_the_input() {
+    let (world, _model) = hosting([]);
+    let init = "selkie.command({ name = 'busy', run = function(how)
+          selkie.fs.write(how, 'begun\\n')
+          assert(io.read() == nil)
+          while true do local _ = how == 'wait' and selkie.sleep(600) end
+        end })";
+    world.write("selkie/init.lua", init);
+    let begin = |editor: &mut Rpc, prompt: Value, how: &str| {
+        editor.send(json!({ "id": 100, "method": "session/prompt", "params": prompt }));
+        world.await_file(&format!("work/{how}"));
+    };
+    let (mut editor, saying) = opened(&world);
+    for (how, method) in [("wait", "session/cancel"), ("spin", "session/cancel"), ("again", "session/close")]
+    {
+        begin(&mut editor, saying(&format!("/busy {how}")), how);
+        editor.send(json!({ "method": method, "params": { "sessionId": saying("")["sessionId"] } }));
+        assert_eq!(editor.receive()["result"]["stopReason"], "cancelled");
+    }
+    let (mut editor, saying) = opened(&world);
+    begin(&mut editor, saying("/busy last"), "last");
+    assert_eq!(editor.close(), Some(0));
+}
+
+#[test]
+fn a_session_that_is_open_can_be_resumed_and_survives_a_failed_load() {
+    let (world, _model) = hosting([say("Still here.")]);
+    let (mut editor, saying) = opened(&world);
+    let session = saying("")["sessionId"].clone();
+    let opening = |folder: Value| json!({ "sessionId": session, "cwd": folder, "mcpServers": [] });
+    editor.ask("session/set_mode", json!({ "sessionId": session, "modeId": "ask" }));
+    has(editor.ask("session/load", opening(json!("relative"))), "absolute");
+    has(editor.ask("session/resume", opening(json!(world.path("work")))), r#""currentModeId":"ask""#);
+    assert_eq!(editor.ask("session/prompt", saying("Go"))["result"]["stopReason"], "end_turn");
+}
+
+#[test]
 #[ignore = "needs the SDK that .ci/run installs"]
 fn the_official_client_takes_all_that_is_sent() {
     let write = call("write_file", json!({ "path": "new.txt", "content": "x\n" }));

@@ -61,8 +61,50 @@ fn a_mended_script_pays_only_for_requests_that_are_new() {
     let mended = world.lua(&batch(items, "return ask(index == 2 and 'changed' or item):upper()", options));
     has(&mended.err, "3 kept answers");
     assert_eq!(mended.json(), json!(["A #1", "CHANGED #4", "C #3", "D #5"]));
-    // A finished map keeps nothing.
+    // A finished script keeps nothing.
     has(world.lua(&batch(items, "return ask(item)", options)).ok(), "a #6");
+}
+
+#[test]
+fn answers_are_kept_until_the_script_has_succeeded() {
+    let (world, _model) = echoing();
+    let script = batch("{ 'a' }", "return ask(item)", "checkpoint = 'c'");
+    has(world.lua(&format!("{script} error('a typo')")).fails("a typo").out, "a #1");
+    has(world.lua(&format!("{script} os.exit(0)")).ok(), "a #1");
+    assert_eq!(world.lua(&format!("{script} {script}")).ok(), "[\"a #2\"]\n[\"a #3\"]\n");
+}
+
+#[test]
+fn finished_items_run_again_when_a_module_or_the_instructions_change() {
+    let (world, _model) = echoing();
+    let map = batch("{ 1, 2 }", "assert(index == 1) print(ask(prompt))", "checkpoint = 'c', limit = 1");
+    let run = || world.lua(&format!("local prompt = require('prompt') {map}")).fails("item 2").out;
+    world.write("selkie/lua/prompt.lua", "return 'old'");
+    assert_eq!([run(), run()], ["old #1\n", ""]);
+    world.write("selkie/lua/prompt.lua", "return 'new'");
+    assert_eq!(run(), "new #2\n");
+    world.write("work/AGENTS.md", "Be brief.");
+    assert_eq!(run(), "new #3\n");
+}
+
+#[test]
+fn a_resumed_map_gives_the_same_file_as_an_unbroken_one() {
+    let world = World::new();
+    world.write("work/in.csv", "z,a\nx,p\ny,q\n");
+    let script = "local rows = selkie.csv.read('in.csv')
+        local returned = selkie.map(rows, function(row, index)
+          assert(index == 1 or io.open('go'))
+          row.label = row.z:upper()
+          return row
+        end, { checkpoint = 'c', limit = 1 })
+        selkie.csv.write('changed.csv', rows)
+        selkie.csv.write('returned.csv', returned)";
+    world.lua(script).fails("item 2");
+    world.write("work/go", "");
+    has(world.lua(script).err, "reused 1 of 2");
+    for file in ["work/changed.csv", "work/returned.csv"] {
+        assert_eq!(world.read(file), "z,a,label\nx,p,X\ny,q,Y\n");
+    }
 }
 
 #[test]

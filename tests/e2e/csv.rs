@@ -64,6 +64,36 @@ fn what_is_ambiguous_or_broken_is_said_and_an_option_settles_it() {
 }
 
 #[test]
+fn a_title_a_header_and_a_single_column_are_never_mistaken_for_each_other() {
+    for content in ["title\nHome | Acme\nBlog | Acme\n", "name\nKoch, Jo\nMeier, Eva\n", "tags\na;b\nc;d\n"] {
+        read(content, "").fails("it could be one column");
+        assert_eq!(read(content, r"delimiter = '\t'").json()[0].as_object().unwrap().len(), 1);
+    }
+    for content in ["Report,Q3,\n,,\nid,text,who\n1,x,y\n", "text,\nfoo,note\nbar,\nbaz,x\n"] {
+        read(content, "").fails("is the header");
+    }
+    for content in [
+        ",Report,\n,id,text\n,1,ok\n",
+        "Report\nid;text\n1;ok\n",
+        "id,text\n1,ok\n2,\"a|b\nc|d\ne|f\ng|h\"\n",
+    ] {
+        assert_eq!(read(content, "").json()[0]["text"], "ok", "{content}");
+    }
+    let late = format!("a,b,\n{}x,y,z\n", "x,y,\n".repeat(60));
+    assert_eq!(read(late, "").json()[60]["column 3"], "z");
+}
+
+#[test]
+fn amounts_and_a_lone_header_are_copied_unchanged() {
+    for content in ["a,b\n", "a,b\n\"-1,234.50\",-5%\n-$5.00,-1e-3\n"] {
+        let world = World::new();
+        world.write("work/t.csv", content);
+        world.lua("selkie.csv.write('t.csv', (selkie.csv.read('t.csv')))").ok();
+        assert_eq!(world.read("work/t.csv"), content);
+    }
+}
+
+#[test]
 fn writing_keeps_the_columns_order_and_makes_no_formula() {
     let world = World::new();
     world.write("work/in.csv", "zone,amount\nnorth,-3.5\n");
@@ -92,15 +122,16 @@ fn a_file_is_streamed_onto_itself_and_a_failure_leaves_it_as_it_was() {
 }
 
 proptest! {
-    #![proptest_config(cases(16))]
+    #![proptest_config(cases(48))]
 
     #[test]
     fn what_is_written_is_read_back(
         rows in prop::collection::vec(["a[a-c ,;\t\"\n\r|é]{0,8}", "[a-c ,;\t\"\n|é]{0,8}", "[a,;]{0,3}"], 1..20),
         delimiter in "[,;\t]",
+        width in 1..=3_usize,
     ) {
         let world = World::new();
-        let rows: Value = rows.iter().map(|[a, b, c]| json!({ "one": a, "two": b, "three": c })).collect();
+        let rows: Value = rows.iter().map(|cells| ["one", "two", "three"].into_iter().zip(cells.clone()).take(width).collect::<Value>()).collect();
         world.write("work/rows.json", rows.to_string());
         let script = format!(
             "selkie.csv.write('t.csv', selkie.json.decode(selkie.fs.read('rows.json')), {{ delimiter = {delimiter:?} }})

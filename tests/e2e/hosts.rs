@@ -98,4 +98,5 @@ fn installed_neovim_stays_responsive_while_an_answer_streams() {
         &format!("{ROOT}/tests/hosts/neovim.lua"),
     ]));
     has(model.request(0).said(), "shop.lua, lines 2 to 2:\n```lua\nreturn totl");
+    has(&model.requests().last().unwrap().text, "Rules of the other project.");
 }

@@ -60,3 +60,20 @@ fn a_file_that_is_no_recording_is_neither_played_nor_overwritten() {
     world.write("work/cut.jsonl", "{\"selkie_recording\":1}\n{\"model\":");
     world.run(&["--replay", "cut.jsonl", "-p", "Go"]).fails("cut.jsonl:2");
 }
+
+#[test]
+fn only_secrets_are_hidden_and_an_answer_comes_back_as_it_was() {
+    let (mut world, model) = (World::new(), Model::new([say("{{home}} and /9xKq+Zr8LmN2")]));
+    world.use_model(&model, "headers = { ['X-Title'] = 'classifier' }");
+    world.set("DB_PASSWORD", "/9xKq+Zr8LmN2");
+    world.set("POSTGRES_PASSWORD", "postgres");
+    world.write("work/script.lua", SCRIPT);
+    world.run(&["run", "--record", "run.jsonl", "script.lua", "postgres\nclassifier"]).ok();
+    world.run(&["run", "--record", "run.jsonl", "typo.lua"]).fails("typo.lua");
+
+    let elsewhere = World::new();
+    elsewhere.write("work/run.jsonl", world.read("work/run.jsonl"));
+    elsewhere.write("work/script.lua", SCRIPT);
+    let played = elsewhere.run(&["run", "--replay", "run.jsonl", "script.lua", "postgres\r\nclassifier"]);
+    assert_eq!(played.ok(), "{{home}} and [hidden]\n");
+}

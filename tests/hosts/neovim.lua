@@ -34,4 +34,15 @@ vim.api.nvim_feedkeys(vim.keycode("Otyped meanwhile<Esc>"), "x", false)
 assert(vim.api.nvim_get_current_line() == "typed meanwhile")
 vim.cmd("SelkieStop")
 await("**interrupted**")
+
+-- The next question comes from another project, after the answers were thrown away.
+vim.cmd.bdelete(vim.fn.bufnr("selkie://answers"))
+vim.fn.mkdir("other")
+vim.fn.writefile({ "Rules of the other project." }, "other/AGENTS.md")
+vim.cmd.cd("other")
+vim.cmd("SelkieAsk hello again")
+assert(vim.wait(60000, function()
+  return select(2, answers():gsub("hello again", "")) == 2
+end))
+assert(vim.bo[vim.fn.bufnr("selkie://answers")].buftype == "nofile")
 print("all passed")

@@ -10,12 +10,13 @@ local selkie = require("selkie")
 
 local POLL_MS = 10
 
-local session, answers, turn
+local session, folder, answers, turn
 local timer = vim.uv.new_timer()
 
----Adds text to the end of the answers, and shows them.
----@param text string
-local function show(text)
+local function open_window()
+  if answers and not vim.api.nvim_buf_is_loaded(answers) then
+    pcall(vim.api.nvim_buf_delete, answers, { force = true })
+  end
   if not answers or not vim.api.nvim_buf_is_valid(answers) then
     answers = vim.api.nvim_create_buf(false, true)
     vim.api.nvim_buf_set_name(answers, "selkie://answers")
@@ -24,8 +25,17 @@ local function show(text)
   if vim.fn.bufwinid(answers) == -1 then
     vim.api.nvim_open_win(answers, false, { split = "right" })
   end
-  vim.api.nvim_buf_set_text(answers, -1, -1, -1, -1, vim.split(text, "\n"))
-  vim.api.nvim_win_set_cursor(vim.fn.bufwinid(answers), { vim.api.nvim_buf_line_count(answers), 0 })
+end
+
+---Adds text to the end of the answers.
+---@param text string
+local function show(text)
+  if vim.api.nvim_buf_is_loaded(answers) then
+    vim.api.nvim_buf_set_text(answers, -1, -1, -1, -1, vim.split(text, "\n"))
+    for _, window in ipairs(vim.fn.win_findbuf(answers)) do
+      vim.api.nvim_win_set_cursor(window, { vim.api.nvim_buf_line_count(answers), 0 })
+    end
+  end
 end
 
 selkie.tool({
@@ -57,6 +67,8 @@ selkie.setup({
 selkie.on("event", function(event)
   if event.type == "tool_start" then
     show(("\n> %s\n\n"):format(event.name))
+  elseif event.type == "delivered" then
+    show(("\n\n## %s\n\n"):format(event.text:match("[^\n]*")))
   elseif event.type == "tool_end" and event.diff then
     vim.cmd.checktime()
   elseif event.type == "log" and event.level ~= "debug" then
@@ -68,7 +80,11 @@ end)
 ---@param message string
 local function ask(message)
   local ok, reason = pcall(function()
-    session = session and session.connection:is_open() and session or selkie.session()
+    if not (session and session.connection:is_open() and folder == vim.fn.getcwd()) then
+      session, folder = nil, vim.fn.getcwd()
+      selkie.setup({ workspace = folder })
+      session = selkie.session()
+    end
     session:ask(message, { on_text = show })
   end)
   show(ok and "\n\n" or ("\n\n**%s**\n\n"):format(reason))
@@ -88,18 +104,19 @@ vim.api.nvim_create_user_command("SelkieAsk", function(command)
     local place = ("%s, lines %d to %d"):format(vim.fn.expand("%:."), command.line1, command.line2)
     message = ("%s\n\nFrom %s:\n```%s\n%s\n```"):format(message, place, vim.bo.filetype, table.concat(lines, "\n"))
   end
-  show(("## %s\n\n"):format(command.args))
-  if turn and not turn:done() and session then
-    return session:steer(message)
+  open_window()
+  if turn and not turn:done() then
+    return assert(session, "Selkie is still starting"):steer(message)
   end
-  selkie.setup({ workspace = vim.fn.getcwd() })
+  show(("## %s\n\n"):format(command.args))
   turn = selkie.spawn(ask, message)
   timer:start(0, POLL_MS, vim.schedule_wrap(poll))
 end, { nargs = "+", range = true })
 
 vim.api.nvim_create_user_command("SelkieStop", function()
-  if session then
-    session:cancel()
+  if turn and not turn:done() then
+    turn:cancel()
+    show("\n\n**interrupted**\n\n")
   end
 end, {})
 

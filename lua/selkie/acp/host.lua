@@ -64,11 +64,14 @@ end
 ---@param params { registrations: { kind: string, value: table }[]? }
 ---@return table
 function M.register(_, params)
-  for _, registration in ipairs(params.registrations or {}) do
-    call(
-      KINDS[registration.kind] or error(("%s cannot be registered"):format(registration.kind), 0),
-      registration.value
-    )
+  for index, registration in ipairs(params.registrations or {}) do
+    local ok, reason = false, ("%s cannot be registered"):format(registration.kind)
+    if KINDS[registration.kind] then
+      ok, reason = pcall(call, KINDS[registration.kind], registration.value)
+    end
+    if not ok then
+      error(("registration %d: %s"):format(index, reason), 0)
+    end
   end
   return {}
 end

@@ -1,4 +1,4 @@
-//! The model's answers during a checkpointed map, kept by request until the map is done.
+//! The model's answers during a checkpointed map, kept by request until the work is done.
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
@@ -26,7 +26,8 @@ struct Answer {
 }
 
 pub struct KeptAnswers {
-    space: String,
+    /// Where they are in the store.
+    pub space: String,
     script: String,
     /// By request, each with its key in the store. An answer serves one request, so that samples stay different.
     unused: RefCell<HashMap<String, Vec<(String, Answer)>>>,
@@ -71,10 +72,6 @@ impl KeptAnswers {
 
     pub fn unused(&self) -> usize {
         self.unused.borrow().values().map(Vec::len).sum()
-    }
-
-    pub async fn clear(&self) -> Result<()> {
-        self.store.clear(store::key(&self.space, "")).await
     }
 }
 

@@ -25,6 +25,8 @@ const MAX_BYTES: u64 = 1 << 30;
 /// A shorter value is a placeholder, and could be any word of a message.
 const MIN_SECRET_BYTES: usize = 8;
 const HIDDEN: &str = "[hidden]";
+/// Stands for a reply's own `{{`, which could otherwise be taken for the start of a stand-in.
+const OWN_BRACES: &str = "{{}}";
 const MAX_DIFF_BYTES: usize = 3000;
 
 /// One line of the file.
@@ -54,7 +56,8 @@ struct StandIns {
 
 pub struct Recorder {
     path: PathBuf,
-    file: Arc<Mutex<File>>,
+    /// Opened at the first answer, so that a run which never gets that far leaves an earlier recording as it was.
+    file: Arc<Mutex<Option<File>>>,
     stand_ins: StandIns,
 }
 
@@ -78,32 +81,46 @@ impl StandIns {
         let mut folders: Vec<_> =
             named.map(|(path, name)| (path.to_string_lossy().into_owned(), name)).collect();
         folders.sort_by_key(|(path, _)| std::cmp::Reverse(path.len()));
-        let variables =
-            std::env::vars_os().filter(|(name, _)| files::secret::names_credential(&name.to_string_lossy()));
-        Self { folders, secrets: variables.filter_map(|(_, value)| value.into_string().ok()).collect() }
+        let variables = std::env::vars_os()
+            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+        let secrets =
+            variables.filter(|(name, value)| is_secret(name, value)).map(|(_, value)| value).collect();
+        Self { folders, secrets }
     }
 
     fn put_in(&self, mut text: String, model: &Model) -> String {
-        let (key, headers) = (model.known_key(), model.provider.headers.values());
-        let headers = headers.filter_map(|value| value.split(' ').next_back());
-        for secret in
-            self.secrets.iter().map(String::as_str).chain(key.as_deref()).chain(headers).map(str::trim)
-        {
-            // Such a variable may also name the file that holds a key.
-            if secret.len() >= MIN_SECRET_BYTES && !secret.starts_with('/') {
-                text = text.replace(secret, HIDDEN);
-            }
+        let (key, headers) = (model.known_key(), model.provider.headers.iter());
+        let headers = headers.filter(|(name, value)| is_secret(name, value));
+        // A header's value may begin with a scheme, such as `Bearer`.
+        let headers = headers.filter_map(|(_, value)| value.split(' ').next_back());
+        let secrets = self.secrets.iter().map(String::as_str).chain(key.as_deref()).chain(headers);
+        for secret in secrets.map(str::trim).filter(|secret| secret.len() >= MIN_SECRET_BYTES) {
+            text = text.replace(secret, HIDDEN);
         }
         self.folders.iter().fold(text, |text, (path, name)| replace_path(&text, path, name))
     }
 
-    fn take_out(&self, text: String) -> String {
-        self.folders.iter().fold(text, |text, (path, name)| text.replace(name, path))
+    fn take_out(&self, text: &str) -> String {
+        let with_paths = |piece: &str| {
+            self.folders.iter().fold(piece.into(), |text: String, (path, name)| text.replace(name, path))
+        };
+        text.split(OWN_BRACES).map(with_paths).collect::<Vec<_>>().join("{{")
     }
 
+    /// Line endings do not count, since git may change them in the files that tools read.
     fn outline(&self, request: &Request) -> Outline {
-        request.outline(Varies::Machine, |text| self.put_in(text, request.model))
+        request.outline(Varies::Machine, |text| self.put_in(text, request.model).replace("\r\n", "\n"))
     }
+}
+
+/// Whether a variable or a header holds a secret. It may also name the file that does, or hold a word of its own
+/// name, as in `POSTGRES_PASSWORD=postgres`.
+fn is_secret(name: &str, value: &str) -> bool {
+    let name = name.to_lowercase();
+    let names_file = value.starts_with('/') && Path::new(value).exists();
+    let is_credential =
+        files::secret::names_credential(&name) || name.ends_with("authorization") || name == "cookie";
+    is_credential && !names_file && !name.contains(&value.to_lowercase())
 }
 
 impl Recorder {
@@ -113,9 +130,10 @@ impl Recorder {
         if !earlier.is_empty() && version_of(&text::decode(&earlier)).is_none() {
             fail!("{}: exists and is not a recording, so it is not overwritten", path.display());
         }
-        files::write(path, format!("{}\n", json!({ HEADER_KEY: VERSION })).as_bytes())?;
-        let file = Mutex::new(File::options().append(true).open(path).at(path)?);
-        Ok(Self { path: path.into(), file: file.into(), stand_ins: StandIns::new(folders) })
+        if earlier.is_empty() {
+            start_file(path)?;
+        }
+        Ok(Self { path: path.into(), file: Arc::default(), stand_ins: StandIns::new(folders) })
     }
 
     pub async fn add(&self, request: &Request<'_>, reply: &Assistant) -> Result<()> {
@@ -123,12 +141,18 @@ impl Recorder {
         // What only the provider can read is of no use without it.
         let mut reply = reply.clone();
         reply.blocks.retain(|block| !matches!(block, Block::Opaque(_)));
-        let reply = map_strings(json!(reply), &|text| self.stand_ins.put_in(text, model));
+        let reply =
+            map_strings(json!(reply), &|text| self.stand_ins.put_in(text.replace("{{", OWN_BRACES), model));
         let Provider { api, reveal, context_window: window, .. } = model.provider;
         let model = RecordedModel { id: model.id.clone(), api, reveal, window };
         let line = format!("{}\n", json!(Exchange { model, after, request: text, reply }));
         let (file, path) = (self.file.clone(), self.path.clone());
-        unblock(move || locked(&file).write_all(line.as_bytes()).at(&path)).await
+        unblock(move || {
+            let mut slot = locked(&file);
+            let file = slot.take().map_or_else(|| start_file(&path), Ok)?;
+            slot.insert(file).write_all(line.as_bytes()).at(&path)
+        })
+        .await
     }
 }
 
@@ -174,7 +198,7 @@ impl Replay {
         let outline = self.stand_ins.outline(request);
         let reply = self.replies.borrow_mut().get_mut(&outline).and_then(VecDeque::pop_front);
         let reply = reply.ok_or_else(|| self.mismatch(&outline))?;
-        serde_json::from_value(map_strings(reply, &|text| self.stand_ins.take_out(text))).at(&self.path)
+        serde_json::from_value(map_strings(reply, &|text| self.stand_ins.take_out(&text))).at(&self.path)
     }
 
     /// Shows how the request differs from the unused one that is most like it.
@@ -204,6 +228,12 @@ impl Replay {
             text::clip(difference.trim_end(), MAX_DIFF_BYTES)
         ))
     }
+}
+
+/// Writes the header, and opens the file to add to it.
+fn start_file(path: &Path) -> Result<File> {
+    files::write(path, format!("{}\n", json!({ HEADER_KEY: VERSION })).as_bytes())?;
+    File::options().append(true).open(path).at(path)
 }
 
 fn version_of(recording: &str) -> Option<u64> {

@@ -4,10 +4,13 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::time::Duration;
 
 use agent_client_protocol::v1::schema::{HttpHeader, McpServer, PromptRequest};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::sync::RwLock;
+use tokio_util::sync::CancellationToken;
 
 use super::editor::Editor;
 use super::prompt;
@@ -39,6 +42,9 @@ pub struct Opening {
 pub struct Hosted {
     pub session: Rc<Session>,
     pub editor: Rc<Editor>,
+    opening: Opening,
+    /// Each prompt that is running holds it for reading.
+    prompts: RwLock<()>,
     was_cancelled: Cell<bool>,
     selkie: Selkie,
 }
@@ -47,6 +53,10 @@ impl Opening {
     /// Whether the client speaks Selkie's extension.
     pub fn is_extended(&self) -> bool {
         self.meta["selkie"].is_object()
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        self.session_id.as_deref().or(self.meta["selkie"]["options"]["name"].as_str())
     }
 }
 
@@ -73,11 +83,17 @@ impl Hosted {
         };
         let session: Rc<Session> = host.system.executor.drive(open).await?;
         editor.follow(&session.name);
-        Ok(Self { session, editor, was_cancelled: false.into(), selkie })
+        Ok(Self { session, editor, opening, prompts: RwLock::default(), was_cancelled: false.into(), selkie })
     }
 
     pub fn host(&self) -> &Rc<Host> {
         &self.selkie.host
+    }
+
+    /// Whether it is already set up as `opening` asks.
+    pub fn serves(&self, opening: &Opening) -> bool {
+        let Opening { cwd, mcp_servers, meta, .. } = &self.opening;
+        (cwd, mcp_servers, meta) == (&opening.cwd, &opening.mcp_servers, &opening.meta)
     }
 
     /// The answer to the request that has opened it.
@@ -108,16 +124,38 @@ impl Hosted {
         self.session.cancel();
     }
 
-    pub async fn prompt(&self, request: PromptRequest) -> Result<Value> {
-        self.was_cancelled.set(false);
-        let outcome = if self.editor.is_extended {
-            self.ask_for_host(request).await
-        } else {
-            self.ask_for_editor(request).await
+    pub async fn close(&self) {
+        self.cancel();
+        drop(self.prompts.write().await);
+        self.host().close(Duration::MAX).await;
+    }
+
+    pub async fn prompt(&self, request: PromptRequest, stop: &CancellationToken) -> Result<Value> {
+        // A client need not wait for the end of a prompt that it has cancelled.
+        if self.was_cancelled.take() {
+            drop(self.prompts.write().await);
+        }
+        let _running = self.prompts.read().await;
+        let work = async {
+            if stop.is_cancelled() {
+                Err(Error::Interrupted)
+            } else if self.editor.is_extended {
+                self.ask_for_host(request).await
+            } else {
+                self.ask_for_editor(request, stop).await
+            }
         };
+        // The cancellation itself waits in line, and the turn must not send another request meanwhile.
+        let cancel_early = async {
+            stop.cancelled().await;
+            self.session.cancel();
+            std::future::pending().await
+        };
+        let outcome = futures_lite::future::or(cancel_early, work).await;
         match outcome {
-            Err(_) if self.was_cancelled.get() => Ok(json!({ "stopReason": "cancelled" })),
-            Err(Error::Interrupted) => Ok(json!({ "stopReason": "cancelled" })),
+            Err(error) if stop.is_cancelled() || matches!(error, Error::Interrupted) => {
+                Ok(json!({ "stopReason": "cancelled" }))
+            }
             outcome => outcome,
         }
     }
@@ -137,19 +175,21 @@ impl Hosted {
         Ok(json!({ "stopReason": reason, "_meta": { "selkie": reply } }))
     }
 
-    async fn ask_for_editor(&self, request: PromptRequest) -> Result<Value> {
+    async fn ask_for_editor(&self, request: PromptRequest, stop: &CancellationToken) -> Result<Value> {
         let Host { agent, system, .. } = &**self.host();
         self.selkie.reload().await?;
         let mut ask = prompt::message(request.prompt, &system.folders);
         let mut asks_model = true;
         if ask.text.starts_with('/') {
-            let result = self.call_lua(FOR_EDITORS, "run_command", &ask.text.as_str().into()).await?;
+            let line = ask.text.as_str().into();
+            let command = self.call_lua(FOR_EDITORS, "run_command", &line);
+            let result = stop.run_until_cancelled(command).await.ok_or(Error::Interrupted)??;
             self.editor.say(result["text"].as_str().unwrap_or_default());
             asks_model = result["ask"].is_string();
             ask.text = result["ask"].as_str().unwrap_or_default().into();
         }
         let mut outcome = Ok("end_turn");
-        if self.was_cancelled.get() {
+        if stop.is_cancelled() {
             outcome = Err(Error::Interrupted);
         } else if asks_model {
             outcome = match system.executor.drive(agent.turns.ask(&self.session, ask)).await {

@@ -4,7 +4,6 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::rc::Rc;
-use std::time::Duration;
 
 use agent_client_protocol::Client;
 use agent_client_protocol::schema::ProtocolVersion;
@@ -14,6 +13,7 @@ use agent_client_protocol::v1::schema::{
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
 
 use super::editor::Editor;
 use super::hosted::{Hosted, Opening};
@@ -35,22 +35,36 @@ pub struct Server {
     /// The command's own Selkie. It runs no session, but the others share its limiters and its signals.
     main: Rc<Host>,
     sessions: RefCell<HashMap<String, Rc<Hosted>>>,
+    /// The sessions that are closing, each with a token that is cancelled when its log is free.
+    closing: RefCell<HashMap<String, CancellationToken>>,
 }
 
 impl Server {
     pub fn new(app: &App, flags: Common, connection: ConnectionTo<Client>) -> Self {
-        Self { flags, connection, main: app.selkie.host.clone(), sessions: RefCell::default() }
+        Self {
+            flags,
+            connection,
+            main: app.selkie.host.clone(),
+            sessions: RefCell::default(),
+            closing: RefCell::default(),
+        }
     }
 
     /// Gives nothing for a method that it does not know.
-    pub async fn handle(self: &Rc<Self>, method: &str, params: Value) -> Result<Option<Value>> {
+    pub async fn handle(
+        self: &Rc<Self>,
+        method: &str,
+        params: Value,
+        stop: &CancellationToken,
+    ) -> Result<Option<Value>> {
         let hosted = || self.find(params["sessionId"].as_str().unwrap_or_default());
         Ok(Some(match method {
             "initialize" => abilities(),
             "session/new" => self.open(parse(&params)?).await?.describe().await?,
             "session/load" | "session/resume" => {
-                let Value::String(name) = &params["sessionId"] else { fail!("sessionId is missing") };
-                self.close(name).await;
+                if !params["sessionId"].is_string() {
+                    fail!("sessionId is missing");
+                }
                 let hosted = self.open(parse(&params)?).await?;
                 if method == "session/load" {
                     hosted.editor.replay(&hosted.session.state().messages);
@@ -62,8 +76,8 @@ impl Server {
                 self.close(params["sessionId"].as_str().unwrap_or_default()).await;
                 json!({})
             }
-            "session/prompt" => hosted()?.prompt(parse(&params)?).await?,
-            super::CANCEL => {
+            "session/prompt" => hosted()?.prompt(parse(&params)?, stop).await?,
+            "session/cancel" => {
                 hosted()?.cancel();
                 json!({})
             }
@@ -101,6 +115,14 @@ impl Server {
         if !opening.cwd.is_absolute() && !opening.is_extended() {
             fail!("cwd must be an absolute path");
         }
+        if let Some(name) = opening.name() {
+            if let Ok(open) = self.find(name)
+                && open.serves(&opening)
+            {
+                return Ok(open);
+            }
+            self.close(name).await;
+        }
         let (editor, lua) =
             (Rc::new(Editor::new(self.connection.clone(), opening.is_extended())), new_state()?);
         let shown = editor.clone();
@@ -113,6 +135,8 @@ impl Server {
             builder = builder.approval(editor.approval());
         }
         print_to_stderr(&lua)?;
+        // Standard input is the client's.
+        lua.load("io.stdin = io.input('/dev/null')").exec()?;
         let selkie = builder.start(&lua)?;
         let (server, own) = (Rc::downgrade(self), Rc::downgrade(&selkie.host));
         close_on_exit(&lua, move || {
@@ -128,12 +152,22 @@ impl Server {
         Ok(hosted)
     }
 
+    /// Returns when the session's log is free, even if another request has begun to close it.
     async fn close(&self, id: &str) {
-        let closed = self.sessions.borrow_mut().remove(id);
-        if let Some(hosted) = closed {
-            hosted.cancel();
-            hosted.host().close(Duration::MAX).await;
-        }
+        let open = self.sessions.borrow_mut().remove(id);
+        let Some(hosted) = open else {
+            let closing = self.closing.borrow().get(id).cloned();
+            if let Some(closed) = closing {
+                closed.cancelled().await;
+            }
+            return;
+        };
+        let closed = CancellationToken::new();
+        self.closing.borrow_mut().insert(id.into(), closed.clone());
+        hosted.close().await;
+        drop(hosted);
+        self.closing.borrow_mut().remove(id);
+        closed.cancel();
     }
 
     async fn list(&self, folder: Option<PathBuf>) -> Result<Value> {

@@ -10,16 +10,19 @@ use crate::agent::reuse::Worker;
 use crate::error::{Context, Error, Result};
 use crate::lua::args::Args;
 use crate::lua::bind::Module;
-use crate::lua::checkpoint::Checkpoint;
+use crate::lua::checkpoint::{Checkpoint, Code, Finished};
 use crate::lua::host::Host;
+use crate::lua::json::{self, Data};
 use crate::lua::loading::load_builtin;
-use crate::lua::{json, vm};
+use crate::lua::vm;
 use crate::session::Budget;
 
 pub fn define(selkie: &Module) -> Result<()> {
     let (lua, parts) = (selkie.lua, Module::root(selkie.host, selkie.lua)?);
     parts.waiting("together", together)?.waiting("open", open)?.waiting("keep", keep)?;
-    parts.waiting("clear", async |_, mut args| checkpoint(&mut args)?.clear().await)?;
+    parts.waiting("complete", async |host, mut args| {
+        host.checkpoints.complete(&*checkpoint(&mut args)?).await
+    })?;
     parts.function("release", |_, mut args| Ok(args.take::<AnyUserData>("checkpoint")?.destroy()?))?;
     parts.function("begin", |host, mut args| {
         let (checkpoint, index) = (checkpoint(&mut args)?, args.take("index")?);
@@ -77,19 +80,27 @@ async fn open(host: Rc<Host>, mut args: Args) -> Result<(AnyUserData, Table)> {
     let lua = &args.lua;
     let as_json = |(index, item)| json::from_lua(lua, item).context(format_args!("item {index}"));
     let items = (1..).zip(&items).map(as_json).collect::<Result<Vec<_>>>()?;
-    let (checkpoint, results) =
-        host.checkpoints.open(name, &function.dump(true), host.providers.default_model(), &items).await?;
+    let sources = host.vm.call_module("selkie.sources", "digests", ()).await?;
+    let code = Code { function: function.dump(true), sources };
+    let (checkpoint, kept) =
+        host.checkpoints.open(name, &code, host.providers.default_model(), &items).await?;
     let finished = lua.create_table()?;
-    for (index, result) in results {
-        let result = if result.is_null() { Value::Nil } else { json::to_lua(lua, &result)? };
-        finished.raw_set(index, lua.create_sequence_from([result])?)?;
+    for Finished { index, result, changed } in kept {
+        let entry = lua.create_table()?;
+        entry.raw_set("result", (!result.is_null()).then_some(Data(result)))?;
+        entry.raw_set("changed", changed.map(Data))?;
+        finished.raw_set(index, entry)?;
     }
     Ok((lua.create_any_userdata(Rc::new(checkpoint))?, finished))
 }
 
 async fn keep(_: Rc<Host>, mut args: Args) -> Result<()> {
     let (checkpoint, index, result) = (checkpoint(&mut args)?, args.take("index")?, args.take("result")?);
-    checkpoint.keep(index, &json::from_lua(&args.lua, &result).context("the result cannot be kept")?).await
+    let item = args.take("item")?;
+    let result = json::from_lua(&args.lua, &result).context("the result cannot be kept")?;
+    // An item that has come to hold more than data, such as a session, is not restored.
+    let item = json::from_lua(&args.lua, &item).ok();
+    checkpoint.keep(index, &result, item.as_ref()).await
 }
 
 fn worker(host: &Host) -> Result<Rc<Worker>> {
