@@ -14,5 +14,7 @@ globals:
     args: [{ type: "..." }]
   math.type:
     args: [{ type: any }]
+  package.searchpath:
+    args: [{ type: string }, { type: string }]
   utf8.offset:
     args: [{ type: string }, { type: number }, { type: number, required: false }]

@@ -22,6 +22,7 @@ mod hosts;
 mod instructions;
 mod invocations;
 mod local_models;
+mod manual;
 mod mcp;
 mod mcp_files;
 mod mcp_sdks;
