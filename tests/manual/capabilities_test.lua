@@ -1,9 +1,21 @@
 local page = require("manual")("docs/capabilities.md")
+local selkie = require("selkie")
 
-page.sample("the shopping list keeps its items", "store:update", function(t)
+page.sample("the shopping list keeps its items when the plugin restarts", "store:update", function(t)
   page.install()
   t.call("shopping_add", { item = "milk" })
+  selkie.fs.append(selkie.folders.config .. "/skills/shopping/plugin/init.lua", "-- edited\n")
+  selkie.reload()
   t.equal(t.call("shopping_add", { item = "tea" }), "milk\ntea")
+end)
+
+page.sample("only an urgent item asks for permission", "store:update", function(t)
+  page.install()
+  local questions = t.approve("no")
+  t.call("shopping_add", { item = "milk" })
+  t.equal(#questions, 0)
+  t.equal(selkie.call("shopping_add", { item = "urgent tea" }).refusal, "denied")
+  t.equal(#questions, 1)
 end)
 
 page.done()
