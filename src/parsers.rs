@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::files::{Change, Edit, Replacement};
 use crate::model::{Api, Delta, Quirks, Stream};
 use crate::skill::{Origin, Skill};
 
@@ -37,4 +38,25 @@ pub fn log(bytes: &[u8]) -> crate::Result<Vec<Value>> {
     let contents = crate::session::log::read(bytes, "log".as_ref())?;
     let state = crate::session::State::replay(contents.header.unwrap_or_default(), contents.records);
     Ok(state.messages.iter().map(|message| message.outline()).collect())
+}
+
+/// How many rows a CSV file has.
+pub fn csv(bytes: &[u8]) -> crate::Result<usize> {
+    let file = std::io::Cursor::new(bytes.to_vec());
+    let (mut reader, mut count) = (crate::csv::Reader::new(file, "csv".as_ref(), Default::default())?, 0);
+    while let rows @ 1.. = reader.batch()?.len() {
+        count += rows;
+    }
+    Ok(count)
+}
+
+/// A file's content after an edit, which may match only loosely.
+pub fn edit(content: &[u8], old: &str, new: &str) -> crate::Result<Vec<u8>> {
+    let change = Change::Replace(vec![Replacement { old: old.into(), new: new.into(), all: false }]);
+    Ok(Edit { name: "file".into(), change, may_quote: true }.apply(content)?.0)
+}
+
+/// The names and values in a secret file, which are masked in a command's output.
+pub fn secret(bytes: &[u8]) -> Vec<(String, String)> {
+    crate::files::mask::values_in(bytes)
 }

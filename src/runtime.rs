@@ -34,6 +34,8 @@ pub struct Builder {
     mode: Option<Mode>,
     approval: Approval,
     listeners: Vec<Listener>,
+    /// Stands in for the user's home folder, so that a test neither reads nor changes the real one.
+    pub(crate) user_home: Option<PathBuf>,
     pub(crate) confined_start: Start,
     pub(crate) prompter: Option<Prompter>,
     /// Runtimes of one process can share them.
@@ -109,7 +111,9 @@ impl Builder {
 
     /// Everything short of running the user's own Lua.
     pub(crate) fn start(self, lua: &Lua) -> Result<Selkie> {
-        let system = System::new(Folders::new(self.home, self.workspace)?, self.listeners, self.limiters)?;
+        let mut folders = Folders::new(self.home, self.workspace)?;
+        folders.home = self.user_home.unwrap_or(folders.home);
+        let system = System::new(folders, self.listeners, self.limiters)?;
         let agent = Agent::new(&system, self.model, self.mode, self.approval);
         agent.models.named_effort.set(self.effort);
         let (host, module) = lua::install(lua, system, agent, self.confined_start, self.running)?;

@@ -472,6 +472,8 @@ local mcp = {}
 ---@field description? string Its line in the catalog.
 ---@field timeout? number Seconds for each request; 60.
 ---@field disabled? boolean
+---@field includeTools? string[] Only these of its tools are offered.
+---@field excludeTools? string[] These of its tools are left out.
 
 ---Makes a server a hidden capability that starts at first use.
 ---@param name string

@@ -379,7 +379,7 @@ function Task:cancel() end
 ---@class selkie.Call
 ---@field id string
 ---@field session? selkie.Session
----@field caller "model"|"script" The model's own Lua and MCP clients count as the model.
+---@field caller "model"|"script" The model's own Lua counts as the model. A client of `selkie mcp serve` counts as a script.
 ---@field limit integer The most bytes of output that reach the caller.
 ---@field whole boolean Whether the caller is a program. It needs all of the output or a failure, never a page or an excerpt.
 ---@field sandbox? "read"|"write"|"full" What the gate gave its commands.

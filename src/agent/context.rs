@@ -83,7 +83,12 @@ impl Context {
             };
             let note = match (scope, &provider.news, &told) {
                 (Scope::Session, ..) if is_new => String::new(),
-                (_, Some(news), Some(told)) => news(told, &text).await.context(&failed)?,
+                (_, Some(news), Some(told)) => {
+                    news(told, &text).await.context(&failed).unwrap_or_else(|error| {
+                        self.events.warn_once(error);
+                        text.clone()
+                    })
+                }
                 _ => text.clone(),
             };
             [&text, &note].into_iter().for_each(note_varying);

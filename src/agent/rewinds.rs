@@ -21,6 +21,7 @@ pub struct Rewinds {
 pub struct ListedTurn {
     /// The first is 1.
     pub number: usize,
+    /// As the user typed them, without the files that `@` attached.
     pub words: String,
     pub time: i64,
     /// What it changed, less what has been taken back.
@@ -40,7 +41,7 @@ impl Rewinds {
         let state = session.state();
         let listed = (1..).zip(&state.turns).map(|(number, turn)| ListedTurn {
             number,
-            words: turn.words.clone(),
+            words: turn.words.split("\n\n<file path=").next().unwrap_or_default().into(),
             time: turn.time,
             files: files.remove(&turn.id).unwrap_or_default(),
         });

@@ -42,6 +42,7 @@ pub struct Cli {
 }
 
 #[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Options of every command")]
 pub struct Common {
     /// The model
     #[arg(short, long, value_name = "PROVIDER/NAME", env = "SELKIE_MODEL", global = true)]

@@ -90,7 +90,7 @@ fn new(app: &App, name: &str, plugin: bool) -> Outcome {
 /// A path, or else the folder of the user's skill of that name.
 pub fn locate(path: &Path) -> Result<PathBuf> {
     let config = Folders::new(None, None)?.config;
-    let places = [path.into(), config.join("skills").join(path), config.join("caps").join(path)];
+    let places = [path.into(), config.join("caps").join(path), config.join("skills").join(path)];
     places
         .into_iter()
         .find(|place| place.exists())

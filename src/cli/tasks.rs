@@ -41,6 +41,11 @@ pub fn prompt(app: &App, cli: &Cli) -> Outcome {
             }
             None => return done(result.get::<String>("text")?),
         }
+    } else if let Some(name) = line.strip_prefix('/').and_then(|rest| rest.split_whitespace().next())
+        && !name.contains(['/', '.'])
+    {
+        let warning = format!("/{name} is no skill or Markdown command, so the prompt is sent as it is");
+        app.selkie.host.system.events.warn(warning);
     }
     let text =
         [line, piped].into_iter().filter(|part| !part.trim().is_empty()).collect::<Vec<_>>().join("\n\n");

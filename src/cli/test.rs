@@ -63,17 +63,20 @@ fn one(file: &Path, number: usize) -> Result<()> {
 /// The skill that a test file lies in is installed for it.
 fn in_scratch<T>(file: &Path, work: impl FnOnce(&Selkie, Table) -> Result<T>) -> Result<T> {
     let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
-    let (home, workspace) = (scratch.path().join("home"), scratch.path().join("workspace"));
-    [home.join("caps"), workspace.clone()]
-        .iter()
-        .try_for_each(|folder| std::fs::create_dir_all(folder).at(folder))?;
+    let root = scratch.path().canonicalize().at(scratch.path())?;
+    let [home, user_home, workspace] = ["selkie", "home", "workspace"].map(|name| root.join(name));
+    for folder in [&home.join("caps"), &user_home, &workspace] {
+        std::fs::create_dir_all(folder).at(folder)?;
+    }
     let real = file.canonicalize().at(file)?;
     if let Some(skill) =
         real.ancestors().skip(1).take(3).find(|folder| crate::skill::skill_file(folder).is_some())
     {
         std::os::unix::fs::symlink(skill, home.join("caps/tested")).at(&home)?;
     }
-    let selkie = bare_builder().home(home).workspace(workspace).build()?;
+    let mut builder = bare_builder().home(home).workspace(workspace);
+    builder.user_home = Some(user_home);
+    let selkie = builder.build()?;
     selkie.host.providers.only_model.replace(Some("test/scripted".into()));
     selkie.block_on(selkie.run(file, &[]))?;
     work(&selkie, selkie.block_on(selkie.host.vm.require("selkie.test"))?)

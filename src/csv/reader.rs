@@ -19,7 +19,7 @@ const BATCH_BYTES: usize = 256 << 10;
 /// This row is put after the file. The parser takes an open quote to run to the end, and then swallows it.
 const END: &str = "\u{1}end of file\u{1}";
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ReadOptions {
     delimiter: Option<String>,
@@ -51,13 +51,18 @@ pub struct Reader {
 
 impl Reader {
     pub fn open(path: &Path, options: ReadOptions) -> Result<Self> {
+        Self::new(File::open(path).at(path)?, path, options)
+    }
+
+    /// `path` is what errors call the file.
+    pub fn new(file: impl Read + Send + 'static, path: &Path, options: ReadOptions) -> Result<Self> {
         let encoding = options.encoding.map(|label| {
             Encoding::for_label(label.as_bytes())
                 .ok_or_else(|| Error::new(format!("there is no encoding {label:?}")))
         });
         let mut decoder = DecodeReaderBytesBuilder::new();
         decoder.encoding(encoding.transpose()?).bom_override(true).strip_bom(true).utf8_passthru(true);
-        let (mut text, mut sample) = (decoder.build(File::open(path).at(path)?), Vec::new());
+        let (mut text, mut sample) = (decoder.build(file), Vec::new());
         text.by_ref().take(SAMPLE_BYTES).read_to_end(&mut sample).at(path)?;
         if sample.contains(&0) {
             fail!("{}: is not text; save the spreadsheet as CSV", path.display());

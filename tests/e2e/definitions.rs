@@ -1,6 +1,6 @@
 //! The Lua API, its type definitions, its reference page and the docs' samples all agree.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use crate::support::*;
 
@@ -60,7 +60,11 @@ fn split_type(text: &str) -> (&str, &str) {
     let mut depth = 0;
     for (at, c) in text.char_indices() {
         depth += i32::from("({<".contains(c)) - i32::from(")}>".contains(c));
-        if c == ' ' && depth == 0 && !text[..at].ends_with([':', ',']) {
+        if c == ' '
+            && depth == 0
+            && text[..at].matches('"').count().is_multiple_of(2)
+            && !text[..at].ends_with([':', ','])
+        {
             return (&text[..at], &text[at + 1..]);
         }
     }

@@ -111,3 +111,24 @@ test("a task whose timer has fired goes before those that are merely ready", fun
   tasks[200]:await()
   t.equal(finished_at_timer < 200, true)
 end)
+
+test("a test has a home folder of its own", function(t)
+  t.equal(selkie.folders.home:match("^(.*)/"), selkie.folders.workspace:match("^(.*)/"))
+end)
+
+test("a provider whose news fails tells its whole text", function(t)
+  local text = "old weather"
+  selkie.context.add({
+    name = "weather",
+    provide = function()
+      return text
+    end,
+    news = error,
+  })
+  t.replies({ "One.", "Two." })
+  local session = selkie.session()
+  session:ask("Go")
+  text = "new weather"
+  session:ask("Go")
+  t.contains(selkie.json.encode(t.requests[2]), "new weather")
+end)

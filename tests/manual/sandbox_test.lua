@@ -2,10 +2,7 @@ local page = require("manual")("docs/sandbox.md")
 local selkie = require("selkie")
 
 page.sample("commands get the added folders and variable", "~/datasets", function(t, run)
-  -- A test sees the real home folder, so the sample's folders move beside the test's workspace.
-  local home = selkie.folders.workspace:gsub("[^/]*$", "") .. "user"
-  local sample = selkie.folders.config .. "/sample.lua"
-  selkie.fs.write(sample, (selkie.fs.read(sample):gsub("~", home)))
+  local home = selkie.folders.home
   selkie.fs.write(home .. "/datasets/rows.csv", "1,2\n")
   selkie.fs.write(home .. "/scratch/out.txt", "")
   selkie.fs.write(home .. "/other/notes.txt", "private\n")

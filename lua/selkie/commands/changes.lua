@@ -68,6 +68,6 @@ command("rewind", "go back before a turn: /rewind [TURN [files | history]]", fun
   assert(only == "" or only == "files" or only == "history", "use /rewind TURN [files | history]")
   local number = math.tointeger(digits) or 0
   local restored = session:rewind(number, { files = only ~= "history", history = only ~= "files" })
-  local words = only ~= "files" and turns[number] and format.as_typed(turns[number].words)
+  local words = only ~= "files" and turns[number] and turns[number].words
   return { text = restored.summary, draft = words or nil }
 end)
