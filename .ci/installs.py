@@ -1,4 +1,4 @@
-"""installs.py TOOLS: run the installed binary and the three embedding examples away from the checkout."""
+"""installs.py TOOLS: run the program as each kind of package installs it, and the embedding examples."""
 
 import shutil
 import subprocess
@@ -13,9 +13,17 @@ TOOLS = Path(sys.argv[1])
 EXAMPLES = ROOT / "target/debug/examples"
 MODEL = "openai/scripted"
 
+[WHEEL], [NPM_PACKAGE] = TOOLS.glob("dist/*.whl"), TOOLS.glob("dist/*.tgz")
+NODE = Path(shutil.which("node") or "node")
+INSTALLED: list[list[str | Path]] = [
+    [TOOLS / "installed/bin/selkie"],
+    [TOOLS / "python/bin/uvx", "--quiet", "--offline", "--python", sys.executable, "--from", WHEEL, "selkie"],
+    [NODE, NODE.with_name("npx"), "--offline", "--yes", "--package", NPM_PACKAGE, "selkie"],
+]
+
 # The command, the tool that the model calls, and what that tool must have answered.
 CASES: list[tuple[list[str | Path], str, dict[str, str], str]] = [
-    ([TOOLS / "installed/bin/selkie", "-p", "Go"], "activate_skill", {"name": "lua"}, "lua_run_script"),
+    *(([*start, "-p", "Go"], "activate_skill", {"name": "lua"}, "lua_run_script") for start in INSTALLED),
     ([EXAMPLES / "rust_tool", MODEL], "cores", {}, '"content":"'),
     ([EXAMPLES / "own_lua", MODEL], "player", {}, "Player One"),
     ([shutil.which("lua5.4") or "lua5.4", ROOT / "examples/stock.lua"], "lua_version", {}, "Lua 5.4"),

@@ -8,22 +8,18 @@ jobs:
   build:
     strategy:
       matrix:
-        include:
-          - { runner: ubuntu-22.04, target: x86_64-unknown-linux-gnu }
-          - { runner: ubuntu-22.04-arm, target: aarch64-unknown-linux-gnu }
-          - { runner: macos-latest, target: aarch64-apple-darwin }
-          - { runner: macos-latest, target: x86_64-apple-darwin }
+        runner: [ubuntu-latest, ubuntu-24.04-arm, macos-latest, macos-15-intel]
     runs-on: ${{ matrix.runner }}
     steps:
       - uses: actions/checkout@v4
-      - run: rustup update stable && rustup default stable && rustup target add ${{ matrix.target }}
-      - run: cargo build --locked --release --target ${{ matrix.target }}
-      - run: target/${{ matrix.target }}/release/selkie test tests/lua/files_test.lua tests/lua/session_test.lua
-      - run: tar czf selkie-${{ matrix.target }}.tar.gz LICENSE -C target/${{ matrix.target }}/release selkie
+      - run: rustup update stable && rustup default stable
+      - run: python3 -m venv .venv && .venv/bin/pip install 'maturin[zig]' && echo "$PWD/.venv/bin" >> "$GITHUB_PATH"
+      - run: packaging/build.sh dist
+      - run: tar xzf dist/*.tar.gz selkie && ./selkie test tests/lua/files_test.lua tests/lua/session_test.lua
       - uses: actions/upload-artifact@v4
         with:
-          name: ${{ matrix.target }}
-          path: selkie-*.tar.gz
+          name: ${{ matrix.runner }}
+          path: dist/*
 
   publish:
     needs: build
@@ -34,7 +30,7 @@ jobs:
       - uses: actions/download-artifact@v4
         with:
           merge-multiple: true
-      - run: sha256sum selkie-*.tar.gz > SHA256SUMS
-      - run: gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --generate-notes selkie-*.tar.gz SHA256SUMS
+      - run: sha256sum selkie-* > SHA256SUMS
+      - run: gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --generate-notes selkie-* SHA256SUMS
         env:
           GH_TOKEN: ${{ github.token }}
