@@ -1,6 +1,7 @@
 -- Sub-agent definitions: what the model is told of them, and the session that one stands for.
 
 local definitions = require("selkie.definitions")
+local lists = require("selkie.lists")
 local selkie = require("selkie")
 
 local M = {}
@@ -82,9 +83,13 @@ function M.our_tools(written)
     local usual = claude.usual_name(name)
     local ours = usual and claude.counterparts[usual] or { require("selkie.habits").usual_name(name) or name }
     for _, tool in ipairs(name:find("^mcp__") and claude.mcp_tools(name) or ours) do
-      tools[#tools + 1] = (exists[tool] or name:find("^mcp__")) and (tool:gsub("_%*$", "")) or nil
+      if exists[tool] or name:find("^mcp__") then
+        tools[#tools + 1] = (tool:gsub("_%*$", ""))
+      end
     end
-    unknown[#unknown + 1] = #tools == before and name or nil
+    if #tools == before then
+      unknown[#unknown + 1] = name
+    end
   end
   return tools, unknown
 end
@@ -99,11 +104,16 @@ local function limits_of(fields)
   -- OpenCode writes a map, in which a tool is switched off by `false`.
   local is_map = type(written) == "table" and type(next(written)) == "string"
   for name, is_on in pairs(is_map and written or {}) do
-    denied[#denied + 1] = is_on == false and name or nil
+    if is_on == false then
+      denied[#denied + 1] = name
+    end
   end
   local is_empty_list = type(written) == "table" and next(written) == nil
   local means_all = #allowed == 0 and not is_empty_list or ALL_TOOLS[table.concat(allowed, " "):lower()]
-  return not means_all and allowed or nil, denied
+  if means_all then
+    return nil, denied
+  end
+  return allowed, denied
 end
 
 ---The tools that a definition leaves to a sub-agent, or nil for the usual ones.
@@ -113,15 +123,21 @@ end
 local function tools_of(fields, parent)
   local parents = parent and parent:tools() or {}
   local allowed, denied = limits_of(fields)
-  local is_limited, is_denied = allowed ~= nil, require("selkie.lists").set((M.our_tools(denied)))
-  if not is_limited and not next(is_denied) then
-    return parent and parent.restricted and parents or nil
-  end
-  local is_parents, tools = require("selkie.lists").set(parents), {}
-  for _, tool in ipairs(is_limited and M.our_tools(allowed) or parents) do
+  local is_denied = lists.set((M.our_tools(denied)))
+  local is_restricted = parent ~= nil and parent.restricted
+  local candidates = parents
+  if allowed then
+    candidates = M.our_tools(allowed)
+  elseif next(is_denied) then
     -- A skill would reveal the denied tools again.
-    local is_way_round = next(is_denied) and not is_limited and tool == "activate_skill"
-    if not is_denied[tool] and not is_way_round and (is_parents[tool] or not (parent and parent.restricted)) then
+    is_denied.activate_skill = true
+  elseif not is_restricted then
+    return nil
+  end
+  local parent_has, tools = lists.set(parents), {}
+  for _, tool in ipairs(candidates) do
+    local is_beyond_parent = is_restricted and not parent_has[tool]
+    if not is_denied[tool] and not is_beyond_parent then
       tools[#tools + 1] = tool
     end
   end
@@ -136,7 +152,9 @@ end
 function M.options(definition, parent)
   local fields, skills = definition and definition.fields or {}, {}
   for _, name in ipairs(require("selkie.claude.tools").split(fields.skills)) do
-    skills[#skills + 1] = selkie.skills.origin(name) and name or nil
+    if selkie.skills.origin(name) then
+      skills[#skills + 1] = name
+    end
   end
   local prompt
   if definition and definition.body ~= "" then

@@ -1,6 +1,7 @@
 -- The skill catalog: a line for each skill, within a budget. Past it descriptions shrink. Then only the skills that
 -- most likely matter keep theirs, and at last names go too.
 
+local lists = require("selkie.lists")
 local selkie = require("selkie")
 
 local BUDGET = 24000
@@ -61,7 +62,9 @@ end
 function M.for_model(skills)
   local offered = {}
   for _, skill in ipairs(skills) do
-    offered[#offered + 1] = not skill.user_only and skill or nil
+    if not skill.user_only then
+      offered[#offered + 1] = skill
+    end
   end
   return offered
 end
@@ -80,7 +83,9 @@ local function describe_likely(skills, room)
     likely[#likely + 1] = by_name[name]
   end
   for _, skill in ipairs(skills) do
-    likely[#likely + 1] = skill.project and skill or nil
+    if skill.project then
+      likely[#likely + 1] = skill
+    end
   end
   local length = math.max(SHORTEST * 2, math.min(LIKELY_BYTES, room // math.max(#likely, 1) - SHORTEST))
   for _, skill in ipairs(likely) do
@@ -126,7 +131,9 @@ local function render(budget)
     end
     lines[#lines + 1] = line
   end
-  lines[#lines + 1] = length and "search_skills gives whole descriptions." or nil
+  if length then
+    lines[#lines + 1] = "search_skills gives whole descriptions."
+  end
   return table.concat(lines, "\n")
 end
 
@@ -147,10 +154,7 @@ end
 ---@param active string[]
 ---@return string?
 function M.hint(message, active)
-  local is_named, lines = {}, {}
-  for _, name in ipairs(active) do
-    is_named[name] = true
-  end
+  local is_named, lines = lists.set(active), {}
   for _, skills in ipairs({ selkie.skills.triggered(message), selkie.skills.fitting(message) }) do
     for _, skill in ipairs(skills) do
       if not is_named[skill.name] and not skill.user_only and #lines < MAX_HINTED then
@@ -177,23 +181,24 @@ end
 ---@param new string
 ---@return string
 function M.news(old, new)
-  local before, now, lines, gone = entries(old), entries(new), {}, {}
+  local before, now, lines = entries(old), entries(new), {}
   for _, skill in ipairs(M.for_model(selkie.skills.list())) do
     local name = escape(skill.name)
     local was = before[name]
     if now[name] and (not was or escape(skill.description):sub(1, #was) ~= was or #now[name] > #was + SHORTEST) then
-      lines[#lines + 1] = M.line(skill, #now[name] + 3 < #skill.description and math.max(#now[name], SHORTEST) or nil)
+      local is_shortened = #now[name] + 3 < #skill.description
+      local length = is_shortened and math.max(#now[name], SHORTEST) or nil
+      lines[#lines + 1] = M.line(skill, length)
     end
     before[name] = nil
   end
-  for name in pairs(before) do
-    gone[#gone + 1] = name
-  end
-  table.sort(gone)
+  local gone = lists.sorted_keys(before)
   if #lines > 0 then
     table.insert(lines, 1, "New or changed skills:")
   end
-  lines[#lines + 1] = #gone > 0 and "Skills that are gone: " .. table.concat(gone, ", ") or nil
+  if #gone > 0 then
+    lines[#lines + 1] = "Skills that are gone: " .. table.concat(gone, ", ")
+  end
   lines[#lines + 1] = new:match("\n(%d+ more skills[^\n]*)$")
   return table.concat(lines, "\n")
 end

@@ -1,5 +1,6 @@
 -- `selkie.csv`: rows as tables, keyed by the header.
 
+local lists = require("selkie.lists")
 local selkie = require("selkie")
 
 local M = {}
@@ -62,7 +63,9 @@ local function closest_header(is_used)
   for _, header in ipairs(headers) do
     local shared = {}
     for _, name in ipairs(header) do
-      shared[#shared + 1] = is_used[name] and name or nil
+      if is_used[name] then
+        shared[#shared + 1] = name
+      end
     end
     closest = #shared >= #closest and shared or closest
   end
@@ -80,9 +83,11 @@ local function columns_of(rows)
     end
   end
   local columns = closest_header(is_used)
-  local is_placed = require("selkie.lists").set(columns)
+  local is_placed = lists.set(columns)
   for name in pairs(is_used) do
-    others[#others + 1] = not is_placed[name] and name or nil
+    if not is_placed[name] then
+      others[#others + 1] = name
+    end
   end
   table.sort(others, function(one, other)
     return tostring(one) < tostring(other)
@@ -96,18 +101,34 @@ local function is_list(row)
   return math.type(next(row) or "") == "integer"
 end
 
+---@param value any
+---@return any
+local function as_cell(value)
+  if value == nil then
+    return ""
+  end
+  return value
+end
+
 ---@param row table
 ---@param columns string[]?
 ---@return any[]
 local function cells_of(row, columns)
-  local cells, keys = {}, not is_list(row) and columns or nil
-  local width = keys and #keys or 0
-  for place in pairs(keys and {} or row) do
-    width = math.max(width, math.tointeger(place) or error("a row has both names and numbers as its keys", 0))
+  local cells = {}
+  if columns and not is_list(row) then
+    for place = 1, #columns do
+      cells[place] = as_cell(row[columns[place]])
+    end
+    return cells
+  end
+  -- A list may have holes, so its length is its highest key.
+  local width = 0
+  for key in pairs(row) do
+    local place = math.tointeger(key) or error("a row has both names and numbers as its keys", 0)
+    width = math.max(width, place)
   end
   for place = 1, width do
-    local value = row[keys and keys[place] or place]
-    cells[place] = value == nil and "" or value
+    cells[place] = as_cell(row[place])
   end
   return cells
 end
@@ -154,7 +175,7 @@ function M.write(path, rows, options)
   local writer <close> = selkie.csv.writer(path, file_options)
   local batch = next_batch()
   local columns = given or batch[1] and not is_list(batch[1]) and columns_of(batch) or header_of[rows]
-  local is_column = require("selkie.lists").set(columns or {})
+  local is_column = lists.set(columns or {})
   writer:write({ columns })
   while #batch > 0 do
     local lines = {}

@@ -2,6 +2,7 @@
 
 local places = require("selkie.places")
 local selkie = require("selkie")
+local strings = require("selkie.strings")
 
 local M = {}
 
@@ -102,7 +103,9 @@ function M.find(kind, name)
     if definition.name == name or M.source_of(definition) .. ":" .. definition.name == name then
       return definition
     end
-    near[#near + 1] = definition.name:sub(-#name - 1) == ":" .. name and definition or nil
+    if definition.name:sub(-#name - 1) == ":" .. name then
+      near[#near + 1] = definition
+    end
   end
   return #near == 1 and near[1] or nil
 end
@@ -119,7 +122,7 @@ function M.read(definition)
     end
   end
   local description = type(fields.description) == "string" and fields.description or body:match("[^#%s][^\n]*") or ""
-  definition.fields, definition.body = fields, body:match("^%s*(.*%S)") or ""
+  definition.fields, definition.body = fields, strings.trim(body)
   definition.description = description:gsub("[%s%c]+", " "):gsub(" $", "")
   return definition
 end

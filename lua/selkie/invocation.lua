@@ -1,6 +1,7 @@
 -- What happens when a skill or a Markdown command is invoked: its rules, its filling-in, and its sub-agent.
 
 local findings = require("selkie.findings")
+local lists = require("selkie.lists")
 local places = require("selkie.places")
 local selkie = require("selkie")
 
@@ -9,6 +10,9 @@ local M = {}
 ---These exit with 1 to say that they found nothing, or a difference.
 local ANSWER_WITH_1 = { "%f[%w]e?grep ", "%f[%w]rg ", "%f[%w]diff " }
 local MAX_OUTPUT = 50000
+
+---What comes before the answer of a skill that ran in a sub-agent.
+M.FORKED_HEADING = "A sub-agent has carried this skill out, and answers:\n\n"
 
 ---@param package selkie.Package?
 ---@param project string?
@@ -71,11 +75,11 @@ end
 ---@param command string
 ---@return string output
 local function run_inline(session, definition, command)
-  local has_shell = not session.restricted
-  for _, tool in ipairs(session:tools()) do
-    has_shell = has_shell or tool == "shell_exec"
+  local has_shell = not session.restricted or lists.has(session:tools(), "shell_exec")
+  local access
+  if not places.may_grant(definition.path, definition.owner) then
+    access = "read"
   end
-  local access = not places.may_grant(definition.path, definition.owner) and "read" or nil
   local result = has_shell and session:call("shell_exec", { command = command, access = access })
     or { output = "", error = "this session has no shell" }
   local has_answered = (result.error or ""):find("status 1$")
@@ -176,7 +180,7 @@ function M.prepare_skill(session, name, body, arguments)
   local definition = as_definition(selkie.skills.get(name), body)
   require("selkie.recent").note(name)
   if definition.fields.context == "fork" then
-    return "A sub-agent has carried this skill out, and answers:\n\n" .. M.run_forked(session, definition, arguments)
+    return M.FORKED_HEADING .. M.run_forked(session, definition, arguments)
   end
   return M.prepare(session, definition, arguments)
 end

@@ -1,6 +1,7 @@
 -- `selkie.mcp`: each MCP server is a hidden capability that starts at its first use.
 
 local Server = require("selkie.mcp.server")
+local lists = require("selkie.lists")
 local selkie = require("selkie")
 local settings = require("selkie.mcp.settings")
 
@@ -51,12 +52,7 @@ end
 ---@param variables table<string, string>?
 ---@param place_of? fun(name: string): string
 function M.add_all(servers, variables, place_of)
-  local names = {}
-  for name in pairs(servers) do
-    names[#names + 1] = name
-  end
-  table.sort(names)
-  for _, name in ipairs(names) do
+  for _, name in ipairs(lists.sorted_keys(servers)) do
     local ok, reason = pcall(M.add, name, servers[name], variables)
     if not ok then
       reason = tostring(reason):gsub("^.-bad argument 'server'.*", "it needs a command or a url")

@@ -1,6 +1,7 @@
 -- The folders that hold a set-up: the user's, the project's and those of packages, and how far each is trusted.
 
 local selkie = require("selkie")
+local strings = require("selkie.strings")
 
 ---@class selkie.Place
 ---@field folder string
@@ -53,7 +54,7 @@ function M.read(path, owner)
   end
   local ok, text = pcall(selkie.fs.text, path, { project = M.is_in_project(real) })
   if not ok then
-    error((text:gsub("^[^\n]-%.lua:%d+: ", "")), 0)
+    error(strings.without_position(text), 0)
   end
   return text
 end

@@ -1,6 +1,8 @@
 -- Makes a plugin of a table of functions, one for each tool. What one raises is the tool's failure, and is not
 -- tried again.
 
+local strings = require("selkie.strings")
+
 ---@param handlers table<string, fun(args: table, call: selkie.Call): any, any>
 ---@return selkie.Plugin
 return function(handlers)
@@ -17,7 +19,10 @@ return function(handlers)
     -- The place helps with a mistake in the code, and only distracts from a missing file.
     local message = tostring(result)
     local is_mistake = message:find("attempt to") or message:find("bad argument")
-    return nil, is_mistake and message or (message:gsub("^[^\n]-%.lua:%d+: ", ""))
+    if is_mistake then
+      return nil, message
+    end
+    return nil, strings.without_position(message)
   end
 
   return M

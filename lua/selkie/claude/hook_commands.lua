@@ -1,6 +1,7 @@
 -- Runs one command hook of Claude Code's, and reads its exit status and output.
 
 local selkie = require("selkie")
+local strings = require("selkie.strings")
 
 local M = {}
 
@@ -35,7 +36,10 @@ local PRINTS_CONTEXT = { UserPromptSubmit = true, SessionStart = true }
 ---@param value any
 ---@return string?
 local function as_text(value)
-  return type(value) == "string" and value:match("^%s*(.*%S)") or nil
+  if type(value) ~= "string" or not value:find("%S") then
+    return nil
+  end
+  return strings.trim(value)
 end
 
 ---@param hook selkie.claude.Hook

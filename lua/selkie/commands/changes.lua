@@ -2,9 +2,10 @@
 
 local define = require("selkie.commands.define")
 local format = require("selkie.ui.format")
+local lists = require("selkie.lists")
 local selkie = require("selkie")
 
-local command, each, lines = define.command, define.each, define.lines
+local command, lines = define.command, define.lines
 
 command("mode", "show or change the mode: /mode [auto | ask | plan]", function(name, session)
   return session:mode(name ~= "" and name or nil)
@@ -56,7 +57,7 @@ end
 command("rewind", "go back before a turn: /rewind [TURN [files | history]]", function(text, session)
   local turns = session:turns()
   if text == "" and (#turns == 0 or not define.can_pick()) then
-    return lines(each(turns, item_of), function(item)
+    return lines(lists.map(turns, item_of), function(item)
       return ("%s [%s]"):format(item.label, item.detail)
     end, "There are no turns yet.")
   end

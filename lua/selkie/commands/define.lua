@@ -1,6 +1,7 @@
 -- What the built-in commands are made with.
 
 local format = require("selkie.ui.format")
+local lists = require("selkie.lists")
 local selkie = require("selkie")
 local terminal = require("selkie.ui.terminal")
 
@@ -31,23 +32,11 @@ end
 
 ---@generic T
 ---@param items T[]
----@param fn fun(item: T): any
----@return any[]
-function M.each(items, fn)
-  local results = {}
-  for _, item in ipairs(items) do
-    results[#results + 1] = fn(item)
-  end
-  return results
-end
-
----@generic T
----@param items T[]
 ---@param line fun(item: T): string?
 ---@param none string?
 ---@return string
 function M.lines(items, line, none)
-  local all = M.each(items, line)
+  local all = lists.map(items, line)
   return #all > 0 and table.concat(all, "\n") or none or ""
 end
 

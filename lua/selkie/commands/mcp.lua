@@ -1,6 +1,7 @@
 -- The command for MCP servers.
 
 local define = require("selkie.commands.define")
+local lists = require("selkie.lists")
 local selkie = require("selkie")
 
 define.command("mcp", "list MCP servers; /mcp NAME, /mcp login|logout|restart NAME", function(text)
@@ -15,6 +16,6 @@ define.command("mcp", "list MCP servers; /mcp NAME, /mcp login|logout|restart NA
   end
   return text == "" and reports.all() or reports.one(text)
 end, function(text)
-  local names = define.each(selkie.mcp.list(), define.name_of)
+  local names = lists.map(selkie.mcp.list(), define.name_of)
   return text == "" and table.move({ "login", "logout", "restart" }, 1, 3, #names + 1, names) or names
 end)

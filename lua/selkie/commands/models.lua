@@ -2,15 +2,16 @@
 
 local define = require("selkie.commands.define")
 local format = require("selkie.ui.format")
+local lists = require("selkie.lists")
 local selkie = require("selkie")
 
-local command, each = define.command, define.each
+local command = define.command
 
 command("model", "show or change the model: /model [PROVIDER/NAME]", function(name, session)
   return session:model(name ~= "" and name or nil)
     or "No model is named; the first key or local server found will serve."
 end, function(text)
-  return each(text == "" and selkie.models() or {}, function(model)
+  return lists.map(text == "" and selkie.models() or {}, function(model)
     return model.id
   end)
 end)
@@ -30,7 +31,7 @@ command("models", "pick one of the models within reach: /models [words]", functi
   elseif not define.can_pick() then
     return require("selkie.models.listing").format(models)
   end
-  local _, index = selkie.ui.pick(each(models, item_of), { title = "Model" })
+  local _, index = selkie.ui.pick(lists.map(models, item_of), { title = "Model" })
   return index and session:model(models[index].id)
 end)
 

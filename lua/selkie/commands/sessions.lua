@@ -2,9 +2,10 @@
 
 local define = require("selkie.commands.define")
 local format = require("selkie.ui.format")
+local lists = require("selkie.lists")
 local selkie = require("selkie")
 
-local command, each, lines, name_of, row = define.command, define.each, define.lines, define.name_of, define.row
+local command, lines, name_of, row = define.command, define.lines, define.name_of, define.row
 
 local MAX_PICKED = 500
 
@@ -98,7 +99,7 @@ command("session", "/session [list | new | switch | fork | delete] [NAME]", func
   local act = assert(session_actions[action], "use list, new, switch, fork or delete")
   return act(name ~= "" and name or nil, session)
 end, function(text)
-  return text == "" and { "list", "new", "switch", "fork", "delete" } or each(selkie.sessions.list(200), name_of)
+  return text == "" and { "list", "new", "switch", "fork", "delete" } or lists.map(selkie.sessions.list(200), name_of)
 end)
 
 command("resume", "pick an earlier session: /resume [NAME]", function(name, session)

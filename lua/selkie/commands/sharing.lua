@@ -2,9 +2,10 @@
 
 local define = require("selkie.commands.define")
 local format = require("selkie.ui.format")
+local lists = require("selkie.lists")
 local selkie = require("selkie")
 
-local command, each = define.command, define.each
+local command = define.command
 
 local terminal = require("selkie.ui.terminal")
 
@@ -24,7 +25,7 @@ local function clipboard_command()
 end
 
 command("copy", "copy the last answer", function(_, session)
-  local answers = each(session:history(), function(message)
+  local answers = lists.map(session:history(), function(message)
     return message.role == "assistant" and message.text:find("%S") and message.text or nil
   end)
   local answer, program = assert(answers[#answers], "there is no answer yet"), clipboard_command()
@@ -74,7 +75,7 @@ command("share", "put a command's output into your message: !!COMMAND", function
     { os.getenv("SHELL") or "/bin/sh", "-c", line },
     { merge = true, limit = MAX_SHARED }
   )
-  local output = table.concat(each(format.lines(ended.stdout), format.settled), "\n")
+  local output = table.concat(lists.map(format.lines(ended.stdout), format.settled), "\n")
   local shared = ("I ran `%s`, which ended with status %d:\n<output>\n%s\n</output>"):format(line, ended.status, output)
   if not terminal.is_open then
     return { ask = shared }

@@ -1,10 +1,10 @@
 -- The commands for skills and tools.
 
 local define = require("selkie.commands.define")
+local lists = require("selkie.lists")
 local selkie = require("selkie")
 
-local command, each, lines, name_of, row = define.command, define.each, define.lines, define.name_of, define.row
-local set = require("selkie.lists").set
+local command, lines, name_of, row = define.command, define.lines, define.name_of, define.row
 
 ---@return selkie.ToolSpec[]
 local function all_tools()
@@ -16,7 +16,7 @@ local function all_tools()
 end
 
 command("skills", "list the skills, or search them: /skills [words]", function(query, session)
-  local active = set(session:skills())
+  local active = lists.set(session:skills())
   return lines(query == "" and selkie.skills.list() or selkie.skills.search(query), function(skill)
     return row(active[skill.name], skill.name, skill.description)
   end, "No skill matches.")
@@ -36,15 +36,15 @@ end, function(_, session)
 end)
 
 command("caps", "list the capabilities; ● is visible", function(_, session)
-  local visible = set(session:tools())
+  local visible = lists.set(session:tools())
   return lines(selkie.capabilities(), function(capability)
-    local names = each(capability.tools, name_of)
+    local names = lists.map(capability.tools, name_of)
     return row(visible[names[1] or ""], capability.name, #names > 0 and table.concat(names, " ") or "(not started)")
   end)
 end)
 
 command("tools", "list the tools that the model can call now", function(_, session)
-  local visible = set(session:tools())
+  local visible = lists.set(session:tools())
   return lines(all_tools(), function(tool)
     return visible[tool.name] and row(false, tool.name, (tool.description:gsub("%s+", " "))) or nil
   end, "There are none.")
@@ -59,5 +59,5 @@ command("call", "call a tool: /call TOOL [JSON]", function(text, session)
   end
   return result.output
 end, function(text)
-  return text == "" and each(all_tools(), name_of) or {}
+  return text == "" and lists.map(all_tools(), name_of) or {}
 end)

@@ -14,16 +14,23 @@ function M.blocks(text)
   ---@type string?
   local fence
   local function finish()
-    blocks[#blocks + 1] = #lines > 0 and { text = table.concat(lines), is_code = is_code } or nil
+    if #lines > 0 then
+      blocks[#blocks + 1] = { text = table.concat(lines), is_code = is_code }
+    end
     lines, is_code = {}, false
   end
   for line in text:gmatch("[^\n]*\n?") do
     local marks = line:match("^%s*(```+)[^`]*$") or line:match("^%s*(~~~+)")
+    local follows_text = not is_code and #lines > 0 and lines[#lines]:find("%S")
+    local starts_paragraph = not follows_text and line:find("%S")
     if fence then
-      fence = not (marks and marks:find(fence, 1, true)) and fence or nil
+      local closes_fence = marks and marks:find(fence, 1, true)
+      if closes_fence then
+        fence = nil
+      end
     elseif is_in_comment then
       is_in_comment = not line:find("-->", 1, true)
-    elseif marks or line:find("%S") and (is_code or not (lines[#lines] or ""):find("%S")) then
+    elseif marks or starts_paragraph then
       finish()
       fence, is_code = marks, marks ~= nil
       is_in_comment = line:find("^%s*<!%-%-") ~= nil and not line:find("-->", 1, true)

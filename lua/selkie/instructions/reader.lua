@@ -4,6 +4,7 @@ local findings = require("selkie.findings")
 local markdown = require("selkie.instructions.markdown")
 local places = require("selkie.places")
 local selkie = require("selkie")
+local strings = require("selkie.strings")
 
 local MAX_HOPS = 4
 local MAX_IMPORT_BYTES = 256 * 1024
@@ -16,12 +17,6 @@ local SHORTEST_REPEAT = 80
 local Reader = {}
 Reader.__index = Reader
 Reader.SHORTEST_REPEAT = SHORTEST_REPEAT
-
----@param text string
----@return string
-local function trimmed(text)
-  return text:match("^%s*(.*%S)") or ""
-end
 
 ---@param path string
 ---@return string
@@ -39,12 +34,12 @@ end
 ---@param text string
 ---@return string
 function Reader:without_repeats(text)
-  local whole, kept, fresh = trimmed(text), {}, {}
+  local whole, kept, fresh = strings.trim(text), {}, {}
   if self.seen[whole] then
     return ""
   end
   for _, block in ipairs(markdown.blocks(text)) do
-    local paragraph = trimmed(block.text)
+    local paragraph = strings.trim(block.text)
     local is_comment = paragraph:find("^<!%-%-") and paragraph:find("-->", 1, true) == #paragraph - 2
     if not is_comment and not (self.seen[paragraph] and #paragraph >= SHORTEST_REPEAT and not block.is_code) then
       kept[#kept + 1], fresh[#fresh + 1] = block.text, paragraph
@@ -54,7 +49,7 @@ function Reader:without_repeats(text)
     self.seen[paragraph] = #paragraph >= SHORTEST_REPEAT or nil
   end
   self.seen[whole] = true
-  return trimmed(table.concat(kept))
+  return strings.trim(table.concat(kept))
 end
 
 ---Whether a path, as it is written, stays in the project.

@@ -34,6 +34,37 @@ local function run_command(session, command, line, arguments)
   return M.as_command(session, line, invocation.prepare(session, command, arguments))
 end
 
+---Whether the skill is a job to carry out now, and not knowledge to keep at hand.
+---@param skill selkie.Skill
+---@return boolean
+local function is_task(skill)
+  local fields = skill.fields or {}
+  if skill.user_only or fields["argument-hint"] or fields.arguments or fields.context == "fork" then
+    return true
+  end
+  if skill.builtin then
+    return false
+  end
+  local body = selkie.skills.read(skill.name) or ""
+  if body:find("%$ARGUMENTS") then
+    return true
+  end
+  if not body:find("%$%d") then
+    return false
+  end
+  return require("selkie.invocation.template").first_number(body) ~= nil
+end
+
+---@param text string What activating a forked skill gave.
+---@return string
+local function forked_answer(text)
+  local _, heading_end = text:find(invocation.FORKED_HEADING, 1, true)
+  if not heading_end then
+    return text
+  end
+  return text:sub(heading_end + 1)
+end
+
 ---@param session selkie.Session
 ---@param skill selkie.Skill
 ---@param line string
@@ -44,15 +75,11 @@ local function run_skill(session, skill, line, arguments)
     error(("the skill %q is for the model to activate, not a command"):format(skill.name), 0)
   end
   local fields, before = skill.fields or {}, #session:skills()
-  local is_task = skill.user_only or fields["argument-hint"] or fields.arguments or fields.context == "fork"
-  local body = not is_task and not skill.builtin and selkie.skills.read(skill.name) or ""
-  is_task = is_task
-    or body:find("%$ARGUMENTS")
-    or body:find("%$%d") and require("selkie.invocation.template").first_number(body)
-  local text = session:activate(skill.name, is_task and arguments or nil)
+  local runs_now = is_task(skill)
+  local text = session:activate(skill.name, runs_now and arguments or nil)
   if fields.context == "fork" then
-    return { text = text:match("and answers:\n\n(.*)$") or text }
-  elseif is_task then
+    return { text = forked_answer(text) }
+  elseif runs_now then
     session:tell(("The user's next message asks you to carry out the skill %q now."):format(skill.name))
     return { ask = line }
   elseif arguments ~= "" then

@@ -4,6 +4,7 @@
 -- releases choose their vector instructions when they start, and Homebrew's build uses Metal.
 
 local selkie = require("selkie")
+local strings = require("selkie.strings")
 
 local SOURCE = "https://github.com/ggml-org/llama.cpp"
 local PROBE_TIMEOUT = 30
@@ -109,7 +110,7 @@ local function install_release()
   }) do
     local output, success = run(step)
     if not success then
-      error(("its release does not work here: %s"):format(selkie.text.clip(output, 600):match("^%s*(.-)%s*$")), 0)
+      error(("its release does not work here: %s"):format(strings.trim(selkie.text.clip(output, 600))), 0)
     end
   end
 end
@@ -129,7 +130,7 @@ local function install(why)
   end
   local has_installed, reason = pcall(install_release)
   if not has_installed then
-    reason = tostring(reason):gsub("^%S+%.lua:%d+: ", "")
+    reason = strings.without_position(reason)
     error(
       ("cannot install llama.cpp: %s. Build it from %s, and put llama-server on the PATH"):format(reason, SOURCE),
       0
@@ -140,7 +141,7 @@ end
 
 ---@return string program
 function M.find_or_install()
-  -- The last is where conda put it for earlier versions of Selkie.
+  -- The last is the program of a conda environment in Selkie's folder.
   local candidates = { selkie.process.which("llama-server") or "", own_program, folder .. "/bin/llama-server" }
   local slow
   for _, program in ipairs(candidates) do

@@ -43,10 +43,15 @@ local function parse(typed, field)
     end
     return items
   elseif #labels > 0 then
-    return values[typed], values[typed] == nil and "choose from: " .. table.concat(labels, ", ") or nil
+    if values[typed] == nil then
+      return nil, "choose from: " .. table.concat(labels, ", ")
+    end
+    return values[typed]
   elseif field.type == "number" or field.type == "integer" then
     local number = tonumber(typed)
-    number = field.type == "integer" and number and math.tointeger(number) or field.type == "number" and number or nil
+    if number and field.type == "integer" then
+      number = math.tointeger(number)
+    end
     if not number or number < (field.minimum or -math.huge) or number > (field.maximum or math.huge) then
       local limits = (field.minimum and " from " .. field.minimum or "")
         .. (field.maximum and " up to " .. field.maximum or "")

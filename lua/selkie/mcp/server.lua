@@ -2,6 +2,7 @@
 
 local selkie = require("selkie")
 local settings = require("selkie.mcp.settings")
+local strings = require("selkie.strings")
 
 ---@class selkie.mcp.Server
 ---@field name string Its capability's name, and the start of its tools' names.
@@ -29,7 +30,7 @@ end
 ---@param reason any
 ---@return string
 function Server.explain(reason)
-  return (tostring(reason):gsub("^[^\n]-%.lua:%d+: ", ""):gsub("(https?://[^%s?]*)%?[^%s)]*", "%1"))
+  return (strings.without_position(reason):gsub("(https?://[^%s?]*)%?[^%s)]*", "%1"))
 end
 
 ---@return boolean

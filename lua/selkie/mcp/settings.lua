@@ -1,6 +1,7 @@
 -- A server's settings as the files of various programs write them, and as a connection takes them.
 
 local selkie = require("selkie")
+local without_nulls = require("selkie.without_nulls")
 
 local M = {}
 
@@ -15,19 +16,6 @@ local KINDS = {
   excludeTools = "list",
   includeTools = "list",
 }
-
----@param value any
----@return any
-local function without_nulls(value)
-  if type(value) ~= "table" then
-    return value ~= selkie.json.null and value or nil
-  end
-  local copy = {}
-  for key, item in pairs(value) do
-    copy[key] = item ~= false and without_nulls(item)
-  end
-  return copy
-end
 
 ---@param value any
 ---@param kind string
@@ -55,9 +43,11 @@ function M.check(written)
       error(("%s must be a %s"):format(field, kind), 0)
     end
   end
-  -- The transport sets this one itself.
-  for name in pairs(server.headers or {}) do
-    server.headers[name] = name:lower() ~= "accept" and server.headers[name] or nil
+  for name, value in pairs(server.headers or {}) do
+    local is_set_by_transport = name:lower() == "accept"
+    if is_set_by_transport or value == false then
+      server.headers[name] = nil
+    end
   end
   if server.envFile then
     selkie.log.warn(("an MCP server's envFile %s is not read; name the variables in its env"):format(server.envFile))
@@ -132,8 +122,14 @@ end
 ---@return table?
 function M.servers_in(file)
   local servers = file.mcpServers or file.servers or type(file.mcp) == "table" and file.mcp.servers
-  if servers then
-    return servers == selkie.json.null and {} or type(servers) == "table" and servers[1] == nil and servers or nil
+  if servers == selkie.json.null then
+    return {}
+  elseif servers then
+    local is_map = type(servers) == "table" and servers[1] == nil
+    if not is_map then
+      return nil
+    end
+    return servers
   end
   for _, server in pairs(file) do
     if type(server) ~= "table" or not (server.command or server.url or server.serverUrl or server.httpUrl) then

@@ -1,5 +1,7 @@
 -- What each effort adds to a request on each API. The results are values for a provider's `efforts` field.
 
+local lists = require("selkie.lists")
+
 ---The providers' names for each of Selkie's efforts, the best first.
 local LEVELS = {
   off = { "none" },
@@ -25,10 +27,7 @@ M.BUDGETS = BUDGETS
 ---@param fields_of fun(level: string): table
 ---@return selkie.Efforts
 function M.from_levels(levels, fields_of)
-  local is_taken, efforts = {}, {}
-  for _, level in ipairs(levels) do
-    is_taken[level] = true
-  end
+  local is_taken, efforts = lists.set(levels), {}
   for effort, names in pairs(LEVELS) do
     for _, name in ipairs(names) do
       if is_taken[name] and not efforts[effort] then

@@ -1,6 +1,7 @@
 -- A provider's key, which may come from a variable, a function or a command.
 
 local selkie = require("selkie")
+local strings = require("selkie.strings")
 
 local COMMAND_TIMEOUT = 120
 
@@ -26,7 +27,7 @@ local function output_of(command)
   elseif ended.timed_out then
     reason = ("it took more than %d s"):format(COMMAND_TIMEOUT)
   elseif not ended.success then
-    reason = ("exit status %d: %s"):format(ended.status, selkie.text.clip(ended.stderr, 600):match("^%s*(.-)%s*$"))
+    reason = ("exit status %d: %s"):format(ended.status, strings.trim(selkie.text.clip(ended.stderr, 600)))
   else
     -- A password manager prints its notes after the first line.
     return ended.stdout:match("^%s*([^\n]*)")

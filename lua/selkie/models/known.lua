@@ -4,6 +4,7 @@
 -- abilities, and the provider's own names of efforts. Prices are for input, cache reads, cache writes and output.
 -- A dash stands for what is not known.
 
+local lists = require("selkie.lists")
 local tables = require("selkie.models.table")
 
 ---@class selkie.KnownModel
@@ -45,10 +46,6 @@ end
 ---@return selkie.KnownModel
 local function parse(row)
   local name, window, output, usual, long_input, long, abilities, levels = row:match(("(%S+) ?"):rep(8))
-  local can = {}
-  for _, ability in ipairs(split(abilities)) do
-    can[ability] = true
-  end
   return {
     name = name,
     context_window = math.tointeger(window),
@@ -56,7 +53,7 @@ local function parse(row)
     prices = prices(usual),
     long_input = math.tointeger(long_input),
     long_prices = prices(long),
-    can = can,
+    can = lists.set(split(abilities)),
     levels = split(levels),
   }
 end

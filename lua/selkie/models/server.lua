@@ -3,6 +3,7 @@
 local keys = require("selkie.models.keys")
 local layers = require("selkie.models.layers")
 local selkie = require("selkie")
+local without_nulls = require("selkie.without_nulls")
 
 local LISTING_TIMEOUT = 10
 
@@ -34,20 +35,6 @@ local function headers_for(provider)
   return layers.join({ headers = usual }, { headers = provider.headers }).headers
 end
 
----Takes out the fields that are null, so that callers need look only for nil.
----@param value table
----@return table
-local function without_nulls(value)
-  for key, item in pairs(value) do
-    if item == selkie.json.null then
-      value[key] = nil
-    elseif type(item) == "table" then
-      without_nulls(item)
-    end
-  end
-  return value
-end
-
 ---@param provider selkie.Provider
 ---@param url string
 ---@param options? { json: table?, timeout: number? }
@@ -68,7 +55,10 @@ function M.ask(provider, url, options)
     keys.forget(provider)
   end
   local is_json, answer = pcall(selkie.json.decode, response.body)
-  return is_json and type(answer) == "table" and without_nulls(answer) or {}, response.status
+  if not is_json or type(answer) ~= "table" then
+    return {}, response.status
+  end
+  return without_nulls(answer), response.status
 end
 
 ---The entries of `/models` that can chat.
@@ -96,7 +86,10 @@ end
 ---@return integer?
 function M.count(value, ...)
   for _, name in ipairs({ ... }) do
-    value = type(value) == "table" and value[name] or nil
+    if type(value) ~= "table" then
+      return nil
+    end
+    value = value[name]
   end
   local count = math.tointeger(value or false)
   return count and count > 0 and count or nil

@@ -2,6 +2,7 @@
 -- the tools and one file would fill. Chat Completions cannot ask for more, so Selkie makes a copy of the model that does.
 
 local efforts = require("selkie.models.efforts")
+local lists = require("selkie.lists")
 local nearby = require("selkie.presets.nearby")
 local selkie = require("selkie")
 local server = require("selkie.models.server")
@@ -42,10 +43,7 @@ local function describe(model, shown)
   if type(shown.capabilities) ~= "table" then
     return { name = model }
   end
-  local can, info = {}, shown.model_info or {}
-  for _, capability in ipairs(shown.capabilities) do
-    can[capability] = true
-  end
+  local can, info = lists.set(shown.capabilities), shown.model_info or {}
   return {
     name = model,
     context_window = server.count(info, tostring(info["general.architecture"]) .. ".context_length"),

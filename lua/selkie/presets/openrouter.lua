@@ -4,21 +4,17 @@ local efforts = require("selkie.models.efforts")
 local keyed = require("selkie.presets.keyed")
 local keys = require("selkie.models.keys")
 local known = require("selkie.models.known")
+local lists = require("selkie.lists")
 local server = require("selkie.models.server")
 
 ---The preset whose table holds each maker's models, where their names differ.
 local PRESETS = { google = "gemini", ["x-ai"] = "xai", mistralai = "mistral" }
 
----@param list any
+---@param list any A field of the server's answer, which may be missing or of another type.
 ---@param wanted string
 ---@return boolean
 local function has(list, wanted)
-  for _, item in ipairs(type(list) == "table" and list or {}) do
-    if item == wanted then
-      return true
-    end
-  end
-  return false
+  return type(list) == "table" and lists.has(list, wanted)
 end
 
 ---@param price any Dollars for one token, as text. A router's price is -1.

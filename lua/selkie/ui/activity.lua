@@ -2,6 +2,7 @@
 
 local calls = require("selkie.ui.calls")
 local format = require("selkie.ui.format")
+local lists = require("selkie.lists")
 local scrollback = require("selkie.ui.scrollback")
 local selkie = require("selkie")
 
@@ -161,13 +162,11 @@ end
 ---@param working table<string, string> The titles of the other sessions that are in a turn.
 ---@return selkie.Text[]
 local function agent_rows(working)
-  local names, rows = {}, {}
-  for name in pairs(working) do
-    names[#names + 1] = name
-  end
-  table.sort(names)
+  local names, rows = lists.sorted_keys(working), {}
   for name in pairs(agents) do
-    agents[name] = working[name] and agents[name] or nil
+    if not working[name] then
+      agents[name] = nil
+    end
   end
   for index = 1, math.min(#names, MAX_AGENT_ROWS) do
     local agent = agents[names[index]]

@@ -4,6 +4,7 @@ local draft = require("selkie.ui.draft")
 local format = require("selkie.ui.format")
 local scrollback = require("selkie.ui.scrollback")
 local selkie = require("selkie")
+local strings = require("selkie.strings")
 local terminal = require("selkie.ui.terminal")
 
 local MAX_ROWS = 5
@@ -56,7 +57,7 @@ end
 ---@param session selkie.Session
 ---@param steers boolean
 function M.send(line, session, steers)
-  line = line:match("^%s*(.*%S)") or ""
+  line = strings.trim(line)
   local is_message = not line:find("^[/=!]")
   if line == "" then
     return

@@ -1,5 +1,6 @@
 -- Calls the functions that `selkie.ui` was given. Where one is missing, broken or slow, the built-in one takes over.
 
+local format = require("selkie.ui.format")
 local selkie = require("selkie")
 local terminal = require("selkie.ui.terminal")
 
@@ -39,7 +40,7 @@ end
 ---The parts whose names start with `kind`, by the rest of their names.
 ---@param kind string
 ---@return table<string, any>
-function M.of_kind(kind)
+local function of_kind(kind)
   local found = {}
   for _, parts in ipairs({ defaults, own }) do
     for name, part in pairs(parts) do
@@ -60,9 +61,9 @@ function M.refresh(also_bound)
     return
   end
   own = parts
-  terminal.set_theme(M.of_kind("style"))
+  terminal.set_theme(of_kind("style"))
   local keys = { table.unpack(also_bound) }
-  for key in pairs(M.of_kind("key")) do
+  for key in pairs(of_kind("key")) do
     keys[#keys + 1] = key
   end
   terminal.bind(keys)
@@ -89,6 +90,18 @@ local function call_briefly(fn, ...)
 end
 
 ---@param name string
+---@param fn function
+---@param failure any What it raised, or why its result cannot be drawn.
+local function switch_off(name, fn, failure)
+  local reason = format.without_place(failure)
+  -- Ctrl-C strikes whatever Lua is running.
+  if not reason:find("interrupted$") then
+    broken[fn] = true
+    selkie.log.warn(("selkie.ui.%s is switched off: %s"):format(name, reason))
+  end
+end
+
+---@param name string
 ---@param fn function?
 ---@param check fun(result: any) Raises if the result cannot be drawn.
 ---@param ... any
@@ -97,25 +110,25 @@ local function try(name, fn, check, ...)
   if not fn or broken[fn] then
     return nil
   end
-  local is_fine, result
+  local has_run, result
   if fn == defaults[name] then
-    is_fine, result = pcall(fn, ...)
+    has_run, result = pcall(fn, ...)
   else
-    is_fine, result = pcall(call_briefly, fn, ...)
+    has_run, result = pcall(call_briefly, fn, ...)
   end
-  if is_fine and result then
-    local can_be_drawn, reason = pcall(check, result)
-    is_fine, result = can_be_drawn, can_be_drawn and result or reason
+  if not has_run then
+    switch_off(name, fn, result)
+    return nil
   end
-  if is_fine then
-    return result
+  if not result then
+    return nil
   end
-  local reason = tostring(result):gsub("^selkie/ui/%w+%.lua:%d+: ", "")
-  -- Ctrl-C strikes whatever Lua is running.
-  if not reason:find("interrupted$") then
-    broken[fn] = true
-    selkie.log.warn(("selkie.ui.%s is switched off: %s"):format(name, reason))
+  local can_be_drawn, reason = pcall(check, result)
+  if not can_be_drawn then
+    switch_off(name, fn, reason)
+    return nil
   end
+  return result
 end
 
 ---What the first of these parts gives that gives anything, the user's before the built-in ones.

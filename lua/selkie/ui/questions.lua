@@ -4,6 +4,7 @@ local dialog = require("selkie.ui.dialog")
 local draft = require("selkie.ui.draft")
 local parts = require("selkie.ui.parts")
 local scrollback = require("selkie.ui.scrollback")
+local strings = require("selkie.strings")
 local terminal = require("selkie.ui.terminal")
 
 local MAX_ROWS = 10
@@ -42,7 +43,7 @@ local function ask(prompt, above, print_it, stop)
     end,
     keys = {
       enter = function(finish)
-        finish(draft.unfold((terminal.input())):match("^%s*(.-)%s*$"))
+        finish(strings.trim(draft.unfold((terminal.input()))))
       end,
       escape = refuse,
       ["ctrl-c"] = refuse,
