@@ -284,6 +284,9 @@ function M.translate(name, args, tools)
   for _, spec in ipairs(tools) do
     specs[spec.name] = spec
   end
+  if name:find("^mcp__") and not specs[name] then
+    return require("selkie.claude.tools").mcp_tools(name)[1] or name, args
+  end
   local spec = find_tool(name, specs)
   local skill_origin = not specs[name] and specs.activate_skill and selkie.skills.origin(name)
   if not spec then

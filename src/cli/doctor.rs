@@ -27,10 +27,7 @@ pub fn run(common: &Common) -> Outcome {
     let verdict = |outcome: Result<String>| outcome.unwrap_or_else(|error| format!("no: {error}"));
     let model = selkie.block_on(host.providers.resolve(None)).map(|model| {
         let window = model.provider.context_window.map_or("unknown".into(), |tokens| tokens.to_string());
-        format!(
-            "{} ({:?} API, {:?} reveal, window {window})",
-            model.id, model.provider.api, model.provider.reveal
-        )
+        format!("{} ({:?} API, window {window})", model.id, model.provider.api)
     });
     let confine = |access| {
         selkie.block_on(

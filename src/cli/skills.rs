@@ -89,10 +89,12 @@ fn new(app: &App, name: &str, plugin: bool) -> Outcome {
 
 /// A path, or else the folder of the user's skill of that name.
 pub fn locate(path: &Path) -> Result<PathBuf> {
-    let config = Folders::new(None, None)?.config;
-    let places = [path.into(), config.join("caps").join(path), config.join("skills").join(path)];
-    places
-        .into_iter()
+    let folders = Folders::new(None, None)?;
+    let owners = [vec![folders.config.clone()], crate::package::installed(&folders)].concat();
+    let installed =
+        owners.iter().flat_map(|owner| ["caps", "skills"].map(|kind| owner.join(kind).join(path)));
+    std::iter::once(path.into())
+        .chain(installed)
         .find(|place| place.exists())
         .ok_or_else(|| Error::new(format!("{}: there is no such file or skill", path.display())))
 }
@@ -208,10 +210,10 @@ fn switch(app: &App, name: &str, on: bool) -> Outcome {
     let old = text::decode(&files::read_if_present(&path)?.unwrap_or_default());
     let is_off = old.lines().any(|line| line.trim() == name);
     let name = if is_off { name.into() } else { agent.registry.library().get(name)?.name.clone() };
-    let others = old.lines().filter(|line| line.trim() != name);
-    files::write(
-        &path,
-        others.chain((!on).then_some(&*name)).flat_map(|line| [line, "\n"]).collect::<String>().as_bytes(),
-    )?;
+    let mut lines: Vec<_> = old.lines().filter(|line| line.trim() != name).collect();
+    if !on {
+        lines.push(&name);
+    }
+    files::write(&path, lines.iter().map(|line| format!("{line}\n")).collect::<String>().as_bytes())?;
     done(format!("{name} is switched {}", if on { "on" } else { "off" }))
 }

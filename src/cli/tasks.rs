@@ -4,9 +4,10 @@ use std::io::IsTerminal;
 use std::os::fd::AsFd;
 use std::path::Path;
 
+use clap::Args;
 use serde_json::{Value, json};
 
-use super::arguments::Cli;
+use super::arguments::{Cli, Common};
 use super::{App, Outcome, done, usage};
 use crate::agent::{Ask, Reply, SessionOptions};
 use crate::error::{Context, Error, Refusal, Result, fail};
@@ -80,6 +81,21 @@ fn invoke(app: &App, prompt: &str, session: &Session) -> Result<Option<mlua::Tab
     ))
 }
 
+/// What follows the script's name is the script's, so a limit such as `--max-cost` would have no effect there.
+fn warn_of_misplaced_flags(app: &App, script: &str, words: &[String]) {
+    for flag in words.iter().filter(|word| word.starts_with('-')).filter_map(|word| word.split('=').next()) {
+        let is_it = |ours: &clap::Arg| {
+            ours.get_long().is_some_and(|long| flag == format!("--{long}"))
+                || ours.get_short().is_some_and(|short| flag == format!("-{short}"))
+        };
+        let is_ours = Common::augment_args(clap::Command::new("selkie")).get_arguments().any(is_it);
+        if is_ours && !std::fs::read_to_string(script).is_ok_and(|source| source.contains(flag)) {
+            let warning = format!("{flag} is passed to the script; for Selkie's own, put it before {script}");
+            app.selkie.host.system.events.warn(warning);
+        }
+    }
+}
+
 pub fn run(app: &App, script: &[String]) -> Outcome {
     // A thousand sessions at once need more handles than the usual soft limit.
     let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile);
@@ -88,6 +104,7 @@ pub fn run(app: &App, script: &[String]) -> Outcome {
         rustix::process::Resource::Nofile,
         rustix::process::Rlimit { current, ..limit },
     );
+    warn_of_misplaced_flags(app, &script[0], &script[1..]);
     Ok(match app.block_on(app.selkie.run(&script[0], &script[1..]))? {
         mlua::Value::Integer(status) => u8::try_from(status).unwrap_or(1),
         returned => u8::from(returned == mlua::Value::Boolean(false)),

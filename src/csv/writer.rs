@@ -37,8 +37,8 @@ impl Writer {
         self.draft.write(&writer.into_inner().context(FAILED)?)
     }
 
-    pub fn finish(self) -> Result<()> {
-        self.draft.publish()
+    pub fn into_draft(self) -> Draft {
+        self.draft
     }
 }
 

@@ -71,6 +71,15 @@ impl Files {
         self.change(path, move |path| publish(path, &bytes, undoable, || Ok(()))).await
     }
 
+    /// Replaces a file with a draft that was written piece by piece.
+    pub async fn publish(&self, draft: Draft, undoable: Option<Undoable>) -> Result<()> {
+        self.change(draft.target().into(), |_| match undoable {
+            Some(undoable) => undoable.publish(draft),
+            None => draft.publish(),
+        })
+        .await
+    }
+
     pub async fn edit(&self, path: PathBuf, edit: Edit, undoable: Option<Undoable>) -> Result<Edited> {
         self.change(path, move |path| {
             let before = version(path);

@@ -22,6 +22,8 @@ const FOLDER: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLO
 pub struct Draft {
     path: PathBuf,
     old: Option<Metadata>,
+    /// The folders that were made for it, outermost first.
+    pub new_folders: Vec<PathBuf>,
     /// Held open, so that a link which is put in its place cannot lead the file elsewhere.
     folder: OwnedFd,
     name: String,
@@ -39,6 +41,9 @@ impl Draft {
             _ => {}
         }
         let folder = path.parent().unwrap_or(path);
+        let mut new_folders: Vec<_> =
+            folder.ancestors().take_while(|above| !above.exists()).map(PathBuf::from).collect();
+        new_folders.reverse();
         fs::create_dir_all(folder).at(folder)?;
         let folder = open_without_links(folder, FOLDER).at(folder)?;
         let name: String = DRAFT_PREFIX
@@ -50,7 +55,7 @@ impl Draft {
         let file = File::from(openat(&folder, &name, flags, mode).at(path)?);
         // A draft that is not locked is taken for one that a kill has left.
         let _ = file.try_lock();
-        Ok(Self { path: path.into(), old, folder, name, file, is_synced: false })
+        Ok(Self { path: path.into(), old, new_folders, folder, name, file, is_synced: false })
     }
 
     /// A draft that has `bytes` on disk already, so that publishing it is quick.
@@ -71,8 +76,18 @@ impl Draft {
         Ok(super::Stamp::of(&self.file.metadata().at(&self.path)?).permissions())
     }
 
+    /// The file that it will replace.
+    pub fn target(&self) -> &Path {
+        &self.path
+    }
+
+    /// Where its content is until then.
+    pub fn location(&self) -> PathBuf {
+        self.path.with_file_name(&self.name)
+    }
+
     /// Does all the slow part of publishing.
-    fn sync(&mut self) -> Result<()> {
+    pub fn sync(&mut self) -> Result<()> {
         let file = &self.file;
         if let Some(old) = &self.old {
             // Only root may give a file away; for anyone else the owner is already right or cannot be.

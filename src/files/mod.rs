@@ -31,5 +31,5 @@ pub use plain::{
     read_all, read_if_present, read_real, remove_tree, too_large, write,
 };
 pub use stamp::Stamp;
-pub use walk::{Guards, Walk};
+pub use walk::{Guards, Walk, files_below};
 pub use watch::Watch;

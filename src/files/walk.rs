@@ -146,3 +146,9 @@ pub fn has_odd_ignore_file(folder: &Path) -> bool {
     };
     is_odd(".gitignore") || is_odd(".git/info/exclude")
 }
+
+/// The files at or below `root`, in order, with links followed.
+pub fn files_below(root: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let walk = walkdir::WalkDir::new(root).follow_links(true).max_depth(12).sort_by_file_name().into_iter();
+    walk.flatten().filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path)
+}

@@ -38,14 +38,11 @@ impl Image {
 
     /// Takes the bytes of a PNG, JPEG, GIF or WebP file.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let kind = match bytes {
-            [0x89, b'P', b'N', b'G', ..] => "png",
-            [0xff, 0xd8, 0xff, ..] => "jpeg",
-            [b'G', b'I', b'F', b'8', ..] => "gif",
-            [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "webp",
-            _ => return Err(Error::new("is not a PNG, JPEG, GIF or WebP image")),
+        use image::ImageFormat::{Gif, Jpeg, Png, WebP};
+        let Ok(format @ (Png | Jpeg | Gif | WebP)) = image::guess_format(bytes) else {
+            return Err(Error::new("is not a PNG, JPEG, GIF or WebP image"));
         };
-        Ok(Self { media_type: format!("image/{kind}"), data: BASE64_STANDARD.encode(bytes) })
+        Ok(Self { media_type: format.to_mime_type().into(), data: BASE64_STANDARD.encode(bytes) })
     }
 
     /// Scales down those that are too large, on another thread.

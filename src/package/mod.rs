@@ -14,9 +14,9 @@ use serde_json::{Map, Value};
 
 use crate::declaration::Regex;
 use crate::error::{Context, Error, Result, fail};
+use crate::files::files_below;
 use crate::folders::Folders;
 use crate::skill::install::RECEIPT;
-use crate::skill::trust::files_below;
 use crate::{files, text};
 
 /// The manifest of a Claude Code plugin.

@@ -2,6 +2,7 @@
 
 use crate::agent::Ask;
 use crate::error::{Result, fail};
+use crate::executor::unblock;
 use crate::model::Image;
 use crate::system::System;
 use crate::{files, text};
@@ -10,7 +11,7 @@ const MAX_TEXT: u64 = 1 << 20;
 const IMAGES: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
 
 /// A word after `@` that names no file, such as a person's handle, is left alone.
-pub fn attach(message: &str, system: &System) -> Result<Ask> {
+pub async fn attach(message: &str, system: &System) -> Result<Ask> {
     let (mut ask, folders) = (Ask::from(message), &system.folders);
     let words = message.replace("\\ ", "\0");
     for word in
@@ -28,7 +29,7 @@ pub fn attach(message: &str, system: &System) -> Result<Ask> {
             .extension()
             .is_some_and(|ending| IMAGES.iter().any(|image| ending.eq_ignore_ascii_case(image)))
         {
-            ask.images.push(Image::read(&path)?);
+            ask.images.push(unblock(move || Image::read(path)).await?);
             continue;
         }
         let content = text::decode(&files::read(&path, MAX_TEXT)?);

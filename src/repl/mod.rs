@@ -127,16 +127,22 @@ impl Repl<'_> {
             let field = |name| {
                 outcome.get::<Option<LuaString>>(name).map(|text| text.map(|text| text.to_string_lossy()))
             };
-            field("text")?.into_iter().for_each(|text| self.tell(Notice::Text { text }));
-            field("diff")?.into_iter().for_each(|text| self.tell(Notice::Diff { text }));
-            field("draft")?.into_iter().for_each(|text| self.tell(Notice::Draft { text }));
+            if let Some(text) = field("text")? {
+                self.tell(Notice::Text { text });
+            }
+            if let Some(text) = field("diff")? {
+                self.tell(Notice::Diff { text });
+            }
+            if let Some(text) = field("draft")? {
+                self.tell(Notice::Draft { text });
+            }
             if outcome.get("exit")? {
                 return Ok(Next::Leave);
             }
             message = outcome.get("ask")?;
         }
         if let Some(message) = message {
-            let ask = attachments::attach(&message, &self.host.system)?;
+            let ask = attachments::attach(&message, &self.host.system).await?;
             if self.host.agent.turns.ask(&self.session, ask).await?.cut {
                 self.host.system.events.warn(Reply::CUT);
             }

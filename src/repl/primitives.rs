@@ -143,11 +143,11 @@ fn define_input(module: &Module, view: &Rc<View>) -> Result<()> {
         let line = args.take::<Option<LuaString>>("line")?.map(|line| line.to_string_lossy());
         view.submit.send(line).map_err(|_| Error::Interrupted)
     })?;
-    module.function("add_waiting", |host, mut args| {
+    module.offloading("add_waiting", async |host, mut args| {
         let session = lua::handle::<Rc<Session>>(&args.take("session")?).ok_or(Error::Interrupted)?;
         let text = text(&mut args)?;
         let kind = if args.take("steers")? { Delivery::Steer } else { Delivery::Queue };
-        let ask = attachments::attach(&text, &host.system)?;
+        let ask = attachments::attach(&text, &host.system).await?;
         host.agent
             .turns
             .add_waiting(&session, Waiting { kind, text, full_text: ask.text, images: ask.images })
@@ -161,14 +161,14 @@ fn define_input(module: &Module, view: &Rc<View>) -> Result<()> {
 }
 
 fn define_waits(module: &Module, view: &Rc<View>) -> Result<()> {
-    let bell = Rc::new(Notify::new());
-    let heard = bell.clone();
+    let wake = Rc::new(Notify::new());
+    let sleepers = wake.clone();
     module.function("wake", move |_, _| {
-        bell.notify_waiters();
+        wake.notify_waiters();
         Ok(())
     })?;
     module.waiting("sleep", move |_, _| {
-        let woken = heard.clone();
+        let woken = sleepers.clone();
         async move {
             woken.notified().await;
             Ok(())

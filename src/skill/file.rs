@@ -231,7 +231,9 @@ impl Skill {
         let others = paths.filter(|path| Some(path.as_os_str()) != self.path.file_name());
         let mut names: Vec<_> =
             others.take(MAX_LISTED_FILES + 1).map(|p| text::one_line(&p.to_string_lossy())).collect();
-        names.iter_mut().skip(MAX_LISTED_FILES).for_each(|last| *last = "and more".into());
+        if names.len() > MAX_LISTED_FILES {
+            names[MAX_LISTED_FILES] = "and more".into();
+        }
         let listing = if names.is_empty() {
             " (no other files)".into()
         } else {

@@ -196,7 +196,8 @@ impl Library {
         if skill.origin == Origin::Builtin || skill.has_plugin() && !is_untrusted {
             return Some(skill);
         }
-        if winner.text == skill.text && std::fs::read(&winner.path).ok() == std::fs::read(&skill.path).ok() {
+        let whole = |skill: &Skill| crate::files::read(&skill.path, super::file::MAX_SKILL_BYTES).ok();
+        if winner.text == skill.text && whole(winner) == whole(&skill) {
             return None;
         }
         let source = self.source_of(&skill);

@@ -59,8 +59,8 @@ pub fn frontmatter(skill: &Skill) -> Vec<Finding> {
             Finding::error(Error::new(format!("{}{advice}", skill.fault(fault))))
         })
         .collect();
-    let (name, length) =
-        (&skill.name, |key| skill.field(key).as_str().map_or(0, |text| text.chars().count()));
+    let name = &skill.name;
+    let length = |key| skill.field(key).as_str().map_or(0, |text| text.chars().count());
     let is_legal =
         |word: &str| !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() && !c.is_uppercase());
     let is_list = |value: &Value| {

@@ -3,12 +3,11 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use walkdir::WalkDir;
-
 use super::{Origin, SERVERS, discover};
 use crate::error::{Context, Result};
+use crate::files::{self, files_below};
 use crate::folders::{CLAUDE, Folders, PROJECT, SHARED_SKILLS};
-use crate::{files, text};
+use crate::text;
 
 /// The usual list of a project's MCP servers.
 pub const MCP_FILE: &str = ".mcp.json";
@@ -66,12 +65,6 @@ fn trusted_below(root: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 fn skills_of(folder: &Path) -> Vec<super::Skill> {
     let (roots, mut seen) = (skill_roots(folder), HashSet::new());
     roots.iter().flat_map(|root| discover::find(root, Origin::Project, None, &mut seen)).flatten().collect()
-}
-
-/// The files at or below `root`, in order, with links followed.
-pub fn files_below(root: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let walk = WalkDir::new(root).follow_links(true).max_depth(12).sort_by_file_name().into_iter();
-    walk.flatten().filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path)
 }
 
 /// The files of a skill that run or grant something: its Lua, its plugin, and its SKILL.md if that declares any.

@@ -4,9 +4,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, Permissions};
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Read};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
 
 use super::asides::{Asides, move_to};
 use super::content::{Content, state_at};
@@ -157,6 +158,9 @@ impl Restorer<'_> {
             Some(parked) => move_to(&parked, path)?,
             None => self.content.write_out(path, *after)?,
         }
+        if matches!(after, State::File(..)) {
+            backdate_if_compiled(path);
+        }
         // Only root may give a file away; for anyone else the owner is already right or cannot be.
         let _ = lchown(path, Some(owner.uid()), Some(owner.gid()));
         self.report.add(path, Outcome::Restored);
@@ -193,6 +197,21 @@ pub fn present(path: &Path, net: &Net) -> Result<State> {
         State::Folder(_) if path.read_dir().is_err() => State::Unreadable,
         state => state,
     })
+}
+
+/// With the present time, an old object file or program would look newer than its source, and `make` would not build it.
+fn backdate_if_compiled(path: &Path) {
+    /// ELF, a static library, Mach-O, and a Java class or universal binary.
+    const SIGNATURES: [[u8; 4]; 4] = [*b"\x7fELF", *b"!<ar", *b"\xcf\xfa\xed\xfe", *b"\xca\xfe\xba\xbe"];
+    /// The year 2001. Archives cannot hold times before 1980.
+    const LONG_AGO: Duration = Duration::from_secs(1_000_000_000);
+    let mut start = [0; 4];
+    if let Ok((mut file, _)) = files::open_real(path)
+        && file.read_exact(&mut start).is_ok()
+        && SIGNATURES.contains(&start)
+    {
+        let _ = file.set_modified(UNIX_EPOCH + LONG_AGO);
+    }
 }
 
 /// Makes read-only folders writable, and returns what their permissions were.

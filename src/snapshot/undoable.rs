@@ -1,6 +1,6 @@
 //! A write of a file tool. It keeps just that file, so it can be taken back wherever the file is.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tokio::sync::watch;
@@ -28,17 +28,20 @@ impl Undoable {
     /// Drafts the file, notes the change, and then has `publish` make it.
     pub fn write(self, path: &Path, bytes: &[u8], publish: impl FnOnce(Draft) -> Result<()>) -> Result<()> {
         self.shared.settle().context(CANNOT_KEEP)?;
-        let new_folders: Vec<_> = path.ancestors().skip(1).take_while(|folder| !folder.exists()).collect();
         let draft = Draft::holding(path, bytes)?;
-        let mut changes = Vec::new();
-        for folder in new_folders.into_iter().rev() {
-            let after = State::Folder(Stamp::at(folder).unwrap_or_default().permissions());
-            changes.push(Change { path: folder.into(), before: State::Absent, after });
-        }
         let permissions = draft.permissions()?;
         let after = |content: &mut Content| Ok(State::File(content.add(bytes)?, permissions));
-        let change = self.note(path, after, changes).context(CANNOT_KEEP)?;
+        let change = self.note(path, after, folder_changes(&draft)).context(CANNOT_KEEP)?;
         self.make(change, || publish(draft))
+    }
+
+    /// The same for a draft that was written piece by piece.
+    pub fn publish(self, mut draft: Draft) -> Result<()> {
+        self.shared.settle().context(CANNOT_KEEP)?;
+        draft.sync()?;
+        let after = |content: &mut Content| content.capture(&draft.location());
+        let change = self.note(draft.target(), after, folder_changes(&draft)).context(CANNOT_KEEP)?;
+        self.make(change, || draft.publish())
     }
 
     pub fn remove(self, path: &Path, remove: impl FnOnce() -> Result<()>) -> Result<()> {
@@ -78,6 +81,14 @@ impl Undoable {
         }
         made
     }
+}
+
+fn folder_changes(draft: &Draft) -> Vec<Change> {
+    let made = |folder: &PathBuf| {
+        let after = State::Folder(Stamp::at(folder).unwrap_or_default().permissions());
+        Change { path: folder.clone(), before: State::Absent, after }
+    };
+    draft.new_folders.iter().map(made).collect()
 }
 
 /// Notes what has become of the files that the tools wrote in this turn, as when a hook has run a formatter. That is

@@ -89,3 +89,12 @@ fn version_2_of_undo_opens() {
     world.run(&["session", "rewind", "rewound", "1"]).ok();
     assert_eq!(world.sh("test ! -e d && test ! -L link && cat a.txt"), "old\n");
 }
+
+#[test]
+fn version_1_of_a_recording_and_of_packages_opens() {
+    let world = World::new();
+    world.sh(&format!("cp -R '{ROOT}/tests/fixtures/v1/.' ../selkie"));
+    has(world.run(&["package", "list"]).ok(), "kit");
+    let replay = ["--replay", "../selkie/recording.jsonl", "--tools", "", "--system", "Be brief."];
+    assert_eq!(world.run(&[&replay[..], &["-p", "First question."]].concat()).ok(), "Done.\n");
+}

@@ -38,6 +38,17 @@ fn a_server_is_one_catalog_line_until_it_is_activated() {
 }
 
 #[test]
+fn a_model_may_use_claude_codes_name_for_a_servers_tool() {
+    let echo = || call("mcp__fix__echo", json!({ "word": "heard" }));
+    let (world, model) =
+        World::with_model([echo(), call("activate_skill", json!({ "name": "fix" })), echo(), say("Done.")]);
+    list(&world, server(&world));
+    world.run(&["--yes", "-p", "Go"]).ok();
+    has(model.request(1).said(), "activate the skill \"fix\" first");
+    has(model.request(3).said(), "heard");
+}
+
+#[test]
 fn a_failing_server_is_one_error_and_starts_again() {
     let mut world = World::new();
     world.set("OPENAI_API_KEY", "PLANTED");

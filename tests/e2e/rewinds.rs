@@ -134,6 +134,14 @@ fn an_edit_by_the_user_stays_even_if_a_command_that_still_runs_wrote_the_file_be
 }
 
 #[test]
+fn a_restored_program_does_not_look_newer_than_its_source() {
+    let (world, _model) = World::for_play();
+    world.sh("cp /bin/sh program; echo source > main.c");
+    world.play("turn('rm program; echo edited > main.c') session:undo()");
+    world.sh("cmp program /bin/sh && test main.c -nt program && test -z \"$(find program -mtime -1)\"");
+}
+
+#[test]
 fn only_what_a_build_makes_is_left_out_and_no_rewind_deletes_even_that() {
     let (world, _model) = World::for_play();
     world.sh(

@@ -147,3 +147,13 @@ fn work_in_the_background_ends_and_is_cancelled_while_lua_is_blocked() {
         print(#flood:await().stdout)";
     assert_eq!(World::new().lua(script).ok(), "1000000\n");
 }
+
+#[test]
+fn a_flag_or_a_command_that_will_have_no_effect_is_pointed_out() {
+    let (world, _model) = World::with_model([say("Sent.")]);
+    world.write("work/s.lua", "local own = '--mode'");
+    let ran = world.run(&["run", "s.lua", "--max-cost=1", "--mode", "--other"]);
+    assert_eq!(ran.err.lines().count(), 1);
+    has(ran.err, "--max-cost is passed to the script");
+    has(world.run(&["-p", "/nosuch thing"]).err, "/nosuch is no skill");
+}

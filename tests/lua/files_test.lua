@@ -187,3 +187,28 @@ test("a write that was under way when its turn was cancelled is the one that is 
   t.equal(session:undo().restored, { selkie.fs.resolve("b") })
   t.equal({ selkie.fs.read("a"), selkie.fs.read("b"):sub(-3) }, { "first turn", "old" })
 end)
+
+test("a tool's CSV file and download are taken back", function(t)
+  local server = selkie.http.serve(0, function()
+    return { body = "downloaded" }
+  end)
+  selkie.tool({
+    name = "export",
+    description = "Exports.",
+    parameters = { table = { type = "string" }, download = { type = "string" } },
+    effects = { writes = { "table", "download" } },
+    run = function(args)
+      selkie.csv.write(args.table, { { a = 1 } })
+      selkie.http.request({ url = server.url, to = args.download })
+    end,
+  })
+  selkie.fs.write("a.csv", "mine")
+  t.replies({ { call = "export", args = { table = "a.csv", download = "new/b.txt" } }, "Done." })
+  local session = selkie.session()
+  session:ask("Go")
+  t.equal(selkie.fs.read("new/b.txt"), "downloaded")
+  session:undo()
+  t.equal({ selkie.fs.read("a.csv"), selkie.fs.stat("new") }, { "mine" })
+  session:redo()
+  t.equal(selkie.fs.read("a.csv"), "a\n1\n")
+end)

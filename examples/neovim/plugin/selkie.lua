@@ -66,10 +66,11 @@ selkie.setup({
 
 selkie.on("event", function(event)
   if event.type == "tool_start" then
-    show(("\n> %s\n\n"):format(event.name))
+    show(("\n> %s %s\n\n"):format(event.name, event.args.command or event.args.path or ""))
   elseif event.type == "delivered" then
     show(("\n\n## %s\n\n"):format(event.text:match("[^\n]*")))
-  elseif event.type == "tool_end" and event.diff then
+  elseif event.type == "tool_end" then
+    show(event.success and "" or "> It failed.\n\n")
     vim.cmd.checktime()
   elseif event.type == "log" and event.level ~= "debug" then
     vim.notify(event.message)

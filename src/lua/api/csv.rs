@@ -25,9 +25,9 @@ pub fn define(selkie: &Module) -> Result<()> {
         .deferred("selkie.csv", &["read", "rows", "write"])?;
     selkie.class("csv_reader")?.offloading("read", read)?;
     let class = selkie.class("csv_writer")?;
-    class.offloading("write", write)?.offloading("finish", async |_, mut args| {
+    class.offloading("write", write)?.offloading("finish", async |host, mut args| {
         let writer = take::<Writer>(&args.this()?)?;
-        unblock(move || writer.finish()).await
+        host.system.files.publish(writer.into_draft(), super::fs::begin_change(&host)).await
     })?;
     class.function("discard", |_, mut args| args.this().map(|slot: Slot<Writer>| drop(slot.take())))?;
     class.closes_with("discard")

@@ -18,7 +18,6 @@ use crate::lua::bind::Module;
 use crate::lua::host::Host;
 use crate::lua::json::Data;
 use crate::model::Image;
-use crate::skill::trust;
 use crate::snapshot::Undoable;
 
 /// A link can make a folder as large as the disk.
@@ -55,7 +54,7 @@ pub fn define(selkie: &Module) -> Result<()> {
     fs.offloading("walk", async |host, mut args| {
         let (paths, folders) = (args.take::<Vec<PathBuf>>("paths")?, host.system.folders.clone());
         let below =
-            move |path| trust::files_below(&folders.absolute(path)).take(MAX_WALKED).collect::<Vec<_>>();
+            move |path| files::files_below(&folders.absolute(path)).take(MAX_WALKED).collect::<Vec<_>>();
         unblock(move || Ok(paths.into_iter().map(below).collect::<Vec<_>>())).await
     })?;
     fs.offloading("trusted", async |host, mut args| {
@@ -172,7 +171,7 @@ async fn change(
 }
 
 /// Tells the retry rule, and says where the change is noted for undo: only in a tool that declares `writes`.
-fn begin_change(host: &Host) -> Option<Undoable> {
+pub(super) fn begin_change(host: &Host) -> Option<Undoable> {
     Call::note_change(&host.system.executor);
     let call = Call::current(&host.system.executor)
         .filter(|call| !call.tool().declared.effects.writes.0.is_empty())?;

@@ -178,7 +178,7 @@ async fn download(host: &Host, mut response: Response, path: &Path, timeout: Dur
             host.system.events.emit(None, EventKind::Progress { label: label.to_string(), done, total });
         }
     }
-    unblock(move || draft.publish()).await
+    host.system.files.publish(draft, super::fs::begin_change(host)).await
 }
 
 async fn within<T>(timeout: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {

@@ -31,6 +31,8 @@ pub fn narrow(env: &mut Variables) {
             *value = value.to_string_lossy().replace(&user, "//").into();
         }
     }
+    // Otherwise any use of npm would ask for its registry.
+    env.insert("npm_config_update_notifier".into(), "false".into());
     // Git's housekeeping goes on in the background, where it would be ended half done.
     let quiet = [
         ("COUNT", "2"),

@@ -86,7 +86,8 @@ impl Canvas {
 
     pub fn clear_screen(&mut self) {
         self.send("\x1b[H\x1b[2J");
-        (self.drawn, self.cursor) = Default::default();
+        self.drawn.clear();
+        self.cursor = Default::default();
         self.draw();
     }
 
@@ -130,7 +131,8 @@ impl Canvas {
         if columns != self.columns || !lines.is_empty() || rows.is_empty() {
             move_rows(&mut out, self.cursor_row_at(columns), 0);
             out.extend([CLEAR_FROM_ROW, &lines]);
-            (self.drawn, self.cursor) = Default::default();
+            self.drawn.clear();
+            self.cursor = Default::default();
         } else if rows == self.drawn && cursor.unwrap_or_default() == self.cursor {
             return;
         }
