@@ -14,7 +14,19 @@ pub static SKILLS: Dir = include_dir!("$CARGO_MANIFEST_DIR/skills");
 
 /// The bytecode of a Lua file, by its path in the repository.
 pub fn compiled(path: impl AsRef<Path>) -> Option<&'static [u8]> {
-    COMPILED.get_file(path).map(File::contents)
+    find(&COMPILED, path.as_ref().to_str()?).map(File::contents)
+}
+
+/// `Dir::get_file` compares the path with every file's, part by part, and start-up loads dozens of files.
+fn find(folder: &'static Dir, path: &str) -> Option<&'static File<'static>> {
+    let is_above = |inner: &&Dir| {
+        let rest = inner.path().to_str().and_then(|start| path.strip_prefix(start));
+        rest.is_some_and(|rest| rest.starts_with('/'))
+    };
+    match folder.dirs().find(is_above) {
+        Some(inner) => find(inner, path),
+        None => folder.files().find(|file| file.path().as_os_str() == path),
+    }
 }
 
 pub fn read(folder: &'static Dir, path: impl AsRef<Path>) -> Option<&'static str> {

@@ -122,7 +122,7 @@ impl Host {
             let bytes: Vec<_> = vector.iter().flat_map(|number| number.to_le_bytes()).collect();
             self.system.store.set(store::key(space, key), &BASE64_STANDARD.encode(bytes)).await
         };
-        try_join_all(keys.iter().zip(&vectors).map(|entry| keep(entry))).await?;
+        try_join_all(keys.iter().zip(&vectors).map(keep)).await?;
         self.vectors.0.borrow_mut().entry(space.into()).or_default().extend(keys.into_iter().zip(vectors));
         Ok(())
     }

@@ -45,7 +45,7 @@ impl Writer {
 
     /// The records reach the file with the next [`write`](Self::write).
     pub fn add(&self, header: &Header, records: &[Record]) -> Result<()> {
-        let lines = log::lines(Some(header).filter(|_| !self.has_header.get()), records)?;
+        let lines = log::lines((!self.has_header.get()).then_some(header), records)?;
         self.has_header.set(true);
         self.added.set(self.added.get() + lines.len());
         locked(&self.shared.unwritten).extend(lines);

@@ -34,7 +34,11 @@ impl Signals {
     /// Makes signals interrupt `host`, which must run on this thread.
     pub fn watch(&self, host: &Host) -> Result<()> {
         let _inside = host.system.executor.io().enter();
-        for number in [SIGINT, SIGTERM, SIGPIPE].into_iter().chain(Some(SIGHUP).filter(|_| !under_nohup())) {
+        let mut numbers = vec![SIGINT, SIGTERM, SIGPIPE];
+        if !under_nohup() {
+            numbers.push(SIGHUP);
+        }
+        for number in numbers {
             let (shared, running, lua_thread) = (self.0.clone(), host.vm.running.clone(), this_thread());
             let handler = move || {
                 let counts = match number {

@@ -214,7 +214,7 @@ fn a_picture_reaches_every_api_and_a_model_without_eyes_goes_on() {
         ];
         let (world, model) = (World::new(), Model::new(steps));
         world.use_model(&model, &format!("api = '{api}'"));
-        world.write("work/a.png", b"\x89PNG\r\n");
+        world.write("work/a.png", b"\x89PNG\r\n\x1a\n");
         assert_eq!(world.run(&["-p", "Look", "--image", "a.png"]).ok(), "Blind.\n");
         let pictures = |index| model.request(index).text.matches("iVBORw0K").count();
         assert_eq!([pictures(0), pictures(1), pictures(2)], [1, 2, 0]);

@@ -199,7 +199,7 @@ test("a tool's CSV file and download are taken back", function(t)
     effects = { writes = { "table", "download" } },
     run = function(args)
       selkie.csv.write(args.table, { { a = 1 } })
-      selkie.http.request({ url = server.url, to = args.download })
+      selkie.http.request(server.url, { to = args.download })
     end,
   })
   selkie.fs.write("a.csv", "mine")

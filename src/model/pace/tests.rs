@@ -98,7 +98,7 @@ fn run(limit: Limit, rate: f64, says: Says, workers: u64) -> (f64, f64) {
                     continue;
                 }
                 let wait = seconds(reset.saturating_duration_since(now).as_secs_f64().ceil().max(1.0));
-                pace.note_refusal(ticket, Some(wait).filter(|_| says != Says::Nothing), now);
+                pace.note_refusal(ticket, (says != Says::Nothing).then_some(wait), now);
                 coming.push(Reverse((
                     now + if says == Says::Nothing { seconds(0.4) } else { wait },
                     Happening::WorkerIsFree,
