@@ -36,6 +36,7 @@ def main() -> None:
         steps: list[Json] = [{"tool_calls": [{"name": tool, "arguments": arguments}]}]
         with ScriptedModel([*steps, {"text": "All done."}]) as model, tempfile.TemporaryDirectory() as home:
             env = {"HOME": home, "SELKIE_HOME": home, "SELKIE_MODEL": MODEL, "PATH": "/usr/bin:/bin"}
+            env["npm_config_update_notifier"] = "false"
             env |= {"OPENAI_BASE_URL": model.base_url, "LUA_CPATH": f"{TOOLS}/rocks/lib/lua/5.4/?.so"}
             out = subprocess.check_output(command, cwd=home, env=env, stdin=subprocess.DEVNULL, timeout=60)
         result = model.requests[1].body.decode().rpartition('"role":"tool"')[2]

@@ -163,7 +163,7 @@ def files(scratch: Scratch, megabytes: int) -> Rows:
     scratch.write("work/edited", block * (megabytes // 100) + "needle\n")
     yield (
         "edit a hundredth of that, ms",
-        scratch.time_call("Edited", "edit_file", path="edited", old="needle", new="needle"),
+        scratch.time_call("Edited", "edit_file", path="edited", old="needle", new="needle!"),
     )
 
 

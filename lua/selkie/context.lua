@@ -74,8 +74,11 @@ selkie.context.add({
   name = "project",
   varies = "run",
   scope = "turn",
-  provide = function(session)
-    return has(session, "find_files") and require("selkie.project").describe() or nil
+  provide = function(session, _, previous)
+    if has(session, "find_files") then
+      local project = require("selkie.project")
+      return previous and previous ~= "" and project.update(previous) or project.describe()
+    end
   end,
   news = function(old, new)
     return require("selkie.project").news(old, new)

@@ -50,9 +50,10 @@ function M.list(names, limit)
   return table.concat(parts, ", ") .. (#names > limit and (" and %d more"):format(#names - limit) or "")
 end
 
+---@param with_changes boolean
 ---@return string?
-local function git_line()
-  local git = selkie.fs.git({ tool = "find_files" })
+local function git_line(with_changes)
+  local git = selkie.fs.git({ tool = "find_files", unstaged = with_changes })
   if not git then
     return nil
   end
@@ -65,6 +66,12 @@ local function git_line()
       or "unstaged changes in " .. M.list(git.unstaged, MAX_CHANGED)
   end
   return "Git: " .. table.concat(parts, "; ")
+end
+
+---@param note string
+---@return string?
+local function branch_in(note)
+  return note:match("\nGit: ([^;\n]*)")
 end
 
 ---@param test { file: string, has: string? }
@@ -95,9 +102,20 @@ function M.describe()
     return nil
   end
   local lines = { ("Files in the project: %s%s"):format(M.list(tree.items, MAX_FILES), tree.cut and " and more" or "") }
-  lines[#lines + 1] = git_line()
+  lines[#lines + 1] = git_line(true)
   lines[#lines + 1] = test_line()
   return table.concat(lines, "\n")
+end
+
+---An earlier note with the present branch. That is all that `news` tells, so the files are not looked at again.
+---@param note string
+---@return string
+function M.update(note)
+  local line = git_line(false)
+  if not line or branch_in("\n" .. line) == branch_in(note) then
+    return note
+  end
+  return note:gsub("\nGit: [^\n]*", "") .. "\n" .. line
 end
 
 ---Files come and go by the model's own hand, so only a change of branch is worth its tokens.
@@ -108,7 +126,7 @@ function M.news(old, new)
   if old == "" then
     return new
   end
-  local before, now = old:match("\nGit: ([^;\n]*)"), new:match("\nGit: ([^;\n]*)")
+  local before, now = branch_in(old), branch_in(new)
   return now and now ~= before and ("[Git: now %s]"):format(now) or nil
 end
 

@@ -177,8 +177,11 @@ function fs.tree(options) end
 ---@field operation? string What is unfinished, such as `merge` or `rebase`.
 ---@field unstaged? string[] The tracked files that differ from the index. It is missing past about 5,000 tracked files.
 
+---@class selkie.GitOptions: selkie.Where
+---@field unstaged? boolean Whether to look for unstaged changes, which means looking at every tracked file; true.
+
 ---The state of the repository that holds a folder, or nil. Git is not run.
----@param options? selkie.Where
+---@param options? selkie.GitOptions
 ---@return selkie.GitState?
 function fs.git(options) end
 

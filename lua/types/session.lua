@@ -203,7 +203,7 @@ local context = {}
 ---@field name string The same name replaces a provider.
 ---@field varies? "run"|"machine" Its text does not make a request a different one: with `run` for checkpoints and recordings, with `machine` for recordings.
 ---@field scope? "session"|"turn" `session` goes into the system prompt, once. `turn` goes before a user message when its text has changed.
----@field provide fun(session: selkie.Session, message: string): string|false|nil
+---@field provide fun(session: selkie.Session, message: string, previous: string?): string|false|nil `previous` is its own last text, unless a compaction has removed that.
 ---@field news? fun(old: string, new: string): string? Words a change. A session provider that has this is asked every turn.
 
 ---Adds a provider.

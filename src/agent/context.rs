@@ -23,8 +23,8 @@ type Text = LocalBoxFuture<'static, Result<String>>;
 pub struct ContextProvider {
     pub scope: Scope,
     pub varies: Option<Varies>,
-    /// Takes the session and the user's message.
-    pub provide: Box<dyn Fn(&Rc<Session>, &str) -> Text>,
+    /// Takes the session, the user's message, and its own last text if the model still has that.
+    pub provide: Box<dyn Fn(&Rc<Session>, &str, Option<&str>) -> Text>,
     /// Words the change from an old text to a new one. A session provider that has this is asked every turn.
     pub news: Option<Box<dyn Fn(&str, &str) -> Text>>,
 }
@@ -70,7 +70,7 @@ impl Context {
             }
             let provided = match opening.clone().filter(|_| name == OPENING) {
                 Some(text) => Ok(text),
-                None => (provider.provide)(session, input).await,
+                None => (provider.provide)(session, input, told.as_deref()).await,
             };
             let failed = format!("context provider {name:?}");
             let text = match provided.context(&failed) {

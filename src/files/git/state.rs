@@ -29,7 +29,7 @@ pub struct State {
 }
 
 /// The state of the repository which holds the walk's root, if one does.
-pub fn state(walk: &Walk) -> Option<State> {
+pub fn state(walk: &Walk, lists_unstaged: bool) -> Option<State> {
     let work_tree = walk.work_tree()?;
     let git = GitFolders::of(work_tree)?;
     let head = text(&git.own.join("HEAD"))?;
@@ -38,7 +38,8 @@ pub fn state(walk: &Walk) -> Option<State> {
     let operation = OPERATIONS.iter().find(|(mark, _)| git.own.join(mark).exists()).map(|(_, name)| *name);
 
     let mut unstaged = None;
-    if git.own.join("index").metadata().is_ok_and(|index| index.len() <= MAX_INDEX)
+    if lists_unstaged
+        && git.own.join("index").metadata().is_ok_and(|index| index.len() <= MAX_INDEX)
         && let Ok(index) = Index::read(&git)
         && let Some(changed) = index.changed(work_tree)
     {

@@ -156,8 +156,11 @@ fn add(host: &Rc<Host>, mut args: Args) -> Result<()> {
     let provider = ContextProvider {
         scope,
         varies,
-        provide: Box::new(move |session, input| {
-            provide.call(|objects, _| Ok((objects.session(session)?, input.to_owned())), text)
+        provide: Box::new(move |session, input, previous| {
+            provide.call(
+                |objects, _| Ok((objects.session(session)?, input.to_owned(), previous.map(String::from))),
+                text,
+            )
         }),
         news: news.map(|news| {
             Box::new(move |old: &str, new: &str| news.call(|_, _| Ok((old.to_owned(), new.to_owned())), text))

@@ -42,8 +42,9 @@ async fn outline(host: Rc<Host>, mut args: Args) -> Result<Data<tree::Tree>> {
 async fn git_state(host: Rc<Host>, mut args: Args) -> Result<Option<Data<git::State>>> {
     let fields = args.options("options")?;
     let walk = walk(&host, &fields)?;
+    let lists_unstaged = fields.take::<Option<bool>>("unstaged")?.unwrap_or(true);
     fields.done()?;
-    unblock(move || Ok(git::state(&walk()?).map(Data))).await
+    unblock(move || Ok(git::state(&walk()?, lists_unstaged).map(Data))).await
 }
 
 /// Takes the options `path` and `tool`. The result touches the disk, so it is called on another thread.
