@@ -24,10 +24,11 @@ local function short_names(path)
   return names
 end
 
+---@param all string[]
 ---@return table<string, string[]>
-local function paths_by_short_name()
+local function by_short_name(all)
   local paths = {}
-  for _, path in ipairs(selkie.fs.tree({ limit = MAX_LOOKED_AT, tool = "read_file" }).items) do
+  for _, path in ipairs(all) do
     for _, name in ipairs(short_names(path)) do
       paths[name:lower()] = paths[name:lower()] or {}
       table.insert(paths[name:lower()], path)
@@ -36,12 +37,26 @@ local function paths_by_short_name()
   return paths
 end
 
+---Gives a function that finds the files with a short name. It walks the project only for a word that could be one.
+---@return fun(word: string): string[]
+local function finder()
+  local at_top, everywhere = by_short_name(selkie.fs.list(".")), nil
+  return function(word)
+    -- Only a file at the top is known by a name without an ending.
+    if not word:find(".", 1, true) and not at_top[word] then
+      return {}
+    end
+    everywhere = everywhere or by_short_name(selkie.fs.tree({ limit = MAX_LOOKED_AT, tool = "read_file" }).items)
+    return everywhere[word] or {}
+  end
+end
+
 ---@param message string
 ---@return string[]
 local function named_paths(message)
-  local found, is_found, known = {}, {}, paths_by_short_name()
+  local found, is_found, find = {}, {}, finder()
   for at_sign, word in message:sub(1, MAX_REQUEST):gmatch("(@?)([%w_./\128-\255-]*[%w\128-\255])") do
-    local paths = word:find("[./]") and selkie.fs.stat(word) and { word } or known[word:lower()] or {}
+    local paths = word:find("[./]") and selkie.fs.stat(word) and { word } or find(word:lower())
     -- The REPL attaches a file that follows an @.
     if #paths == 1 and at_sign == "" and not is_found[paths[1]] then
       is_found[paths[1]], found[#found + 1] = true, paths[1]

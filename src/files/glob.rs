@@ -19,8 +19,6 @@ pub struct Glob {
 /// Compiling takes far longer than parsing, and most rules are never needed.
 struct Compiled {
     glob: globset::Glob,
-    /// Text that every matching path holds.
-    literal: String,
     matcher: OnceLock<GlobMatcher>,
 }
 
@@ -43,9 +41,7 @@ impl Glob {
             name => (if name == pattern { Form::Name } else { Form::Folder }, name),
         };
         let glob = GlobBuilder::new(pattern).literal_separator(true).build();
-        let literal = longest_literal(pattern).into();
-        let compiled =
-            Compiled { glob: glob.context("not a valid glob")?, literal, matcher: OnceLock::new() };
+        let compiled = Compiled { glob: glob.context("not a valid glob")?, matcher: OnceLock::new() };
         Ok(Self { compiled: compiled.into(), form, negated })
     }
 
@@ -61,9 +57,6 @@ impl Glob {
     }
 
     fn matches(&self, path: &Path, root: &Path) -> bool {
-        if !path.to_string_lossy().contains(&self.compiled.literal) {
-            return false;
-        }
         let matcher = self.compiled.matcher.get_or_init(|| self.compiled.glob.compile_matcher());
         let is_named = |path: &Path| path.file_name().is_some_and(|name| matcher.is_match(name));
         match self.form {
@@ -74,10 +67,4 @@ impl Glob {
             }
         }
     }
-}
-
-/// The longest part of a name that a glob spells out, before any class, alternative or escape.
-fn longest_literal(pattern: &str) -> &str {
-    let plain = pattern.split(['[', '{', '\\']).next().unwrap_or_default();
-    plain.split(['*', '?', '/']).max_by_key(|part| part.len()).unwrap_or_default()
 }
