@@ -44,9 +44,12 @@ fn a_jobs_port_is_open_to_its_session_and_the_user_but_not_to_another_session() 
     for machine in [Machine::Same, Machine::Ordinary, Machine::Restricted] {
         let (world, _model) = World::for_play();
         world.write("work/server.pl", SERVER);
+        // A port that the job picked in its own network might belong to another test's server out here.
+        let free = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        world.write("work/port", free.to_string());
         world.play_on(machine,
             "session:activate('jobs')
-            local port = turn({ 'job_start', { command = 'perl server.pl' } }, { 'job_tail', { job = 'job1', wait = 60 } }):match('(%d+)\\n\\n%[cursor')
+            local port = turn({ 'job_start', { command = 'perl server.pl ' .. selkie.fs.read('port') } }, { 'job_tail', { job = 'job1', wait = 60 } }):match('(%d+)\\n\\n%[cursor')
             local url = 'http://127.0.0.1:' .. port
             local function from_host() return pcall(selkie.http.request, url) end
             asked()
