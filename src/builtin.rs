@@ -30,7 +30,7 @@ fn find(folder: &'static Dir, path: &str) -> Option<&'static File<'static>> {
 }
 
 pub fn read(folder: &'static Dir, path: impl AsRef<Path>) -> Option<&'static str> {
-    folder.get_file(folder.path().join(path))?.contents_utf8()
+    find(folder, folder.path().join(path).to_str()?)?.contents_utf8()
 }
 
 /// Every file below `folder`, with its path from there.

@@ -83,13 +83,18 @@ fn invoke(app: &App, prompt: &str, session: &Session) -> Result<Option<mlua::Tab
 
 /// What follows the script's name is the script's, so a limit such as `--max-cost` would have no effect there.
 fn warn_of_misplaced_flags(app: &App, script: &str, words: &[String]) {
-    for flag in words.iter().filter(|word| word.starts_with('-')).filter_map(|word| word.split('=').next()) {
-        let is_it = |ours: &clap::Arg| {
-            ours.get_long().is_some_and(|long| flag == format!("--{long}"))
-                || ours.get_short().is_some_and(|short| flag == format!("-{short}"))
-        };
-        let is_ours = Common::augment_args(clap::Command::new("selkie")).get_arguments().any(is_it);
-        if is_ours && !std::fs::read_to_string(script).is_ok_and(|source| source.contains(flag)) {
+    let mut flags = words.iter().filter(|word| word.starts_with('-')).peekable();
+    if flags.peek().is_none() {
+        return;
+    }
+    let mut ours = Vec::new();
+    for argument in Common::augment_args(clap::Command::new("selkie")).get_arguments() {
+        ours.extend(argument.get_long().map(|long| format!("--{long}")));
+        ours.extend(argument.get_short().map(|short| format!("-{short}")));
+    }
+    let source = std::fs::read_to_string(script).unwrap_or_default();
+    for flag in flags.filter_map(|word| word.split('=').next()) {
+        if ours.iter().any(|own| own == flag) && !source.contains(flag) {
             let warning = format!("{flag} is passed to the script; for Selkie's own, put it before {script}");
             app.selkie.host.system.events.warn(warning);
         }

@@ -41,7 +41,7 @@ end
 ---@param values string[]
 ---@return table
 local function option(id, name, category, current, values)
-  local choices = { not require("selkie.lists").set(values)[current] and { value = current, name = current } or nil }
+  local choices = { not require("selkie.lists").has(values, current) and { value = current, name = current } or nil }
   for _, value in ipairs(values) do
     choices[#choices + 1] = { value = value, name = value }
   end
